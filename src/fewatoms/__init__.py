@@ -1,0 +1,29 @@
+"""Image denoising by sparse coding, and the sparse coders themselves."""
+
+from importlib import import_module
+from typing import Any
+
+# Names load on first use, so that `fewatoms --help` does not wait for Numba.
+_HOMES = {
+    "api": "denoise denoise_file estimate_noise fit inpaint load tune",
+    "coding": "Codes Dictionary FISTA ISTA LARS Lasso OMP encode learn_dictionary soft_threshold",
+    "denoising.denoiser": "Denoiser",
+    "denoising.ksvd": "KSVD",
+    "denoising.unrolled": "Unrolled",
+    "errors": "FewatomsError",
+    "metrics": "psnr ssim",
+    "noise": "NoiseModel",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+__all__ = sorted(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"{__name__}.{_HOME_OF[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

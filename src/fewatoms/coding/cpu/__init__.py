@@ -1,0 +1,1 @@
+"""Numba kernels of the coders and of dictionary learning."""

@@ -1,0 +1,1 @@
+"""Tiles, the two methods, the stages around them, and the `Denoiser` that joins them."""

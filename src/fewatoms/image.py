@@ -1,0 +1,79 @@
+"""Pixels, and what a file says about them that matters for denoising."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from fewatoms.errors import InputError
+
+CHANNEL_AXES = "SBC"
+
+
+class Pixels(Protocol):
+    """An array, or something that reads or computes parts of one on demand.
+
+    It is indexed with one step-less slice per axis, from one thread at a time.
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> Any: ...
+
+    def __getitem__(self, window: tuple[slice, ...], /) -> Any: ...
+
+
+def read_all(pixels: Pixels) -> Any:
+    return pixels[tuple(slice(0, size) for size in pixels.shape)]
+
+
+@dataclass(frozen=True, eq=False)
+class JpegCoding:
+    """How a JPEG was quantised. Its block grid starts at the first pixel."""
+
+    tables: np.ndarray
+    """(components, 8, 8) steps in natural order: grey, or Y, Cb and Cr."""
+    chroma_step: tuple[int, int] = (1, 1)
+    """Pixels per chroma sample, down and across."""
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """Stored values, in the file's own order and dtype."""
+
+    pixels: Pixels
+    axes: str
+    """One letter an axis. Y and X are the plane and Z is depth. S holds the samples of a
+    picture (grey or RGB once `kept` is set aside), B spectral bands, and C unrelated channels,
+    each with its own noise. Any other letter, such as T, counts frames, which share a noise
+    model and are never mixed."""
+    valid: Pixels | None = None
+    """True where a pixel is data. Each axis has the image's size, or 1."""
+    nodata: tuple[float, float] | None = None
+    """The lowest and highest stored value that means no data. NaN and infinity always do."""
+    kept: tuple[int, ...] = ()
+    """Channels to pass through, such as alpha, on the first of the axes S, B and C present."""
+    limits: tuple[float, float] | None = None
+    """The range of stored values, where it is narrower than the dtype's."""
+    spacing: tuple[float, float, float] | None = None
+    """Voxel size along Z, Y and X."""
+    aligned_slices: bool = True
+    """False if slices are unevenly spaced or shifted, so that they must not be mixed."""
+    scale: float = 1.0
+    """Physical units per stored unit."""
+    unit: str = ""
+    scientific: bool = False
+    """A measurement, whose faint features matter more than its looks."""
+    jpeg: JpegCoding | None = None
+    unsuitable: str | None = None
+    """Why this is not an image with noise (a dose grid, a class map) and passes through."""
+
+    def __post_init__(self) -> None:
+        axes, shape = self.axes, tuple(self.pixels.shape)
+        if len(axes) != len(shape) or len(set(axes)) != len(axes) or not {"Y", "X"} <= set(axes):
+            raise InputError(
+                f"axes {axes!r} do not fit shape {shape}: give each axis its own letter, "
+                "Y and X among them"
+            )

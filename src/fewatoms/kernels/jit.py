@@ -1,0 +1,20 @@
+"""How every CPU kernel is compiled: serial, free of the GIL, and cached on disk."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit
+
+# "nnan" and "ninf" stay out: with them, a test for NaN or infinity is compiled away.
+_FAST_MATH = {"contract", "reassoc", "nsz", "arcp", "afn"}
+_OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """A function that Python calls. It takes arrays and scalars only."""
+    return njit(nogil=True, cache=True, **_OPTIONS)(function)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call. It has no Python wrapper, so it compiles sooner."""
+    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)

@@ -1,0 +1,43 @@
+"""Stationary Gaussian noise: the only kind that a denoising method knows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianNoise:
+    """Noise that is correlated within a slice and across channels, but not between slices."""
+
+    autocovariance: np.ndarray
+    """(2R + 1, 2R + 1, C, C): entry [R + i, R + j, a, b] is E n[y + i, x + j, a] n[y, x, b]."""
+
+    @classmethod
+    def white(cls, sigma: float, channels: int = 1) -> Self:
+        return cls(sigma**2 * np.eye(channels)[None, None])
+
+    @property
+    def channels(self) -> int:
+        return self.autocovariance.shape[-1]
+
+    @property
+    def radius(self) -> int:
+        return len(self.autocovariance) // 2
+
+    @property
+    def sigma(self) -> float:
+        """The root mean square over channels of the standard deviation."""
+        variances = self.autocovariance[self.radius, self.radius].diagonal()
+        return float(np.sqrt(variances.mean()))
+
+    def scaled(self, factor: float) -> Self:
+        return type(self)(self.autocovariance * factor**2)
+
+    def patch_covariance(self, side: int) -> np.ndarray:
+        """The covariance of a side x side patch, entries in (row, column, channel) order."""
+        margin = max(side - 1 - self.radius, 0)
+        lags = np.pad(self.autocovariance, [(margin, margin)] * 2 + [(0, 0)] * 2)
+        offsets = np.subtract.outer(np.arange(side), np.arange(side)) + len(lags) // 2
+        blocks = lags[offsets[:, None, :, None], offsets[None, :, None, :]]
+        return blocks.transpose(0, 1, 4, 2, 3, 5).reshape(side * side * self.channels, -1)

@@ -1,0 +1,92 @@
+"""The one place that starts threads. Kernels are serial, and BLAS is held to one thread."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+from fewatoms.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+
+
+def thread_count(threads: int | None) -> int:
+    """How many threads to use: `threads`, or every core; but one inside a worker thread."""
+    if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
+        raise InputError(f"threads must be a whole number of at least 1, not {threads!r}")
+    if getattr(_worker, "busy", False):
+        return 1
+    if threads is not None:
+        return int(threads)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _blas_libraries() -> Any:
+    import scipy.linalg  # noqa: F401  (SciPy has its own BLAS, which must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """The limit is process-wide, so overlapping calls share it and the last one lifts it."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock, self.holders = threading.Lock(), 0
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self.lock:
+            if not self.holders:
+                self.limit = _blas_libraries().limit(limits=1)
+            self.holders += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.holders -= 1
+                if not self.holders:
+                    self.limit.restore_original_limits()
+
+
+serial_blas = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=serial_blas.reset)
+
+
+def _mark_worker() -> None:
+    _worker.busy = True
+
+
+def map_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None
+) -> Iterator[Result]:
+    """Results in order. Few items are in flight, which bounds memory and lets Ctrl-C act soon."""
+    count = thread_count(threads)
+    with serial_blas():
+        if count == 1:
+            yield from map(function, items)
+            return
+        pool = ThreadPoolExecutor(count, initializer=_mark_worker)
+        pending: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > 2 * count:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
