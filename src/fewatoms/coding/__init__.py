@@ -1,1 +1,13 @@
-"""Sparse coding."""
+"""Sparse coding and dictionary learning. Signals and atoms are rows."""
+
+from fewatoms.coding.coder import Coder
+from fewatoms.coding.codes import Codes
+from fewatoms.coding.dictionary import Dictionary
+from fewatoms.coding.encoding import encode
+
+__all__ = [
+    "Coder",
+    "Codes",
+    "Dictionary",
+    "encode",
+]

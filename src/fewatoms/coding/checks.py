@@ -1,0 +1,75 @@
+"""Checks of what callers pass. Every error names the argument."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from fewatoms.errors import InputError
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def non_negative(name: str, value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
+
+
+def one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def real_rows(name: str, values: Any) -> np.ndarray:
+    """A 2-D view of real numbers, in which a vector is one row. A memory map is not read."""
+    if isinstance(values, np.ma.MaskedArray):
+        raise InputError(f"{name} is a masked array: pass plain values, and a mask as valid=")
+    if hasattr(values, "toarray"):
+        raise InputError(f"{name} must be dense: call its toarray() first")
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name} must be rows of equal length") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    if array.ndim not in (1, 2) or array.shape[-1] == 0:
+        raise InputError(f"{name} must be rows of numbers, not an array of shape {array.shape}")
+    return array if array.ndim == 2 else array[None]
+
+
+def mask_for(signals: np.ndarray, valid: Any) -> np.ndarray | None:
+    """`valid` with the shape of the signals. One row stands for all."""
+    if valid is None:
+        return None
+    mask = np.asarray(valid)
+    if mask.dtype != bool:
+        raise InputError(f"valid must be boolean, True where an entry is data, not {mask.dtype}")
+    if mask.shape not in (signals.shape, signals.shape[1:], (1, signals.shape[1])):
+        raise InputError(f"valid has shape {mask.shape}, but the signals have {signals.shape}")
+    return np.broadcast_to(mask, signals.shape)
+
+
+def working_dtype(array: np.ndarray) -> np.dtype:
+    """float32 for single and half precision, and float64 for everything else."""
+    return np.dtype(np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64)
+
+
+def kernel_ready(array: np.ndarray, dtype: Any) -> np.ndarray:
+    """The one layout that kernels are compiled for: native, aligned, writable, in C order."""
+    if array.dtype == dtype and array.flags.carray:
+        return array
+    return np.array(array, dtype, order="C")
+
+
+def finite_rows(
+    name: str, rows: np.ndarray, dtype: Any, valid: np.ndarray | None = None
+) -> np.ndarray:
+    """The rows ready for a kernel, with 0 for missing entries. It may be the caller's memory."""
+    rows = kernel_ready(rows if valid is None else np.where(valid, rows, 0), dtype)
+    if not np.isfinite(rows).all():
+        raise InputError(f"{name} must be finite in {np.dtype(dtype)}, but hold NaN or infinity")
+    return rows

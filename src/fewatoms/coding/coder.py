@@ -1,0 +1,46 @@
+"""What `encode` and `learn_dictionary` ask of a coder."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from fewatoms.coding.codes import Codes
+from fewatoms.coding.dictionary import Dictionary
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Checked signals. The arrays are in C order and may be the caller's: never write to them."""
+
+    signals: np.ndarray
+    """Finite, in the dictionary's dtype, and 0 where an entry is missing. There may be no rows."""
+    valid: np.ndarray | None = None
+    start: np.ndarray | None = None
+    """Dense codes to start from."""
+
+
+class Coder(ABC):
+    """Frozen settings that turn signals into sparse codes.
+
+    One rule holds for all: a zero atom is never used, a zero signal gets an empty code, and a
+    code ends when no other atom would improve it, however many were asked for.
+    """
+
+    accepts: ClassVar[frozenset[str]] = frozenset()
+    """Which of `encode`'s options "valid" and "start" it has."""
+    greedy: ClassVar[bool] = False
+    """True if the objective ignores the size of the coefficients, so that K-SVD may change them."""
+
+    @abstractmethod
+    def code(self, batch: Batch, dictionary: Dictionary) -> Codes:
+        """Code one batch in this thread."""
+
+    @abstractmethod
+    def objective(self, squared_errors: np.ndarray, codes: Codes) -> np.ndarray:
+        """What the coder minimises, for each signal, given each signal's |x - zD|^2."""
+
+    def batch_size(self, dictionary: Dictionary) -> int:
+        """How many signals make a few milliseconds of work."""
+        return min(max(2**26 // dictionary.atoms.size, 128), 4096)

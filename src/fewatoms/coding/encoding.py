@@ -1,0 +1,89 @@
+"""`encode`: checks, batches and threads, once for every coder."""
+
+from typing import Any
+
+import numpy as np
+
+from fewatoms.coding import checks
+from fewatoms.coding.coder import Batch, Coder
+from fewatoms.coding.codes import Codes
+from fewatoms.coding.dictionary import Dictionary
+from fewatoms.errors import InputError
+from fewatoms.parallel import map_threads, thread_count
+
+
+def encode(
+    signals: Any,
+    atoms: Any,
+    coder: Coder,
+    *,
+    valid: Any = None,
+    start: Any = None,
+    threads: int | None = None,
+) -> Codes:
+    """Sparse codes z with z @ atoms close to each signal.
+
+    signals: one in each row; a vector is one signal. float32 and float16 signals are coded in
+        float32, all others in float64.
+    atoms: one in each row, of any length; or a `Dictionary`, which saves work on later calls.
+    valid: True where an entry is data. The other entries are ignored, and may be NaN.
+    start: codes to start from, as `Codes` or as an array.
+    threads: every core by default. The result does not depend on it.
+    """
+    check_coder(coder, valid=valid, start=start)
+    signals = checks.real_rows("signals", signals)
+    dtype = checks.working_dtype(signals)
+    dictionary = Dictionary.of(atoms, dtype)
+    check_lengths(signals, dictionary)
+    valid = checks.mask_for(signals, valid)
+    start = _checked_start(start, (len(signals), dictionary.n_atoms))
+
+    def code(rows: slice) -> Codes:
+        mask = None if valid is None else checks.kernel_ready(valid[rows], bool)
+        batch = Batch(
+            checks.finite_rows("signals", signals[rows], dtype, mask),
+            mask,
+            None if start is None else checks.finite_rows("start", _dense(start[rows]), dtype),
+        )
+        return coder.code(batch, dictionary)
+
+    threads = thread_count(threads)
+    if len(signals) <= 1:  # limiting BLAS's threads would take longer than the coding
+        return code(slice(None))
+    batches = even_slices(len(signals), coder.batch_size(dictionary))
+    return Codes.concatenate(list(map_threads(code, batches, min(threads, len(batches)))))
+
+
+def even_slices(count: int, largest: int) -> list[slice]:
+    """The fewest slices of nearly equal size that cover range(count)."""
+    parts = -(-count // largest)
+    return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
+
+
+def check_coder(coder: Any, **options: Any) -> None:
+    if not isinstance(coder, Coder):
+        raise InputError(f"coder must be a coder such as OMP(n_nonzero=10), not {coder!r}")
+    for name, value in options.items():
+        if value is not None and name not in coder.accepts:
+            raise InputError(f"{type(coder).__name__} does not take {name}=")
+
+
+def check_lengths(signals: np.ndarray, dictionary: Dictionary) -> None:
+    if signals.shape[1] != dictionary.n_features:
+        raise InputError(
+            f"signals have {signals.shape[1]} entries but atoms have {dictionary.n_features}"
+            " (both are rows)"
+        )
+
+
+def _checked_start(start: Any, shape: tuple[int, int]) -> Any:
+    if start is None:
+        return None
+    start = start.tocsr() if hasattr(start, "tocsr") else checks.real_rows("start", start)
+    if start.shape != shape:
+        raise InputError(f"start has shape {start.shape}, but the codes have {shape}")
+    return start
+
+
+def _dense(rows: Any) -> np.ndarray:
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()
