@@ -1,0 +1,78 @@
+"""Writing files so that a final name holds a whole result, or none."""
+
+import hashlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from fewatoms.errors import FileError
+
+SIDECARS = (".aux.xml", ".ovr", ".msk")
+"""What GDAL adds to a file's name to keep its metadata, overviews and mask beside it."""
+
+
+def is_store(path: Path) -> bool:
+    """Whether this is a folder that stands for one file: a Zarr array or group."""
+    return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
+@contextmanager
+def staged(targets: Sequence[Path]) -> Iterator[list[Path]]:
+    """Hidden paths to write to, which become `targets` if the block ends without an error.
+
+    Each has its target's suffix, and may be made a file or a folder. Whatever is written beside
+    one, such as a sidecar, moves with it. What a killed run left for these targets is removed.
+    """
+    workshops: dict[Path, Path] = {}
+    try:
+        for target in targets:
+            if target.exists() and not (target.is_file() or is_store(target)):
+                raise FileError(f"{target} cannot be replaced: it is not an ordinary file")
+            if target.parent not in workshops:
+                workshops[target.parent] = _workshop_for(target)
+                _open(workshops[target.parent])
+        temporaries = [workshops[target.parent] / f".{target.name}" for target in targets]
+        yield temporaries
+        if not all((workshop / "claim").exists() for workshop in workshops.values()):
+            raise FileError(f"{targets[0]} was not written: another run took it over")
+        for target in targets:
+            for ending in SIDECARS:  # they describe the file that is about to be replaced
+                if os.path.lexists(stale := target.with_name(target.name + ending)):
+                    stale.unlink()
+        for workshop in workshops.values():
+            for sidecar in set(workshop.glob(".*")) - set(temporaries):
+                _publish(sidecar)
+        for temporary in temporaries:
+            _publish(temporary)
+    except OSError as error:
+        raise FileError(f"{targets[0]} was not written: {error.strerror or error}") from error
+    finally:
+        for workshop in workshops.values():
+            shutil.rmtree(workshop, ignore_errors=True)
+            with suppress(OSError):
+                workshop.parent.rmdir()
+
+
+def _workshop_for(target: Path) -> Path:
+    """A folder of this run's own, inside one that a later run finds without a search."""
+    digest = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]
+    return target.parent / f".fewatoms-{digest}.partial" / secrets.token_hex(4)
+
+
+def _open(workshop: Path) -> None:
+    for earlier in workshop.parent.glob("*"):
+        # The claim goes first, so that a run that is still alive never publishes what is left.
+        (earlier / "claim").unlink(missing_ok=True)
+        shutil.rmtree(earlier, ignore_errors=True)
+    workshop.mkdir(parents=True)
+    (workshop / "claim").touch()
+
+
+def _publish(temporary: Path) -> None:
+    final = temporary.parents[2] / temporary.name.removeprefix(".")
+    if temporary.is_dir() and is_store(final):  # a rename cannot replace a folder
+        final.rename(temporary.with_name("replaced"))
+    temporary.replace(final)
