@@ -1,7 +1,7 @@
 """Pixels, and what a file says about them that matters for denoising."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -27,6 +27,27 @@ class Pixels(Protocol):
 
 def read_all(pixels: Pixels) -> Any:
     return pixels[tuple(slice(0, size) for size in pixels.shape)]
+
+
+def default_axes(shape: tuple[int, ...], channel_axis: int | Literal["auto"] | None = "auto") -> str:
+    """The axes of a bare array: the last of T, Z, Y and X, around its channel axis."""
+    if channel_axis == "auto":
+        last = shape[-1] if len(shape) > 2 else None
+        if last in (2, 4):
+            raise InputError(
+                f"a last axis of {last} may be bands, a picture with alpha, or width: name the "
+                "axes (--axes YXB, or in Python channel_axis=-1 or None), and leave alpha out"
+            )
+        channel_axis = -1 if last in (1, 3) else None
+    count = len(shape) - (channel_axis is not None)
+    if not 2 <= count <= 5:
+        raise InputError(f"an image has 2 to 5 axes besides its channels, but the shape is {shape}")
+    axes = list("QTZYX"[-count:])
+    if channel_axis is not None:
+        if channel_axis not in range(-len(shape), len(shape)):
+            raise InputError(f"channel_axis={channel_axis!r} is not an axis of shape {shape}")
+        axes.insert(channel_axis % len(shape), "S" if shape[channel_axis] in (1, 3) else "B")
+    return "".join(axes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,10 +3,10 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -70,23 +70,28 @@ def _mark_worker() -> None:
     _worker.busy = True
 
 
+def in_order(submit: Callable[[Item], Any], items: Iterable[Item], workers: int) -> Iterator[Any]:
+    """The results of futures, in order. Few are in flight, which bounds memory."""
+    pending: deque[Any] = deque()
+    for item in items:
+        pending.append(submit(item))
+        if len(pending) > 2 * workers:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
 def map_threads(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int | None
-) -> Iterator[Result]:
-    """Results in order. Few items are in flight, which bounds memory and lets Ctrl-C act soon."""
+) -> Generator[Result, None, None]:
+    """Results in order. After an error or Ctrl-C, items that have not started are dropped."""
     count = thread_count(threads)
     with serial_blas():
         if count == 1:
             yield from map(function, items)
             return
         pool = ThreadPoolExecutor(count, initializer=_mark_worker)
-        pending: deque[Future[Result]] = deque()
         try:
-            for item in items:
-                pending.append(pool.submit(function, item))
-                if len(pending) > 2 * count:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+            yield from in_order(partial(pool.submit, function), items, count)
         finally:
             pool.shutdown(cancel_futures=True)
