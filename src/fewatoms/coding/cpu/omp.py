@@ -1,0 +1,193 @@
+"""The OMP kernel. The steps are in `pursuit`, and what the options add is in `omp_options`."""
+
+import numpy as np
+
+from fewatoms.coding.cpu.omp_options import Options, choose, first_to_turn_negative, remove_atom
+from fewatoms.coding.cpu.pursuit import (
+    DRIFT,
+    NOISE,
+    Layout,
+    Slots,
+    add_atom,
+    correlate,
+    solve,
+    strongest,
+    sweep,
+)
+from fewatoms.kernels.jit import helper, kernel
+from fewatoms.kernels.vector import lanes, load, splat, store, total
+
+
+@kernel
+def pursue(
+    signals: np.ndarray,
+    layout: Layout,
+    gram: np.ndarray,
+    bound: float,
+    options: Options | None,
+    slots: Slots,
+    correlations: np.ndarray,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    reached: np.ndarray,
+) -> None:
+    """Code the signals until the squared error is within `bound` (if it is not negative).
+
+    The slots' size is the limit on atoms. Without options, their branches are not compiled.
+    """
+    group, limit = slots.support.shape
+    epsilon, live = np.finfo(signals.dtype).eps, slots.live
+    indptr[0] = end = 0
+    for first in range(0, len(signals), group):
+        top = first % len(correlations)
+        if top == 0:
+            correlate(signals[first : first + len(correlations)], layout.panels, correlations)
+        count = min(group, len(signals) - first)
+        for slot in range(count):
+            energy = 0.0
+            for i in range(signals.shape[1]):
+                energy += np.float64(signals[first + slot, i]) ** 2
+            slots.energy[slot] = slots.error[slot] = energy
+            slots.depth[slot], live[slot] = 0, slot
+            reached[first + slot] = energy <= bound
+            if options is None:
+                slots.best[slot] = strongest(correlations, top + slot)
+            else:
+                _begin(options, slot, first + slot)
+                slots.best[slot] = choose(options, slots, slot, correlations, top + slot)
+
+        n_live = count
+        while n_live:
+            n_before, n_live = n_live, 0
+            for turn in range(n_before):
+                slot, signal = live[turn], first + live[turn]
+                if reached[signal]:
+                    continue
+                if options is None:
+                    atom = slots.best[slot]
+                    correlation = correlations[np.uintp(top + slot), atom]
+                    if (
+                        not np.float64(correlation) ** 2
+                        > (NOISE * epsilon) ** 2 * slots.energy[slot]
+                    ):
+                        continue
+                    if not add_atom(slots, slot, atom, correlation, np.float32(1)):
+                        continue
+                    settled = True
+                else:
+                    if not _add_feasibly(options, slots, slot, signal, correlations, top + slot):
+                        continue
+                    settled = slots.depth[slot] == options.size[slot]
+                if settled:
+                    doubt = DRIFT * epsilon * slots.energy[slot]
+                    if bound >= 0 and slots.error[slot] - doubt <= bound:
+                        reached[signal] = slots.error[slot] + doubt <= bound or _truly_within(
+                            bound, slots, slot, layout.atoms, signals, signal, options
+                        )
+                    if reached[signal] or slots.depth[slot] == limit:
+                        continue
+                live[n_live] = slot
+                n_live += 1
+
+            if options is None:
+                for turn in range(n_live):
+                    slot = live[turn]
+                    atom = slots.best[slot]
+                    slots.best[slot] = sweep(slots, slot, gram, atom, correlations, top + slot)
+            else:
+                _sweep_all(options, slots, n_live, layout, gram, first, correlations, top)
+
+        for slot in range(count):
+            solve(slots, slot)
+            for k in range(slots.depth[slot]):
+                indices[np.uintp(end)] = atom = slots.support[slot, k]
+                values[np.uintp(end)] = slots.code[slot, k] * layout.scales[atom]
+                end += 1
+            indptr[first + slot + 1] = end
+
+
+@helper
+def _truly_within(
+    bound: float,
+    slots: Slots,
+    slot: int,
+    atoms: np.ndarray,
+    signals: np.ndarray,
+    signal: int,
+    options: Options | None,
+) -> bool:
+    """Form the residual. The running error is a difference, and loses its digits as it falls."""
+    solve(slots, slot)
+    squares, scale = splat(0, signals), 1 / np.sqrt(slots.energy[slot])
+    for i in range(0, signals.shape[1], lanes(signals)):
+        left = signals.shape[1] - i
+        part = load(signals, (signal, i), left)
+        for k in range(slots.depth[slot]):
+            part -= slots.code[slot, k] * load(atoms, (slots.support[slot, k], i), left)
+        if options is not None:
+            part *= load(options.valid, (signal % len(options.valid), i), left)
+        part *= scale
+        squares += part * part
+    rounding = (4 * NOISE * np.finfo(signals.dtype).eps) ** 2
+    return total(squares) <= max(bound * scale * scale, rounding)
+
+
+@helper
+def _begin(options: Options, slot: int, signal: int) -> None:
+    options.size[slot] = options.additions[slot] = 0
+    for j in range(0, options.weights.shape[1], lanes(options.weights)):
+        store(options.weights, (slot, j), load(options.lengths, (signal % len(options.valid), j)))
+
+
+@helper
+def _add_feasibly(
+    options: Options, slots: Slots, slot: int, signal: int, correlations: np.ndarray, row: int
+) -> bool:
+    """Add the best atom, and drop any that this drives negative. False if the code is finished."""
+    if slots.depth[slot] == options.size[slot]:
+        options.additions[slot] += 1
+        cycling = options.additions[slot] > 3 * slots.support.shape[1] + 8  # only by rounding
+        if cycling or options.scores[slot, slots.best[slot]] == 0:
+            return False
+        options.feasible[slot, slots.depth[slot]] = 0
+    while True:
+        atom = slots.best[slot]
+        length = options.lengths[signal % len(options.valid), atom]
+        if not add_atom(slots, slot, atom, correlations[row, atom], length):
+            return False
+        options.size[slot] = max(options.size[slot], slots.depth[slot])
+        if not options.nonnegative or slots.depth[slot] < options.size[slot]:
+            return True
+        place = first_to_turn_negative(options, slots, slot)
+        if place < 0:
+            return True
+        remove_atom(options, slots, slot, place, correlations, row)
+        if options.size[slot] == 0:
+            return False
+
+
+@helper
+def _sweep_all(
+    options: Options,
+    slots: Slots,
+    n_live: int,
+    layout: Layout,
+    gram: np.ndarray,
+    first: int,
+    correlations: np.ndarray,
+    top: int,
+) -> None:
+    if not options.use_gram:
+        for turn in range(n_live):
+            slot = slots.live[turn]
+            atom, mask = slots.best[slot], (first + slot) % len(options.valid)
+            for i in range(layout.atoms.shape[1]):
+                options.probes[turn, i] = layout.atoms[atom, i] * options.valid[mask, i]
+        correlate(options.probes[:n_live], layout.panels, options.gram_rows)
+    rows = gram if options.use_gram else options.gram_rows
+    for turn in range(n_live):
+        slot = slots.live[turn]
+        gram_row = np.intp(slots.best[slot]) if options.use_gram else turn
+        sweep(slots, slot, rows, gram_row, correlations, top + slot)
+        slots.best[slot] = choose(options, slots, slot, correlations, top + slot)

@@ -1,0 +1,142 @@
+"""Orthogonal matching pursuit."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fewatoms.coding import checks
+from fewatoms.coding.coder import Batch, Coder
+from fewatoms.coding.codes import Codes
+from fewatoms.coding.cpu.omp import pursue
+from fewatoms.coding.cpu.omp_options import Options
+from fewatoms.coding.cpu.pursuit import PANEL, Layout, Slots
+from fewatoms.coding.dictionary import Dictionary
+from fewatoms.errors import InputError
+from fewatoms.kernels.vector import BYTES, aligned_zeros
+
+_BLOCK = 48  # signals whose correlations come from one matrix product
+_MOST_ATOMS_FOR_GRAM = 8192
+
+
+@dataclass(frozen=True)
+class OMP(Coder):
+    """Minimise |x - zD|_2 with at most `n_nonzero` atoms, or the atoms with |x - zD|_2 <= `max_error`.
+
+    Each step adds the atom at the smallest angle to the residual, and fits all the chosen atoms
+    again by least squares. Given both limits, it stops at the first. The lengths of the atoms do
+    not affect the choice.
+    """
+
+    n_nonzero: int | None = None
+    max_error: float | None = None
+    """With `valid=`, it bounds the error on the valid entries."""
+    nonnegative: bool = False
+    order_recursive: bool = False
+    """Add the atom that lowers the error most: slower, and a little closer."""
+
+    accepts: ClassVar[frozenset[str]] = frozenset({"valid"})
+    greedy: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        if self.n_nonzero is None and self.max_error is None:
+            raise InputError("OMP needs n_nonzero, max_error or both")
+        if self.n_nonzero is not None:
+            checks.whole_number("n_nonzero", self.n_nonzero)
+        if self.max_error is not None:
+            checks.non_negative("max_error", self.max_error)
+
+    def objective(self, squared_errors: np.ndarray, codes: Codes) -> np.ndarray:
+        """The number of atoms under an error bound, and otherwise 0.5 |x - zD|^2."""
+        return codes.counts if self.max_error else 0.5 * squared_errors
+
+    def code(self, batch: Batch, dictionary: Dictionary) -> Codes:
+        count, dtype = len(batch.signals), dictionary.dtype
+        layout = dictionary.derived(_layout)
+        width = len(layout.scales)
+        limit = min(self.n_nonzero or width, *dictionary.atoms.shape)
+        use_gram = batch.valid is None and dictionary.n_atoms <= _MOST_ATOMS_FOR_GRAM
+        group = 3 if use_gram else 6
+        plain = use_gram and not (self.nonnegative or self.order_recursive)
+        indptr, reached = np.empty(count + 1, np.int64), np.empty(count, bool)
+        indices, values = np.empty(count * limit, np.int32), np.empty(count * limit, dtype)
+        pursue(
+            batch.signals,
+            layout,
+            dictionary.derived(_unit_gram) if use_gram else np.empty((0, 0), dtype),
+            -1.0 if self.max_error is None else float(self.max_error) ** 2,
+            None if plain else self._options(batch, layout, use_gram, group, limit),
+            _slots(group, limit, width, dtype),
+            _aligned((_BLOCK, width), dtype),
+            indptr,
+            indices,
+            values,
+            reached,
+        )
+        if indptr[-1] < len(values):
+            indices, values = indices[: indptr[-1]].copy(), values[: indptr[-1]].copy()
+        converged = None if self.max_error is None else reached
+        return Codes(indptr, indices, values, dictionary.n_atoms, converged)
+
+    def _options(
+        self, batch: Batch, layout: Layout, use_gram: bool, group: int, limit: int
+    ) -> Options:
+        dtype, (width, n_features) = layout.atoms.dtype, layout.atoms.shape
+        if batch.valid is None:
+            valid, lengths = np.ones((1, n_features), dtype), np.ones((1, width), dtype)
+        else:
+            valid = batch.valid.astype(dtype)
+            lengths = valid @ np.square(layout.atoms).T
+        return Options(
+            bool(self.nonnegative),
+            bool(self.order_recursive),
+            use_gram,
+            valid,
+            lengths,
+            weights=_aligned((group, width), dtype),
+            scores=_aligned((group, width), dtype),
+            probes=np.empty((group, n_features), dtype),
+            gram_rows=_aligned((group, width), dtype),
+            feasible=np.empty((group, limit), dtype),
+            size=np.empty(group, np.uint32),
+            additions=np.empty(group, np.uint32),
+        )
+
+
+def _slots(group: int, limit: int, width: int, dtype: np.dtype) -> Slots:
+    return Slots(
+        basis=_aligned((group, limit, width + BYTES // dtype.itemsize), dtype),
+        factor=np.empty((group, limit, limit), dtype),
+        gains=np.empty((group, limit), dtype),
+        code=np.empty((group, limit), dtype),
+        support=np.empty((group, limit), np.uint32),
+        depth=np.empty(group, np.uint32),
+        best=np.empty(group, np.uint32),
+        energy=np.empty(group),
+        error=np.empty(group),
+        live=np.empty(group, np.uint32),
+    )
+
+
+def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    memory = np.empty(math.prod(shape) * dtype.itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+
+
+def _layout(dictionary: Dictionary) -> Layout:
+    dtype, count, norms = dictionary.dtype, dictionary.n_atoms, dictionary.norms
+    panel = PANEL * BYTES // dtype.itemsize
+    width = count + -count % panel
+    scales = np.zeros(width, dtype)
+    np.divide(1, norms, out=scales[:count], where=norms > np.finfo(dtype).tiny)
+    atoms = aligned_zeros((width, dictionary.n_features), dtype)
+    np.multiply(dictionary.atoms, scales[:count, None], out=atoms[:count])
+    panels = _aligned((width // panel, dictionary.n_features, panel), dtype)
+    panels[:] = atoms.reshape(len(panels), panel, -1).transpose(0, 2, 1)
+    return Layout(atoms, scales, panels)
+
+
+def _unit_gram(dictionary: Dictionary) -> np.ndarray:
+    atoms = dictionary.derived(_layout).atoms
+    return np.matmul(atoms, atoms.T, out=_aligned((len(atoms), len(atoms)), atoms.dtype))
