@@ -4,12 +4,20 @@ from fewatoms.coding.coder import Coder
 from fewatoms.coding.codes import Codes
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.coding.encoding import encode
+from fewatoms.coding.ista import FISTA, ISTA
+from fewatoms.coding.lars import LARS, Lasso
 from fewatoms.coding.omp import OMP
+from fewatoms.coding.proximal import soft_threshold
 
 __all__ = [
+    "FISTA",
+    "ISTA",
+    "LARS",
     "OMP",
     "Coder",
     "Codes",
     "Dictionary",
+    "Lasso",
     "encode",
+    "soft_threshold",
 ]

@@ -1,0 +1,108 @@
+"""Products of one sparse code with the dictionary, which the lasso kernels share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fewatoms.coding.dictionary import Dictionary
+from fewatoms.kernels.jit import helper
+from fewatoms.kernels.vector import aligned_zeros, fma, lanes, load, splat, store, whole_vectors
+
+MOST_ATOMS_WITH_GRAM = 8192
+"""Beyond this the Gram matrix would dwarf the atoms, and kernels compute what they need of it."""
+
+
+class Padded(NamedTuple):
+    """The dictionary with every row padded by zeros to whole vectors."""
+
+    atoms: np.ndarray
+    transposed: np.ndarray
+    gram: np.ndarray
+    """It may have no rows."""
+
+
+def padded_without_gram(dictionary: Dictionary) -> Padded:
+    transposed = _padded(dictionary.atoms.T)
+    return Padded(_padded(dictionary.atoms), transposed, transposed[:0])
+
+
+def padded(dictionary: Dictionary) -> Padded:
+    layout, atoms = dictionary.derived(padded_without_gram), dictionary.atoms
+    if len(atoms) > MOST_ATOMS_WITH_GRAM:
+        return layout
+    gram = aligned_zeros((len(atoms), layout.transposed.shape[1]), atoms.dtype)
+    np.matmul(atoms, atoms.T, out=gram[:, : len(atoms)])
+    return layout._replace(gram=gram)
+
+
+def _padded(rows: np.ndarray) -> np.ndarray:
+    result = aligned_zeros((len(rows), whole_vectors(rows.shape[1], rows.dtype)), rows.dtype)
+    result[:, : rows.shape[1]] = rows
+    return result
+
+
+def scratch(rows: int, columns: int, dtype: np.dtype) -> np.ndarray:
+    """Uninitialised rows that start on cache lines. Those that are never used cost nothing."""
+    line = 64 // dtype.itemsize
+    # An odd number of lines keeps one column of many rows out of one set of the cache.
+    stride = (-(-columns // line) | 1) * line
+    memory = np.empty(rows * stride + line, dtype)
+    start = -memory.ctypes.data // dtype.itemsize % line
+    return memory[start : start + rows * stride].reshape(rows, stride)
+
+
+@helper
+def subtract_rows(
+    source: np.ndarray,
+    source_row: int,
+    target: np.ndarray,
+    target_row: int,
+    rows: np.ndarray,
+    which: np.ndarray,
+    factors: np.ndarray,
+    count: int,
+    span: int,
+) -> None:
+    """target = source - factors[:count] @ rows[which[:count]], on the first `span` columns."""
+    step, start = lanes(rows), 0
+    while start + 4 * step <= span:
+        a, b = load(source, (source_row, start)), load(source, (source_row, start + step))
+        c = load(source, (source_row, start + 2 * step))
+        d = load(source, (source_row, start + 3 * step))
+        for i in range(count):
+            row, factor = which[i], -factors[i]
+            a = fma(load(rows, (row, start)), factor, a)
+            b = fma(load(rows, (row, start + step)), factor, b)
+            c = fma(load(rows, (row, start + 2 * step)), factor, c)
+            d = fma(load(rows, (row, start + 3 * step)), factor, d)
+        store(target, (target_row, start), a)
+        store(target, (target_row, start + step), b)
+        store(target, (target_row, start + 2 * step), c)
+        store(target, (target_row, start + 3 * step), d)
+        start += 4 * step
+    while start < span:
+        a = load(source, (source_row, start))
+        for i in range(count):
+            a = fma(load(rows, (which[i], start)), -factors[i], a)
+        store(target, (target_row, start), a)
+        start += step
+
+
+@helper
+def copy_row(source: np.ndarray, source_row: int, target: np.ndarray, row: int, span: int) -> None:
+    for j in range(0, span, lanes(target)):
+        store(target, (row, j), load(source, (source_row, j)))
+
+
+@helper
+def clear_row(target: np.ndarray, row: int, span: int) -> None:
+    for j in range(0, span, lanes(target)):
+        store(target, (row, j), splat(0, target))
+
+
+@helper
+def energy_of(rows: np.ndarray, row: int) -> float:
+    energy = 0.0
+    for j in range(rows.shape[1]):
+        energy += np.float64(rows[row, j]) ** 2
+    return energy

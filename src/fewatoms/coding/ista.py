@@ -1,0 +1,127 @@
+"""ISTA and FISTA: gradient steps, each followed by a soft threshold."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from fewatoms.coding import checks, proximal
+from fewatoms.coding.coder import Batch
+from fewatoms.coding.codes import Codes
+from fewatoms.coding.cpu import descent, products
+from fewatoms.coding.dictionary import Dictionary
+from fewatoms.coding.l1 import L1Coder
+from fewatoms.errors import InputError
+
+
+@dataclass(frozen=True)
+class _Proximal(L1Coder):
+    _: KW_ONLY
+    max_iter: int = 100_000
+    tol: float = 1e-4
+    """A signal stops when its duality gap is at most this share of its objective."""
+    lipschitz: float | None = None
+    """L, at least the largest eigenvalue of the Gram matrix, which is the default."""
+    record: bool = False
+    """Keep the objective after 0, 1, 2, ... steps in `Codes.history`. This is slower."""
+
+    accepts: ClassVar[frozenset[str]] = frozenset({"valid", "start"})
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.whole_number("max_iter", self.max_iter)
+        checks.non_negative("tol", self.tol)
+        if self.lipschitz is not None:
+            checks.non_negative("lipschitz", self.lipschitz)
+
+    def code(self, batch: Batch, dictionary: Dictionary) -> Codes:
+        # The stopping rules square the data, so each signal is scaled to about 1, without rounding.
+        exponents = np.frexp(abs(batch.signals).max(axis=1, keepdims=True))[1]
+        start = None if batch.start is None else np.ldexp(batch.start, -exponents)
+        batch = Batch(np.ldexp(batch.signals, -exponents), batch.valid, start)
+        lams = np.ldexp(float(self.lam), -exponents)
+        fused = not self.record and dictionary.n_atoms <= products.MOST_ATOMS_WITH_GRAM
+        codes = (self._fused if fused else self._on_arrays)(batch, dictionary, lams)
+        values = np.ldexp(codes.values, np.repeat(exponents, codes.counts))
+        history = None if codes.history is None else codes.history * 4.0**exponents
+        return replace(codes, values=values, history=history)
+
+    def batch_size(self, dictionary: Dictionary) -> int:
+        return min(max(2**16 // dictionary.n_atoms, 32), 1024)
+
+    def _momentum(self) -> tuple[bool, bool]:
+        """Whether to accelerate, and whether to restart."""
+        return False, False
+
+    def _curvature(self, dictionary: Dictionary) -> float:
+        least = dictionary.largest_eigenvalue
+        # The margin lets an eigenvalue pass that the caller computed in float32.
+        if self.lipschitz is not None and self.lipschitz < least * (1 - 1e-5):
+            raise InputError(
+                f"lipschitz (L) is too small: {self.lipschitz:.6g} is under the largest eigenvalue"
+                f" of the Gram matrix, {least:.6g}, so the steps could diverge"
+            )
+        return float((self.lipschitz or least) + self.l2) or 1.0
+
+    def _on_arrays(self, batch: Batch, dictionary: Dictionary, lams: np.ndarray) -> Codes:
+        penalties = np.minimum(lams * self.atom_weights(dictionary.n_atoms), 1e30)
+        problem = proximal.Problem(
+            batch.signals,
+            dictionary.atoms,
+            penalties.astype(dictionary.dtype),
+            self._curvature(dictionary),
+            float(self.l2),
+            self.nonnegative,
+            batch.valid,
+        )
+        dense, converged, history = proximal.solve(
+            problem, batch.start, *self._momentum(), self.max_iter, self.tol, self.record
+        )
+        return Codes.from_dense(dense, converged=converged, history=history)
+
+    def _fused(self, batch: Batch, dictionary: Dictionary, lams: np.ndarray) -> Codes:
+        signals, n_atoms, dtype = batch.signals, dictionary.n_atoms, dictionary.dtype
+        whole = batch.valid is None
+        padded = dictionary.derived(products.padded if whole else products.padded_without_gram)
+        columns = max(padded.atoms.shape[1], padded.transposed.shape[1])
+        indptr, converged = np.empty(len(signals) + 1, np.int64), np.empty(len(signals), bool)
+        room = len(signals) * n_atoms
+        indices, values = np.empty(room, np.int32), np.empty(room, dtype)
+        descent.descend(
+            signals,
+            signals @ padded.transposed,
+            np.empty((0, 0), bool) if whole else batch.valid,
+            np.empty((0, 0), dtype) if batch.start is None else batch.start,
+            padded,
+            lams[:, 0],
+            self.atom_weights(n_atoms),
+            (self._curvature(dictionary), float(self.l2), float(self.tol), int(self.max_iter)),
+            (bool(self.nonnegative), *self._momentum()),
+            products.scratch(descent.WORK_ROWS, columns, dtype),
+            (indptr, indices, values, converged),
+        )
+        return Codes(indptr, indices[: indptr[-1]].copy(), values[: indptr[-1]], n_atoms, converged)
+
+
+@dataclass(frozen=True)
+class ISTA(_Proximal):
+    """Minimise 0.5 |x - zD|^2 + lam |z|_1 by z <- soft_threshold(z + (x - zD) D^T / L, lam / L).
+
+    The objective never rises, and after k steps it is within L |z*|^2 / 2k of its least value.
+    """
+
+
+@dataclass(frozen=True)
+class FISTA(_Proximal):
+    """Minimise 0.5 |x - zD|^2 + lam |z|_1 by ISTA's step with momentum.
+
+    Without `restart`, the objective after k steps is within 2 L |z*|^2 / (k + 1)^2 of its least
+    value. With it, momentum is dropped whenever it points uphill, which is usually much faster.
+    """
+
+    _: KW_ONLY
+    max_iter: int = 20_000
+    restart: bool = True
+
+    def _momentum(self) -> tuple[bool, bool]:
+        return True, bool(self.restart)
