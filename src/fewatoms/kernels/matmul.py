@@ -10,6 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.np.arrayobj import populate_array
 
 from fewatoms.kernels.vector import (
     REGISTERS,
@@ -137,3 +138,18 @@ def matmul(call: Call) -> None:
 def matmul_add(call: Call) -> None:
     """matmul_add(a, b, out): out += a @ b, on the terms of `matmul`."""
     _emit_product(call, add=True)
+
+
+@operation(lambda array, index, rows, columns, stride=None: types.Array(array.dtype, 2, "A"))
+def matrix_at(call: Call) -> Any:
+    """matrix_at(array, index, rows, columns[, stride]): a view that starts at that element.
+
+    Its rows lie `stride` elements apart (by default, `columns`) and may overlap. It costs less
+    than a slice to make and to compile, but does not keep the array alive.
+    """
+    size = _INT(call.types[0].dtype.bitwidth // 8)
+    view = call.context.make_array(call.result_type)(call.context, call.builder)
+    strides = [call.builder.mul(call.scalar(len(call.values) - 1), size), size]
+    shape = [call.scalar(2), call.scalar(3)]
+    populate_array(view, call.element(), shape, strides, size, meminfo=None)
+    return view._getvalue()

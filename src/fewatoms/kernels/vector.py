@@ -103,7 +103,8 @@ class Call:
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
         self.context, self.builder, self.values = context, builder, values
-        self.types, self.result = signature.args, context.get_value_type(signature.return_type)
+        self.types, self.result_type = signature.args, signature.return_type
+        self.result = context.get_value_type(self.result_type)
 
     def scalar(self, position: int, dtype: Any = types.intp) -> Any:
         return self.context.cast(self.builder, self.values[position], self.types[position], dtype)

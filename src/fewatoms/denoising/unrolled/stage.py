@@ -1,0 +1,115 @@
+"""The unrolled model as a step of the pipeline: any size, any units, and only what the core needs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fewatoms.arrays import Array
+from fewatoms.denoising.unrolled.kernels import sum_taps
+from fewatoms.denoising.unrolled.steps import Step, prepare
+from fewatoms.denoising.unrolled.stream import Region, run_steps
+from fewatoms.noise.gaussian import GaussianNoise
+from fewatoms.tile import Halo, Tile, aligned, grown, within
+from fewatoms.weights import LOWEST_LEVEL, MEAN_RADIUS, Weights
+
+_LAST_MARGIN = 8
+"""Patches around the core that the last step computes. Each earlier step takes one more.
+
+On paper the model sees 170 pixels far. Cut off like this, a tile of 64 pixels differs from the whole
+image by about 0.01 sigma. The margin must shrink: at a fixed edge, errors build up.
+"""
+
+
+def local_mean(image: np.ndarray) -> np.ndarray:
+    """Of (Y, X, C) float32: a box applied twice, each time over the pixels that are there."""
+    (height, breadth, channels), taps = image.shape, 2 * MEAN_RADIUS + 1
+    down, across = (
+        np.convolve(np.ones(n), np.ones(taps))[MEAN_RADIUS:-MEAN_RADIUS].astype(np.float32)
+        for n in (height, breadth)
+    )
+    share = np.outer(1 / down, 1 / across.repeat(channels))
+    wide = np.zeros((height, (breadth + taps - 1) * channels), np.float32)
+    tall = np.zeros((height + taps - 1, breadth * channels), np.float32)
+    inside = wide[:, MEAN_RADIUS * channels : -MEAN_RADIUS * channels]
+    inside[...], sums = image.reshape(height, -1), np.empty_like(share)
+    for _ in range(2):
+        sum_taps(wide, taps, channels, tall, MEAN_RADIUS)
+        sum_taps(tall, taps, tall.shape[1], sums, 0)
+        np.multiply(sums, share, out=inside)
+    return inside.reshape(image.shape)
+
+
+def _patch_means(level: np.ndarray, side: int) -> np.ndarray:
+    level = np.pad(level, side - 2, "edge")
+    for _ in range(2):
+        level = sum(level[i : len(level) - side + i + 1 : 2] for i in range(side)).T / side
+    return np.ascontiguousarray(np.maximum(level, LOWEST_LEVEL), np.float32)
+
+
+def _with_even_sides(plane: np.ndarray) -> np.ndarray:
+    extra = [(0, n % 2 if axis < 2 else 0) for axis, n in enumerate(plane.shape)]
+    return np.pad(plane, extra, "reflect") if any(after for _, after in extra) else plane
+
+
+@dataclass(frozen=True, eq=False)
+class UnrolledStage:
+    weights: Weights
+    noise: GaussianNoise
+
+    @property
+    def halo(self) -> Halo:
+        return Halo(aligned(2 * self._margins[0]))
+
+    @property
+    def _margins(self) -> list[int]:
+        return [_LAST_MARGIN + k for k in reversed(range(self.weights.shape.steps))]
+
+    @cached_property
+    def _steps(self) -> list[Step]:
+        covariance = self.noise.patch_covariance(self.weights.shape.side) / self.noise.sigma**2
+        return prepare(self.weights, covariance)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.weights, self.noise)  # a copy of the steps would not be aligned
+
+    def __call__(self, tile: Tile) -> Array:
+        if self.noise.sigma == 0:
+            return tile.pixels[tile.core]
+        depth, y, x = tile.core
+        # Patches lie on the image's even rows and columns, whatever the core.
+        even = depth, slice(y.start // 2 * 2, y.stop), slice(x.start // 2 * 2, x.stop)
+        seen = grown(even, self.halo, tile.pixels.shape)
+        core, pixels = within(tile.core, seen)[1:], tile.pixels[seen]
+        result = np.array(tile.pixels[tile.core])
+        for z, plane in enumerate(pixels):
+            level = None if tile.level is None else tile.level[seen][z]
+            result[z] -= self._removed(plane, level, core)
+        return result
+
+    def _removed(
+        self, plane: np.ndarray, level: np.ndarray | None, core: tuple[slice, slice]
+    ) -> np.ndarray:
+        sigma, side = self.noise.sigma, self.weights.shape.side
+        image = _with_even_sides(plane / sigma).astype(np.float32, copy=False)
+        image -= local_mean(image)
+        grid = [(n + side) // 2 - 1 for n in image.shape[:2]]
+        if level is None:
+            level = np.ones(grid, np.float32)
+        else:
+            level = _patch_means(_with_even_sides(level), side)
+        regions = [
+            Region(
+                *(
+                    edge
+                    for part, size in zip(core, grid, strict=True)
+                    for edge in (
+                        max(part.start // 2 - margin, 0),
+                        min((part.stop + side - 1) // 2 + margin, size),
+                    )
+                )
+            )
+            for margin in self._margins
+        ]
+        return sigma * (image[core] - run_steps(image, level, self._steps, regions)[core])
