@@ -8,14 +8,14 @@ import numpy as np
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Batch
 from fewatoms.coding.codes import Codes
-from fewatoms.coding.cpu import homotopy, products
+from fewatoms.coding.cpu import homotopy, lasso, products
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.coding.encoding import check_lengths
 from fewatoms.coding.l1 import L1Coder
 from fewatoms.errors import FewatomsError, InputError
 
-# noise, dependent, slack and resolution of `homotopy.Settings`, by bytes per number.
-_ROUNDING = {4: (2e-7, 1e-5, 5e-4, 1e-3), 8: (1e-12, 1e-14, 1e-6, 0.0)}
+# noise, dependent, slack, leeway and resolution of `homotopy.Settings`, by bytes per number.
+_ROUNDING = {4: (2e-7, 1e-5, 5e-4, 2e-6, 1e-3), 8: (1e-12, 1e-14, 1e-6, 1e-7, 0.0)}
 
 
 class Path(NamedTuple):
@@ -31,7 +31,7 @@ class _Homotopy(L1Coder):
         codes, _, outcomes = self._follow(batch.signals, dictionary)
         if not np.count_nonzero(outcomes):
             return codes
-        inexact = np.flatnonzero(outcomes == homotopy.INEXACT)
+        inexact = np.flatnonzero(outcomes == lasso.INEXACT)
         if not len(inexact) or (dictionary.dtype == np.float64 and not self.l2):
             return codes
         signals, precise = batch.signals[inexact].astype(float), Dictionary.of(dictionary, float)
@@ -80,10 +80,10 @@ class _Homotopy(L1Coder):
         )
         space, outcomes = homotopy.allocate(padded, most), np.empty(len(signals), np.int8)
         correlations = signals @ padded.transposed
-        rows = homotopy.follow_paths(
+        rows = lasso.follow_paths(
             signals, correlations, padded, weights, settings, space, out, outcomes
         )
-        end, converged = out.indptr[rows], None if every_knot else outcomes == homotopy.SOLVED
+        end, converged = out.indptr[rows], None if every_knot else outcomes == lasso.SOLVED
         indices, values = out.indices[:end].copy(), out.values[:end].copy()
         codes = Codes(out.indptr[: rows + 1], indices, values, n_atoms, converged)
         return codes, out.lams[:rows] / unit if every_knot else out.lams, outcomes
@@ -138,7 +138,7 @@ class LARS(_Homotopy):
         if not weights.all():
             raise InputError("a path needs weights above 0, or it has no start")
         codes, lams, outcomes = self._follow(rows, dictionary, retry=True, every_knot=True)
-        if outcomes[0] == homotopy.INEXACT:
+        if outcomes[0] == lasso.INEXACT:
             raise FewatomsError("the path was lost in rounding, as atoms are too nearly dependent")
         # Knots that only rounding sets apart count as one.
         distinct = np.flatnonzero(np.append(-np.diff(lams) > 1e-12 * lams[0], True))
@@ -157,10 +157,7 @@ class Lasso(_Homotopy):
     """
 
     def _shortlist(self, dictionary: Dictionary) -> int:
-        return SHORT if dictionary.n_atoms >= LEAST else dictionary.n_atoms
-
-
-SHORT, LEAST = 128, 1024
+        return 64 if dictionary.n_atoms > 768 else dictionary.n_atoms
 
 
 def _take_rows(codes: Codes, rows: np.ndarray) -> Codes:

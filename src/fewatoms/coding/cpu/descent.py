@@ -6,7 +6,15 @@ which stay in the first-level cache.
 
 import numpy as np
 
-from fewatoms.coding.cpu.products import Padded, clear_row, copy_row, energy_of, subtract_rows
+from fewatoms.coding.cpu.products import (
+    Padded,
+    clear_row,
+    compute_fit,
+    copy_row,
+    energy_of,
+    subtract_correlations,
+    subtract_rows,
+)
 from fewatoms.kernels.jit import helper, kernel
 from fewatoms.kernels.vector import (
     bits,
@@ -23,7 +31,7 @@ from fewatoms.kernels.vector import (
 )
 
 # Rows of `work`. The codes and the descent of this step and the last take turns in two rows each.
-CODES, DESCENT, PENALTIES, CORRELATIONS, RESIDUAL, WORK_ROWS = 0, 2, 4, 5, 6, 7
+CODES, DESCENT, PENALTIES, CORRELATIONS, FIT, WORK_ROWS = np.array([0, 2, 4, 5, 6, 7])
 
 
 @helper
@@ -93,12 +101,10 @@ def descend(
     work: np.ndarray,
     out: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
-    """`valid` and `start` have no rows if there are none. `out` is Codes' arrays."""
+    """`valid` and `start` are 0 x 0 if there are none. `out` is Codes' arrays."""
     (lipschitz, l2, tol, max_iter), (nonnegative, accelerate, restart) = settings, switches
     indptr, indices, values, converged = out
-    atoms, transposed, gram = padded
-    (n_features, width), n_atoms = transposed.shape, len(atoms)
-    in_order, factors = np.arange(np.int32(n_features)), np.empty(n_features, work.dtype)
+    (n_features, width), n_atoms, gram = padded.transposed.shape, len(weights), padded.gram
     indptr[0] = 0
     for signal in range(len(signals)):
         energy = energy_of(signals, signal)
@@ -111,32 +117,22 @@ def descend(
         if len(start):
             for j in range(n_atoms):
                 work[CODES, j] = max(start[signal, j], 0) if nonnegative else start[signal, j]
-        now, count, momentum, reach, changed, stalled = 0, 0, 1.0, 0.0, True, False
+        now = count = np.intp(0)
+        momentum, reach, changed, stalled = 1.0, 0.0, True, False
         for steps in range(max_iter + 1):
             if changed:
                 count = _find_support(work, CODES + now, width, support)
             for i in range(count):
                 code[i] = work[CODES + now, np.uint32(support[i])]
             descent = DESCENT + now
-            if len(gram) and count * width <= (n_features * width + count * n_features):
-                subtract_rows(work, CORRELATIONS, work, descent, gram, support, code, count, width)
+            copy_row(correlations, signal, work, descent, width)
+            if len(gram) and count * width <= n_features * (width + count):
+                subtract_rows(work, descent, gram, support, code, count, width)
             else:
-                length = atoms.shape[1]
-                clear_row(work, RESIDUAL, length)
-                subtract_rows(work, RESIDUAL, work, RESIDUAL, atoms, support, code, count, length)
-                for i in range(n_features):
-                    factors[i] = -work[RESIDUAL, i] if not len(valid) or valid[signal, i] else 0
-                subtract_rows(
-                    work,
-                    CORRELATIONS,
-                    work,
-                    descent,
-                    transposed,
-                    in_order,
-                    factors,
-                    n_features,
-                    width,
-                )
+                compute_fit(work, FIT, padded, support, code, count)
+                for i in range(valid.shape[1]):
+                    work[FIT, i] *= valid[signal, i]
+                subtract_correlations(work, descent, FIT, padded)
             if l2:
                 for i in range(count):
                     work[descent, support[i]] -= l2 * code[i]

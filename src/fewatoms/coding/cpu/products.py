@@ -19,11 +19,16 @@ class Padded(NamedTuple):
     transposed: np.ndarray
     gram: np.ndarray
     """It may have no rows."""
+    in_order: np.ndarray
+    """0, 1, 2, ..., to take the first rows of anything."""
 
 
 def padded_without_gram(dictionary: Dictionary) -> Padded:
-    transposed = _padded(dictionary.atoms.T)
-    return Padded(_padded(dictionary.atoms), transposed, transposed[:0])
+    transposed, in_order = (
+        _padded(dictionary.atoms.T),
+        np.arange(max(dictionary.atoms.shape), dtype=np.int32),
+    )
+    return Padded(_padded(dictionary.atoms), transposed, transposed[:0], in_order)
 
 
 def padded(dictionary: Dictionary) -> Padded:
@@ -53,8 +58,6 @@ def scratch(rows: int, columns: int, dtype: np.dtype) -> np.ndarray:
 
 @helper
 def subtract_rows(
-    source: np.ndarray,
-    source_row: int,
     target: np.ndarray,
     target_row: int,
     rows: np.ndarray,
@@ -63,12 +66,12 @@ def subtract_rows(
     count: int,
     span: int,
 ) -> None:
-    """target = source - factors[:count] @ rows[which[:count]], on the first `span` columns."""
+    """target[target_row] -= factors[:count] @ rows[which[:count]], on the first `span` columns."""
     step, start = lanes(rows), 0
     while start + 4 * step <= span:
-        a, b = load(source, (source_row, start)), load(source, (source_row, start + step))
-        c = load(source, (source_row, start + 2 * step))
-        d = load(source, (source_row, start + 3 * step))
+        a, b = load(target, (target_row, start)), load(target, (target_row, start + step))
+        c = load(target, (target_row, start + 2 * step))
+        d = load(target, (target_row, start + 3 * step))
         for i in range(count):
             row, factor = which[i], -factors[i]
             a = fma(load(rows, (row, start)), factor, a)
@@ -81,7 +84,7 @@ def subtract_rows(
         store(target, (target_row, start + 3 * step), d)
         start += 4 * step
     while start < span:
-        a = load(source, (source_row, start))
+        a = load(target, (target_row, start))
         for i in range(count):
             a = fma(load(rows, (which[i], start)), -factors[i], a)
         store(target, (target_row, start), a)
@@ -106,3 +109,24 @@ def energy_of(rows: np.ndarray, row: int) -> float:
     for j in range(rows.shape[1]):
         energy += np.float64(rows[row, j]) ** 2
     return energy
+
+
+@helper
+def compute_fit(
+    work: np.ndarray, row: int, padded: Padded, which: np.ndarray, values: np.ndarray, count: int
+) -> None:
+    """work[row] = the signal that a code describes."""
+    length = padded.atoms.shape[1]
+    clear_row(work, row, length)
+    subtract_rows(work, row, padded.atoms, which, values, count, length)
+    for j in range(0, length, lanes(work)):
+        store(work, (row, j), -load(work, (row, j)))
+
+
+@helper
+def subtract_correlations(work: np.ndarray, row: int, signal_row: int, padded: Padded) -> None:
+    """work[row] -= every atom's correlation with work[signal_row]."""
+    n_features, width = padded.transposed.shape
+    subtract_rows(
+        work, row, padded.transposed, padded.in_order, work[signal_row], n_features, width
+    )

@@ -28,7 +28,7 @@ from fewatoms.kernels.vector import (
 
 # Rows of `work`. LIMITS holds the weight of each atom that may enter and infinity for the others,
 # and then the sign of each active atom.
-BASE, SLOPE, LIMITS, SPARE = range(4)
+BASE, SLOPE, LIMITS, SPARE = np.arange(4)  # Numba would compile helpers anew for each plain int
 _TINY = 1e-30
 
 
@@ -100,7 +100,7 @@ def append_row(
             store(work, (i, span - step), zeros)
     for j in range(width, span, step):
         store(tableau, (count, j), where(iota(work) == width + count - j, -1, zeros))
-    subtract_rows(tableau, count, tableau, count, tableau, in_order, factors, count, span)
+    subtract_rows(tableau, count, tableau, in_order, factors, count, span)
     return span
 
 
@@ -122,7 +122,7 @@ def reflect_out(
     for i in range(count):
         factors[i] = -tableau[i, column] / length
     clear_row(work, SPARE, span)
-    subtract_rows(work, SPARE, work, SPARE, tableau, in_order, factors, count, span)
+    subtract_rows(work, SPARE, tableau, in_order, factors, count, span)
     side, gain = -1.0 if factors[last] > 0 else 1.0, 1 / (1 + abs(factors[last]))
     for j in range(0, span, lanes(work)):
         leaving = load(work, (SPARE, j))
