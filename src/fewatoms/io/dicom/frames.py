@@ -1,0 +1,222 @@
+"""What a header says about each frame: where it lies, and what its values mean."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.multival import MultiValue
+from pydicom.pixels import apply_color_lut
+
+from fewatoms.io.dicom.decoding import photometric
+from fewatoms.io.dicom.reading import sop_class
+
+_UNSUITABLE_CLASSES = {
+    "RT Dose": "it is a dose grid, which is computed and has no noise",
+    "Segmentation": "it is a segmentation",
+    "Parametric Map": "it is a parametric map",
+    "Thickness Map": "it is a parametric map",
+    "Topography Map": "it is a parametric map",
+    "Whole Slide": "its frames are the tiles of a slide, and would show seams",
+}
+_UNSUITABLE_TYPES = {
+    "it is a parametric map": "ADC EADC FA COLFA TENSOR TTP MTT CBF CBV RCBF RCBV TMAX T1_MAP "
+    "T2_MAP T2_STAR_MAP R2_MAP R2_STAR_MAP DIFFUSION_MAP FIELD_MAP QUANTITY",
+    "it is a phase image, whose values wrap around": "P PHASE PHASE_MAP VELOCITY VELOCITY_MAP",
+    "it is a page of text": "SCREEN_SAVE DOSE_INFO DOSE_REPORT CT_SOM5_PROT",
+}
+_CONTRAST = (
+    "FrameOfReferenceUID",
+    "StackID",
+    "EchoNumbers",
+    "EchoTime",
+    "EffectiveEchoTime",
+    "InversionTime",
+    "ConvolutionKernel",
+    "ComplexImageComponent",
+)
+_MOMENT = "TemporalPositionIdentifier", "TemporalPositionIndex", "DiffusionBValue"
+_SHORTEST_RAMP = 32
+
+Box = tuple[int, int, int, int]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What frames must have in common to be denoised as one image."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    photometric: str
+    limits: tuple[int, int] | None
+    """Stored values that measure something. Others stand for colours in a palette."""
+    padding: tuple[float, float] | None
+    regions: tuple[Box, ...]
+    """Top, bottom, left and right of each part that shows tissue, if not all does."""
+    unit: str
+    orientation: tuple[float, ...]
+    pixel_spacing: tuple[float, ...]
+    tilted: bool
+    contrast: Hashable
+    unsuitable: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    file: int
+    index: int
+    kind: Kind
+    position: tuple[float, ...]
+    moment: tuple[tuple[float, ...], ...]
+    """The time point and diffusion weighting, where the header states them."""
+    instance: tuple[float, ...]
+    slope: float
+    intercept: float
+
+
+class _Attributes:
+    """Looks up a frame's own attributes, then those shared by all frames, then the file's."""
+
+    def __init__(self, dataset: Dataset, index: int) -> None:
+        own = dataset.get("PerFrameFunctionalGroupsSequence") or []
+        shared = dataset.get("SharedFunctionalGroupsSequence") or []
+        groups = [*own[index : index + 1], *shared]
+        self.places = [*(item for group in groups for item in macros(group)), dataset]
+
+    def values(self, keyword: str) -> list[Any]:
+        for place in self.places:
+            try:
+                value = place.get(keyword)
+            except ValueError:  # a malformed number says nothing
+                continue
+            if value is not None and value != "":
+                return list(value) if isinstance(value, MultiValue | list) else [value]
+        return []
+
+    def numbers(self, keyword: str, count: int = 1) -> tuple[float, ...]:
+        """`count` finite numbers, or none."""
+        try:
+            numbers = tuple(map(float, self.values(keyword)))
+        except (TypeError, ValueError):
+            return ()
+        return numbers if len(numbers) == count and np.isfinite(numbers).all() else ()
+
+    def words(self, keyword: str) -> tuple[str, ...]:
+        return tuple(str(value).upper().replace(" ", "_") for value in self.values(keyword))
+
+
+def macros(group: Dataset) -> Iterator[Dataset]:
+    """The items of a functional group, which hold the attributes of enhanced images."""
+    for tag in group.keys():  # noqa: SIM118  (iterating would parse private elements too)
+        if not tag.is_private and group[tag].VR == "SQ":
+            yield from group[tag].value[:1]
+
+
+def describe(dataset: Dataset, pixels: np.ndarray, file: int) -> Iterator[Frame]:
+    limits = _limits(dataset, pixels)
+    padding, regions = _padding(dataset, pixels.dtype), _regions(dataset)
+    for index in range(len(pixels)):
+        said = _Attributes(dataset, index)
+        types = said.words("FrameType") or said.words("ImageType")
+        position = said.numbers("ImagePositionPatient", 3)
+        orientation = said.numbers("ImageOrientationPatient", 6)
+        placed = bool(position and orientation)
+        modality, component = said.words("Modality"), said.words("ComplexImageComponent")
+        hounsfield = modality == ("CT",) and said.words("RescaleType") in ((), ("HU",))
+        kind = Kind(
+            shape=pixels.shape[1:],
+            dtype=pixels.dtype,
+            photometric=photometric(dataset),
+            limits=limits,
+            padding=padding,
+            regions=regions,
+            unit="HU" if hounsfield else "Bq/ml" if said.words("Units") == ("BQML",) else "",
+            orientation=tuple(round(value, 3) for value in orientation) if placed else (),
+            pixel_spacing=tuple(round(value, 4) for value in said.numbers("PixelSpacing", 2)),
+            tilted=any(abs(tilt) > 0.5 for tilt in said.numbers("GantryDetectorTilt")),
+            # Files that have no place in a volume are separate exposures.
+            contrast=(types, *map(said.words, _CONTRAST), None if placed else file),
+            unsuitable=_unsuitable(dataset, {*types[2:], *component}, limits),
+        )
+        yield Frame(
+            file,
+            index,
+            kind,
+            position,
+            moment=(*map(said.numbers, _MOMENT), said.numbers("DiffusionGradientOrientation", 3)),
+            instance=said.numbers("InstanceNumber"),
+            slope=sum(said.numbers("RescaleSlope")) or 1.0,
+            intercept=sum(said.numbers("RescaleIntercept")),
+        )
+
+
+def stored_range(dataset: Dataset) -> tuple[int, int]:
+    top = 1 << dataset.BitsStored
+    return (-top // 2, top // 2 - 1) if dataset.PixelRepresentation else (0, top - 1)
+
+
+def _limits(dataset: Dataset, pixels: np.ndarray) -> tuple[int, int] | None:
+    if pixels.dtype.kind == "f":
+        return None
+    low, high = stored_range(dataset)
+    if dataset.PhotometricInterpretation == "PALETTE COLOR":
+        return _palette_ramp(dataset, np.arange(low, min(high, 65535) + 1, dtype=pixels.dtype))
+    supplement = dataset.get("RedPaletteColorLookupTableDescriptor")
+    if supplement and dataset.get("PixelPresentation") in ("COLOR", "MIXED"):
+        return low, supplement[1] - 1
+    if pixels.min() < low or pixels.max() > high:  # a code stream may be deeper than stated
+        return None
+    return low, high
+
+
+def _palette_ramp(dataset: Dataset, indices: np.ndarray) -> tuple[int, int]:
+    """The longest run of entries that brighten smoothly: an ultrasound's echo strengths."""
+    colours = apply_color_lut(indices[None], dataset)[0, :, :3].astype(float)
+    steps = np.diff(colours / max(colours.max(), 1), axis=0)
+    breaks = np.flatnonzero((steps.sum(axis=1) < 0) | (abs(steps).max(axis=1) > 0.05)) + 1
+    start, stop = max(
+        pairwise([0, *breaks, len(indices)]),
+        key=lambda run: np.count_nonzero(steps[run[0] : run[1] - 1].any(axis=1)),
+    )
+    rising = np.count_nonzero(steps[start : stop - 1].any(axis=1))
+    return int(indices[start]), int(indices[stop - 1 if rising >= _SHORTEST_RAMP else start])
+
+
+def _padding(dataset: Dataset, dtype: np.dtype) -> tuple[float, float] | None:
+    prefix = {"float32": "Float", "float64": "DoubleFloat"}.get(dtype.name, "")
+    ends = [dataset.get(f"{prefix}PixelPadding{end}") for end in ("Value", "RangeLimit")]
+    if ends[0] is None:
+        return None
+    # The cast mends a value that was written with the wrong sign, such as 63536 for -2000.
+    values = np.array([end for end in ends if end is not None]).astype(dtype)
+    return None if np.isnan(values).any() else (float(values.min()), float(values.max()))
+
+
+def _regions(dataset: Dataset) -> tuple[Box, ...]:
+    """An ultrasound's pictures, without its traces and the text around them."""
+    return tuple(
+        (top, region.RegionLocationMaxY1 + 1, left, region.RegionLocationMaxX1 + 1)
+        for region in dataset.get("SequenceOfUltrasoundRegions") or []
+        if region.get("RegionSpatialFormat") in (1, 2)
+        and (top := region.RegionLocationMinY0) < dataset.Rows
+        and (left := region.RegionLocationMinX0) < dataset.Columns
+    )
+
+
+def _unsuitable(dataset: Dataset, types: set[str], limits: tuple[int, int] | None) -> str | None:
+    name = sop_class(dataset).name
+    for part, reason in _UNSUITABLE_CLASSES.items():
+        if part in name:
+            return reason
+    if dataset.get("Modality") != "MR":
+        types -= {"P", "PHASE", "VELOCITY"}
+    for reason, words in _UNSUITABLE_TYPES.items():
+        if types.intersection(words.split()):
+            return reason
+    if limits and limits[1] - limits[0] < 2:
+        return "its values are labels or colours, and measure nothing"
+    if photometric(dataset) in ("ARGB", "CMYK", "HSV") or "PARTIAL" in photometric(dataset):
+        return "its colour space is one that DICOM has retired"
+    return None

@@ -1,0 +1,156 @@
+"""What a raster's bands are, and which of its pixels are data."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.windows import Window
+
+from fewatoms.errors import FileError
+from fewatoms.image import Image, Pixels
+from fewatoms.io.document import Document
+from fewatoms.io.geotiff.gdal import gdal, open_checked
+from fewatoms.io.geotiff.writing import Rewrite
+from fewatoms.io.labels import LABELS_REASON, looks_like_labels
+from fewatoms.io.limits import check_size
+
+_QUALITY_NAME = re.compile(
+    r"(?<![a-z])(qa|qc|quality|f?mask|msk|datamask|scl|clm|clp|clouds?|flags?|labels?|udm"
+    r"|class|classes|classification|land.?cover)(?![a-z])",
+    re.IGNORECASE,
+)
+_RGB = {ColorInterp.red, ColorInterp.green, ColorInterp.blue}
+_SAMPLE_SIDE = 64
+
+
+@dataclass(frozen=True)
+class _Windows:
+    """Bands, rows and columns on demand."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[list[int], Window], np.ndarray]
+
+    def __getitem__(self, window: tuple[slice, ...], /) -> np.ndarray:
+        bands, rows, columns = (
+            range(*part.indices(size)) for part, size in zip(window, self.shape, strict=True)
+        )
+        if not (bands and rows and columns):
+            return np.empty((len(bands), len(rows), len(columns)), self.dtype)
+        area = Window(columns.start, rows.start, len(columns), len(rows))
+        with gdal():
+            return self.read([band + 1 for band in bands], area)
+
+
+class GeoTiff(Document):
+    """One image, with the axes bands, rows and columns."""
+
+    def __init__(self, sources: Sequence[Path]) -> None:
+        (self._path,) = sources
+        with gdal():
+            self._dataset = open_checked(self._path)
+            try:
+                self.images = [_image(self._dataset)]
+            except BaseException:
+                self.close()
+                raise
+
+    def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
+        (target,), (result,) = targets, pixels
+        with gdal():
+            rewrite = Rewrite(self._dataset, self._path, target)
+            if self.images[0].unsuitable:
+                rewrite.copy()
+            else:
+                rewrite.write(result)
+        self.notes = rewrite.notes
+
+    def close(self) -> None:
+        self._dataset.close()
+
+
+def _image(dataset: Any) -> Image:
+    if len(dataset.subdatasets) > 1:
+        raise FileError("it holds several rasters: split them first, with gdal_translate -sds")
+    name = dataset.dtypes[0]
+    dtype = np.dtype("complex64" if name == "complex_int16" else name)
+    shape = dataset.count, dataset.height, dataset.width
+    check_size(shape, dtype, streamed=True)
+    check_size((dataset.count, *dataset.block_shapes[0]), dtype)
+    pixels = _Windows(shape, dtype, lambda bands, area: dataset.read(bands, window=area))
+    if dtype.kind == "c":
+        return Image(pixels, "BYX", unsuitable="its values are complex: denoise their amplitude")
+
+    nodata = _nodata(dataset.nodata, dtype)
+    kept = _kept_bands(dataset, pixels, nodata)
+    measured = [band for band in range(dataset.count) if band not in kept]
+    colours = [dataset.colorinterp[band] for band in measured]
+    picture = dtype == np.uint8 and len(colours) == 3 and set(colours) == _RGB
+    bits = dataset.tags(1, "IMAGE_STRUCTURE").get("NBITS")
+    scales = {(abs(dataset.scales[band]), dataset.units[band]) for band in measured}
+    scale, unit = scales.pop() if len(scales) == 1 else (1.0, "")
+    return Image(
+        pixels,
+        "SYX" if picture else "BYX",
+        valid=_valid(dataset),
+        nodata=None if nodata is None else (nodata, nodata),
+        kept=kept if measured else (),
+        limits=_limits(dtype, int(bits)) if bits else None,
+        scale=scale or 1.0,
+        unit=unit or "",
+        scientific=True,
+        unsuitable=None if measured else LABELS_REASON,
+    )
+
+
+def _limits(dtype: np.dtype, bits: int) -> tuple[float, float]:
+    if dtype.kind == "f":
+        return float(np.finfo(np.float16).min), float(np.finfo(np.float16).max)
+    return 0, (1 << bits) - 1
+
+
+def _nodata(value: float | None, dtype: np.dtype) -> float | None:
+    """As the pixels hold it. NaN needs no mention."""
+    if value is None or not np.isfinite(value):
+        return None
+    return float(dtype.type(value)) if dtype.kind == "f" else value
+
+
+def _kept_bands(dataset: Any, pixels: Pixels, nodata: float | None) -> tuple[int, ...]:
+    """Alpha, quality bands and class maps, by what they are called or by what they hold."""
+    rows, columns = (
+        [
+            slice(start, start + _SAMPLE_SIDE)
+            for start in np.linspace(0, max(size - _SAMPLE_SIDE, 0), 9, dtype=int)[1::2]
+        ]
+        for size in pixels.shape[1:]
+    )
+    sample = np.stack([pixels[slice(None), y, x] for y in rows for x in columns], axis=1)
+    return tuple(
+        band
+        for band, colour in enumerate(dataset.colorinterp)
+        if colour in (ColorInterp.alpha, ColorInterp.palette)
+        or _QUALITY_NAME.search(dataset.descriptions[band] or "")
+        or dataset.tags(band + 1).get("LAYER_TYPE") == "thematic"
+        or (colour not in _RGB and looks_like_labels(sample[band], nodata))
+    )
+
+
+def _valid(dataset: Any) -> Pixels | None:
+    """The masks and the alpha band. A nodata value is left to `Image.nodata`."""
+    alphas = [n for n, colour in enumerate(dataset.colorinterp, 1) if colour == ColorInterp.alpha]
+    flags = set(dataset.mask_flag_enums[0])
+    masked = flags != {MaskFlags.nodata} and not flags & {MaskFlags.all_valid, MaskFlags.alpha}
+    if not (masked or alphas):
+        return None
+
+    def read(bands: list[int], area: Window) -> np.ndarray:
+        valid = dataset.read_masks(bands, window=area) != 0 if masked else np.True_
+        return valid & (dataset.read(alphas[:1], window=area) != 0) if alphas else valid
+
+    count = dataset.count if masked and MaskFlags.per_dataset not in flags else 1
+    return _Windows((count, dataset.height, dataset.width), np.dtype(bool), read)
