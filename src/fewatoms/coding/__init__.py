@@ -6,6 +6,8 @@ from fewatoms.coding.dictionary import Dictionary
 from fewatoms.coding.encoding import encode
 from fewatoms.coding.ista import FISTA, ISTA
 from fewatoms.coding.lars import LARS, Lasso
+from fewatoms.coding.learned import LearnedDictionary
+from fewatoms.coding.learning import learn_dictionary
 from fewatoms.coding.omp import OMP
 from fewatoms.coding.proximal import soft_threshold
 
@@ -18,6 +20,8 @@ __all__ = [
     "Codes",
     "Dictionary",
     "Lasso",
+    "LearnedDictionary",
     "encode",
+    "learn_dictionary",
     "soft_threshold",
 ]

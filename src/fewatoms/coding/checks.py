@@ -8,6 +8,8 @@ import numpy as np
 
 from fewatoms.errors import InputError
 
+_LARGEST = {4: 1e16, 8: 1e150}  # by item size: sums of squares must not overflow
+
 
 def whole_number(name: str, value: Any, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
@@ -70,6 +72,9 @@ def finite_rows(
 ) -> np.ndarray:
     """The rows ready for a kernel, with 0 for missing entries. It may be the caller's memory."""
     rows = kernel_ready(rows if valid is None else np.where(valid, rows, 0), dtype)
-    if not np.isfinite(rows).all():
-        raise InputError(f"{name} must be finite in {np.dtype(dtype)}, but hold NaN or infinity")
+    limit = _LARGEST[rows.itemsize]
+    if rows.size and not (-limit <= rows.min() and rows.max() <= limit):
+        if np.isfinite(rows).all():
+            raise InputError(f"{name} must stay within {limit:g} in {rows.dtype}: scale them down")
+        raise InputError(f"{name} must be finite, but hold NaN or infinity")
     return rows

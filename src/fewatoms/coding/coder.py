@@ -32,6 +32,7 @@ class Coder(ABC):
     """Which of `encode`'s options "valid" and "start" it has."""
     greedy: ClassVar[bool] = False
     """True if the objective ignores the size of the coefficients, so that K-SVD may change them."""
+    nonnegative: bool
 
     @abstractmethod
     def code(self, batch: Batch, dictionary: Dictionary) -> Codes:

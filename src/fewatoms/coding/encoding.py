@@ -55,8 +55,8 @@ def encode(
 
 
 def even_slices(count: int, largest: int) -> list[slice]:
-    """The fewest slices of nearly equal size that cover range(count)."""
-    parts = -(-count // largest)
+    """Slices of nearly equal size that cover range(count): one, or an even number to share out."""
+    parts = 1 if count <= largest else 2 * -(-count // (2 * largest))
     return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
 
 

@@ -22,7 +22,7 @@ _MOST_ATOMS_FOR_GRAM = 8192
 
 @dataclass(frozen=True)
 class OMP(Coder):
-    """Minimise |x - zD|_2 with at most `n_nonzero` atoms, or the atoms with |x - zD|_2 <= `max_error`.
+    """Minimise |x - zD|_2 with `n_nonzero` atoms, or the atoms for |x - zD|_2 <= `max_error`.
 
     Each step adds the atom at the smallest angle to the residual, and fits all the chosen atoms
     again by least squares. Given both limits, it stops at the first. The lengths of the atoms do

@@ -36,8 +36,37 @@ def dct_atoms(signal_shape: Sequence[int], n_atoms: int) -> np.ndarray:
 def _cosines(side: int, count: int) -> np.ndarray:
     if side == 1:
         return np.ones((count, 1))
-    # The half-sample shift makes a complete set orthogonal; an overcomplete one spreads better without.
+    # Half a sample's shift makes a complete set orthogonal; a larger set spreads better without it.
     places = np.arange(side) + (0.5 if count == side else 0)
     cosines = np.cos(np.pi / count * np.outer(np.arange(count), places))
     cosines[1:] -= cosines[1:].mean(axis=1, keepdims=True)
     return cosines / np.linalg.norm(cosines, axis=1, keepdims=True)
+
+
+def dct_shape(n_features: int, signal_shape: Sequence[int] | None) -> tuple[int, ...]:
+    """`signal_shape`, checked; by default a square if the length allows, and else a line."""
+    if signal_shape is None:
+        side = math.isqrt(n_features)
+        return (side, side) if side * side == n_features else (n_features,)
+    shape = tuple(np.ravel(signal_shape).tolist())
+    for side in shape:
+        checks.whole_number("a side of signal_shape", side)
+    if not shape or math.prod(shape) != n_features:
+        raise InputError(f"signal_shape {shape} does not fit signals of {n_features} entries")
+    return shape
+
+
+def drawn_atoms(sample: np.ndarray, n_atoms: int, rng: np.random.Generator) -> np.ndarray:
+    """Different non-zero rows of the sample, and noise for as many as it lacks."""
+    atoms = rng.standard_normal((n_atoms, sample.shape[1])).astype(sample.dtype)
+    different = np.unique(sample[sample.any(axis=1)], axis=0)
+    drawn = rng.permutation(different)[:n_atoms]
+    atoms[: len(drawn)] = drawn
+    return unit_rows(atoms)
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """A copy with rows of length 1, or 0. Those of length 1 keep their bits, for exact resuming."""
+    norms = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+    norms[(norms == 0) | (abs(norms - 1) < 8 * np.finfo(rows.dtype).eps)] = 1
+    return (rows / norms[:, None]).astype(rows.dtype)

@@ -64,7 +64,7 @@ def first_to_turn_negative(options: Options, slots: Slots, slot: int) -> int:
         if code[slot, k] <= 0:
             way = feasible[slot, k] / (feasible[slot, k] - code[slot, k])
             if not way > reach:
-                blocked, reach = k, way if way > 0 else 0.0
+                blocked, reach = np.intp(k), way if way > 0 else 0.0
     for k in range(slots.depth[slot]):
         feasible[slot, k] += reach * (code[slot, k] - feasible[slot, k])
     return blocked

@@ -1,0 +1,133 @@
+"""One step of dictionary learning: code some signals, update the atoms, replace the weak ones."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from fewatoms.coding import checks
+from fewatoms.coding.coder import Batch, Coder
+from fewatoms.coding.codes import Codes
+from fewatoms.coding.cpu.update import WORK_ROWS, form_residuals, index_by_atom, update_atoms
+from fewatoms.coding.dictionary import Dictionary
+from fewatoms.coding.encoding import even_slices
+from fewatoms.coding.renewal import replace_atoms, weak_atoms
+from fewatoms.kernels.vector import aligned_zeros, whole_vectors
+from fewatoms.parallel import map_threads
+
+Rows: TypeAlias = range | np.ndarray
+"""Which signals to take."""
+
+_MOST_ROUNDS = 2000  # of power iteration, which ends as soon as the atom stands still
+
+
+class Totals(NamedTuple):
+    objective: float
+    squared_error: float
+    n_entries: int
+
+
+@dataclass
+class Learner:
+    signals: np.ndarray
+    valid: np.ndarray | None
+    coder: Coder
+    exact: bool
+    threads: int
+
+    def __post_init__(self) -> None:
+        self.dtype = checks.working_dtype(self.signals)
+        self.n_features = self.signals.shape[1]
+        self._residuals = self._padded(0)
+
+    def batch(self, rows: Rows) -> Batch:
+        def take(array: np.ndarray) -> np.ndarray:
+            return array[rows.start : rows.stop] if isinstance(rows, range) else array[rows]
+
+        valid = None if self.valid is None else checks.kernel_ready(take(self.valid), bool)
+        return Batch(checks.finite_rows("signals", take(self.signals), self.dtype, valid), valid)
+
+    def step(self, atoms: np.ndarray, weights: np.ndarray, rows: Rows) -> Totals:
+        """Improve the atoms in place on these signals.
+
+        `weights` holds each atom back as that much squared coefficient on earlier signals would,
+        and has the share of these signals added to it.
+        """
+        if len(self._residuals) < len(rows):
+            self._residuals = self._padded(len(rows))
+        residuals = self._residuals[: len(rows)]
+        valid = None if self.valid is None else self._padded(len(rows))
+        padded = self._padded(len(atoms))
+        padded[:, : self.n_features] = atoms
+
+        codes = self._code(Dictionary(atoms), padded, rows, residuals, valid)
+        squared_errors = self._update(padded, weights, codes, residuals, valid)
+        atoms[:] = padded[:, : self.n_features]
+
+        places, worst = weak_atoms(atoms, weights, squared_errors, self.coder.greedy)
+        if len(places):
+            signals = self.batch(rows.start + worst if isinstance(rows, range) else rows[worst])
+            replace_atoms(atoms, places, signals.signals, residuals[worst, : self.n_features])
+            weights[places] = squared_errors[worst]
+        return Totals(
+            float(self.coder.objective(squared_errors, codes).sum()),
+            float(squared_errors.sum()),
+            len(rows) * self.n_features if valid is None else int(np.count_nonzero(valid)),
+        )
+
+    def _code(
+        self,
+        dictionary: Dictionary,
+        padded: np.ndarray,
+        rows: Rows,
+        residuals: np.ndarray,
+        valid: np.ndarray | None,
+    ) -> Codes:
+        """The codes of the rows. Their residuals and masks are filled in while they are in cache."""
+
+        def code(part: slice) -> Codes:
+            batch = self.batch(rows[part])
+            codes = self.coder.code(batch, dictionary)
+            form_residuals(
+                batch.signals, padded, codes.indptr, codes.indices, codes.values, residuals[part]
+            )
+            if valid is not None:
+                valid[part, : self.n_features] = batch.valid
+                residuals[part] *= valid[part]
+            return codes
+
+        size = min(self.coder.batch_size(dictionary), max(len(rows) // 8, 1024))
+        parts = even_slices(len(rows), size)
+        return Codes.concatenate(list(map_threads(code, parts, min(self.threads, len(parts)))))
+
+    def _update(
+        self,
+        padded: np.ndarray,
+        weights: np.ndarray,
+        codes: Codes,
+        residuals: np.ndarray,
+        valid: np.ndarray | None,
+    ) -> np.ndarray:
+        """Sweep over the atoms once, and return each signal's squared error."""
+        starts = np.zeros(len(padded) + 1, np.int64)
+        users, coefficients = np.empty(codes.nnz, np.uint32), np.empty_like(codes.values)
+        index_by_atom(codes.indptr, codes.indices, codes.values, starts, users, coefficients)
+        squared_errors = np.empty(len(residuals))
+        update_atoms(
+            padded,
+            residuals,
+            valid,
+            starts,
+            users,
+            coefficients,
+            weights,
+            self.coder.greedy,
+            0.0 if self.coder.nonnegative else -np.inf,
+            _MOST_ROUNDS if self.exact else 1,
+            self._padded(WORK_ROWS),
+            squared_errors,
+        )
+        return squared_errors
+
+    def _padded(self, count: int) -> np.ndarray:
+        return aligned_zeros((count, whole_vectors(self.n_features, self.dtype)), self.dtype)
