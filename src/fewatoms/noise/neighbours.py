@@ -1,0 +1,44 @@
+"""What surrounds each pixel of a (Z, Y, X, C) array or tensor, within its slice and channel."""
+
+from collections.abc import Callable
+from functools import reduce
+
+from fewatoms.arrays import Array, namespace
+
+
+def bordered(x: Array, width: int, value: float = 0) -> Array:
+    depth, height, length, channels = x.shape
+    shape = depth, height + 2 * width, length + 2 * width, channels
+    result = namespace(x).full(shape, value, dtype=x.dtype, device=x.device)
+    result[:, width:-width, width:-width] = x
+    return result
+
+
+def ring(x: Array, outside: float) -> list[Array]:
+    """The 8 neighbours, which are `outside` beyond the edge."""
+    height, length = x.shape[1:3]
+    padded = bordered(x, 1, outside)
+    offsets = [(i, j) for i in range(3) for j in range(3) if (i, j) != (1, 1)]
+    return [padded[:, i : i + height, j : j + length] for i, j in offsets]
+
+
+def over_ring(combine: Callable[[Array, Array], Array], x: Array, outside: float) -> Array:
+    """`reduce(combine, ring(x, outside))` in 4 operations."""
+    padded = bordered(x, 1, outside)
+    sides = combine(padded[:, :, :-2], padded[:, :, 2:])
+    rows = combine(sides, padded[:, :, 1:-1])
+    return combine(combine(rows[:, :-2], rows[:, 2:]), sides[:, 1:-1])
+
+
+def box_sum(x: Array, radius: int) -> Array:
+    """The sum over a square, the pixel itself included."""
+    add, (height, length) = namespace(x).add, x.shape[1:3]
+    padded = bordered(x, radius)
+    rows = reduce(add, (padded[:, :, j : j + length] for j in range(2 * radius + 1)))
+    return reduce(add, (rows[:, i : i + height] for i in range(2 * radius + 1)))
+
+
+def ring_sums(x: Array) -> tuple[Array, Array]:
+    """The sums over the 8 neighbours, and over the 16 pixels around those."""
+    near = over_ring(namespace(x).add, x, 0)
+    return near, box_sum(x, 2) - near - x
