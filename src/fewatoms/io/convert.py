@@ -1,0 +1,140 @@
+"""Writing a document as PNG, JPEG, WebP, TIFF or NumPy, when the target's suffix asks for it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fewatoms.errors import FileError
+from fewatoms.image import CHANNEL_AXES, Image, Pixels, read_all
+from fewatoms.io.document import Document
+from fewatoms.io.formats import JPEG, NPY, PNG, TIFF, WEBP, Format, named_format, suffix_of
+from fewatoms.io.limits import check_size
+from fewatoms.io.portable import Metadata, Portable, dropped, full_range
+from fewatoms.io.windows import mapped
+
+_JPEG_SEGMENT = 65_500
+
+
+class _PictureFormat(NamedTuple):
+    module: str
+    dtypes: tuple[str, ...]
+    longest_side: int
+
+
+_PICTURES = {
+    PNG: _PictureFormat("png", ("bool", "uint8", "uint16"), 2**31 - 1),
+    JPEG: _PictureFormat("jpeg", ("bool", "uint8"), 65_500),
+    WEBP: _PictureFormat("webp", ("bool", "uint8"), 16_383),
+}
+
+
+def conversion_for(
+    document: Document, format: Format, source: Path, target: Path
+) -> "Conversion | None":
+    """None if the target is to be in the document's own format."""
+    suffix, wanted = suffix_of(target), named_format(target)
+    if format.output_suffix is None and suffix in (suffix_of(source), *format.suffixes):
+        return None
+    if wanted and wanted in (*_PICTURES, TIFF, NPY):
+        return Conversion(document, format, wanted)
+    from PIL.Image import registered_extensions
+
+    if wanted or format.output_suffix or suffix in registered_extensions():
+        own = "" if format.output_suffix else f"{format.suffixes[0]}, or to convert: "
+        raise FileError(
+            f"{format.name} cannot be written as {suffix or 'a name with no suffix'}: "
+            f"use {own}.tif, .npy, .png, .jpg or .webp"
+        )
+    return None
+
+
+class Conversion:
+    """Refuses on creation whatever the format cannot hold, and names what it leaves behind."""
+
+    def __init__(self, document: Document, origin: Format, format: Format) -> None:
+        self.document, self.format = document, format
+        if isinstance(document, Portable):
+            self.images, self.metadata = document.layout(), document.metadata()
+        else:
+            header = f"the {origin.name} header (its position, scale and units too)"
+            self.images, self.metadata = document.images, Metadata(others=(header,))
+        lost = list(self.metadata.others)
+        if format is not TIFF and len(self.images) > 1:
+            lost.append(f"all but the first of its {len(self.images)} images")
+            self.images = self.images[:1]
+        if format is NPY:
+            parts = {"EXIF": self.metadata.exif, "ICC": self.metadata.icc, "XMP": self.metadata.xmp}
+            lost += [name for name, part in parts.items() if part]
+        elif format is not TIFF:
+            self._check_picture(self.images[0])
+        if format is JPEG:
+            lost += ["alpha"] * bool(self.images[0].kept)
+            for name in ("exif", "xmp"):
+                if len(getattr(self.metadata, name) or b"") > _JPEG_SEGMENT:
+                    lost.append(f"{name.upper()} (too long for JPEG)")
+                    self.metadata = replace(self.metadata, **{name: None})
+        self.notes = dropped(lost)
+
+    def _check_picture(self, image: Image) -> None:
+        name, rules = self.format.name, _PICTURES[self.format]
+        shape, dtype = image.pixels.shape, np.dtype(image.pixels.dtype)
+        sizes = dict(zip(image.axes, shape, strict=True))
+        sides = sizes.pop("Y"), sizes.pop("X")
+        colours = sizes.pop(_channel_axis(image), 1) - len(image.kept)
+        cmyk = self.format is JPEG and self.metadata.colour == "separated" and colours == 4
+        if dtype.name not in rules.dtypes:
+            problem = f"{dtype.name} samples without losing depth"
+        elif self.metadata.colour not in (None, "miniswhite") and not cmyk:
+            problem = f"{self.metadata.colour.replace('separated', 'CMYK')} colour"
+        elif max(sizes.values(), default=1) > 1 or not (colours in (1, 3) or cmyk):
+            problem = f"axes {image.axes} of shape {tuple(shape)}"
+        elif self.metadata.premultiplied or len(image.kept) > 1:
+            problem = "this kind of alpha"
+        elif max(sides) > rules.longest_side:
+            problem = f"more than {rules.longest_side:,} pixels a side"
+        else:
+            return check_size(shape, dtype)
+        raise FileError(f"{name} cannot hold {problem}: write .tif or .npy")
+
+    def write(self, target: Path, pixels: Sequence[Pixels]) -> None:
+        if isinstance(self.document, Portable):
+            pixels = self.document.rendered(pixels)
+        images = [replace(i, pixels=p) for i, p in zip(self.images, pixels, strict=False)]
+        if self.format is NPY:
+            import_module("fewatoms.io.npy").write_npy(target, images[0])
+        elif self.format is TIFF:
+            stretched = [_stretched(image) for image in images]
+            import_module("fewatoms.io.tiff_new").write_tiff(target, stretched, self.metadata)
+        else:
+            module = _PICTURES[self.format].module
+            encode = getattr(import_module(f"fewatoms.io.{module}"), f"encode_{module}")
+            target.write_bytes(encode(self._picture(_stretched(images[0])), self.metadata))
+
+    def _picture(self, image: Image) -> np.ndarray:
+        """As (Y, X) or (Y, X, samples)."""
+        places = [image.axes.index(axis) for axis in "YX"]
+        array = np.moveaxis(np.asarray(read_all(image.pixels)), places, [0, 1])
+        array = array.reshape(*array.shape[:2], -1)
+        if array.dtype == bool:
+            array = array * np.uint8(255)
+        if self.metadata.colour == "miniswhite":
+            array = np.dstack([~array[..., :1], array[..., 1:]])
+        if self.format is JPEG:
+            array = np.delete(array, image.kept, axis=2)
+        return np.ascontiguousarray(array[..., 0] if array.shape[2] == 1 else array)
+
+
+def _channel_axis(image: Image) -> str:
+    return next((axis for axis in CHANNEL_AXES if axis in image.axes), "")
+
+
+def _stretched(image: Image) -> Image:
+    """A photo of 4, 10 or 12 bits must fill its dtype, or it would look dark."""
+    if image.limits is None or image.scientific or np.dtype(image.pixels.dtype).kind != "u":
+        return image
+    return replace(image, pixels=mapped(image.pixels, partial(full_range, top=image.limits[1])))

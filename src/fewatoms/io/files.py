@@ -1,0 +1,103 @@
+"""Opening a file of any format, and writing it back or as another format."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from fewatoms.errors import FileError, InputError, NotAnImageError
+from fewatoms.image import Image, Pixels
+from fewatoms.io.axes import with_axes
+from fewatoms.io.convert import Conversion, conversion_for
+from fewatoms.io.document import Document
+from fewatoms.io.failures import ComputedPixels, ReadPixels, failing_as
+from fewatoms.io.formats import FORMATS, Format, identify, named_format, suffix_of
+from fewatoms.io.portable import Portable
+
+
+class OpenDocument(Document):
+    """A document of any format, whose every failure is a `FileError`."""
+
+    def __init__(self, sources: Sequence[Path], format: Format, axes: str | None) -> None:
+        self.sources, self.format = sources, format
+        action = f"cannot be read as {format.name}, and may be truncated or damaged"
+        module, name = format.reader.split(".")
+        reader = getattr(import_module(f"fewatoms.io.{module}"), name)
+        with failing_as(action):
+            self.content: Document = reader(sources)
+        self._remarks = []
+        named = named_format(sources[0])
+        if named and suffix_of(sources[0]) not in format.suffixes:
+            self._remarks.append(f"it is named like {named.name} but holds {format.name}")
+        if axes is not None:
+            try:
+                self.content.images = with_axes(self.content.images, axes)
+            except InputError:
+                self.close()
+                raise
+        elif isinstance(self.content, Portable) and self.content.axes_error:
+            raise self.content.axes_error
+        elif isinstance(self.content, Portable) and self.content.guessed_axes:
+            self._remarks.append(
+                f"it does not name its axes: took them as {self.content.guessed_axes}, "
+                "which --axes overrides"
+            )
+        self.images = [_guarded(image, action) for image in self.content.images]
+        self.notes = [*self._remarks, *self.content.notes]
+
+    def conversion(self, targets: Sequence[Path]) -> Conversion | None:
+        if len(targets) != len(self.sources):
+            raise InputError(f"{len(self.sources)} files need as many targets, not {len(targets)}")
+        if len(targets) > 1:
+            return None
+        return conversion_for(self.content, self.format, self.sources[0], targets[0])
+
+    def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
+        conversion = self.conversion(targets)
+        computed = [ComputedPixels(each) for each in pixels]
+        with failing_as("the result cannot be written"):
+            if conversion:
+                conversion.write(targets[0], computed)
+            else:
+                self.content.write(targets, computed)
+        self.notes = [*self._remarks, *(conversion or self.content).notes]
+
+    def close(self) -> None:
+        self.content.close()
+
+
+def _guarded(image: Image, action: str) -> Image:
+    def guard(pixels: Pixels) -> Pixels:
+        return pixels if isinstance(pixels, np.ndarray) else ReadPixels(pixels, action)
+
+    valid = None if image.valid is None else guard(image.valid)
+    return replace(image, pixels=guard(image.pixels), valid=valid)
+
+
+def open_document(sources: Sequence[Path], *, axes: str | None = None) -> OpenDocument:
+    """Open one file, or the files of one DICOM series, by content. Errors do not name the file."""
+    path = sources[0]
+    with failing_as("cannot be opened"):
+        format = identify(path)
+    if format:
+        return OpenDocument(sources, format, axes)
+    if named := named_format(path):
+        content = "is empty" if path.stat().st_size == 0 else "holds something else"
+        raise FileError(f"it is named like {named.name} but {content}")
+    known = ", ".join(format.name for format in FORMATS)
+    raise NotAnImageError(f"it is in none of the formats that fewatoms reads ({known})")
+
+
+def check_targets(document: OpenDocument, targets: Sequence[Path]) -> None:
+    """Refuse, before any work is done, targets whose format cannot hold the document."""
+    with failing_as("cannot be converted"):
+        document.conversion(targets)
+
+
+def write_document(
+    document: OpenDocument, targets: Sequence[Path], pixels: Sequence[Pixels]
+) -> None:
+    """Write in the format that the targets' suffix asks for. `document.notes` is then final."""
+    document.write(targets, pixels)

@@ -1,0 +1,203 @@
+"""JPEG and MPO. The pictures are coded again; every other segment, and any trailer, is copied."""
+
+import re
+import struct
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from io import BytesIO
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image as Pillow
+from PIL.JpegImagePlugin import JpegImageFile
+
+from fewatoms.errors import FileError
+from fewatoms.image import Image, JpegCoding
+from fewatoms.io import portable
+from fewatoms.io.limits import check_length, check_size, check_total
+from fewatoms.io.portable import QUALITY, Encoded, Metadata, picture
+from fewatoms.io.tiff_directory import Directories, Entry
+
+_START, _END, _SCAN, _COMMENT, _APP2, _APP11 = b"\xff\xd8", 0xD9, 0xDA, 0xFE, 0xE2, 0xEB
+_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
+_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_HUFFMAN_DCT, _LOSSLESS = (0xC0, 0xC1, 0xC2), (0xC3, 0xC7, 0xCB, 0xCF)
+_SUBSAMPLING = {(1, 1): "4:4:4", (1, 2): "4:2:2", (2, 2): "4:2:0"}
+_MPF, _MP_ENTRIES, _MP_ENTRY = b"MPF\0", 0xB002, "IIIHH"
+_MP_VIEWS = 2  # the class of panorama, stereo and multi-angle frames
+
+
+class _Stream:
+    """One JPEG picture, from its start marker to its end marker."""
+
+    def __init__(self, data: bytes, start: int = 0) -> None:
+        self.extras: list[tuple[int, bytes]] = []
+        """Application and comment segments."""
+        self.coded: list[bytes] = []
+        self.index_base = None
+        """What the offsets of an MPO count from."""
+        position, marker = start + 2, 0
+        while marker != _END:
+            found = _MARKER.search(data, position)
+            if not found:
+                raise FileError("it is truncated: the JPEG data has no end marker")
+            if marker == _SCAN:
+                self.coded.append(data[position : found.start()])
+            marker, body_start = found[0][1], found.end() + 2
+            length = 0 if marker == _END else int.from_bytes(data[found.end() : body_start])
+            position = found.end() + length
+            body = data[body_start:position]
+            if marker >> 4 == 0xE or marker == _COMMENT:
+                self.extras.append((marker, body))
+                if marker == _APP2 and body.startswith(_MPF):
+                    self.index_base = body_start + len(_MPF)
+            else:
+                self.coded.append(data[found.start() : position])
+            if marker in _FRAME_MARKERS:
+                self.process, self.frame = marker, struct.unpack_from(">BHHB", body)
+        self.start, self.end = start, position
+
+
+class _Picture(_Stream):
+    def __init__(self, data: bytes, start: int) -> None:
+        super().__init__(data, start)
+        bits, height, width, components = self.frame
+        if bits != 8 or self.process in _LOSSLESS:
+            raise FileError(f"only 8-bit lossy JPEG is read, and this is another kind ({bits}-bit)")
+        check_size((height, width, components), np.uint8)
+        if self.process in _HUFFMAN_DCT:  # at least one bit a block
+            check_length(height * width // 512, sum(map(len, self.coded)))
+        # Not Image.open, which refuses a 200 MP photo.
+        with JpegImageFile(BytesIO(data[start : self.end])) as file:
+            pixels = np.asarray(file)
+            self.info, self.layers = file.info, file.layer
+            self.tables = np.array([file.quantization[layer[3]] for layer in self.layers])
+        (_, across, down, _), chroma = self.layers[0], self.layers[min(1, components - 1)]
+        self.chroma_step = max(down // chroma[2], 1), max(across // chroma[1], 1)
+        self.transform = self.info.get("adobe_transform")
+        named_rgb = bytes(layer[0] for layer in self.layers) == b"RGB"
+        stored_rgb = named_rgb if self.transform is None else self.transform == 0
+        self.is_rgb = components == 3 and stored_rgb and "jfif" not in self.info
+        if components == 4:
+            self.image = Image(pixels, "YXB")
+        else:
+            coding = JpegCoding(self.tables.reshape(-1, 8, 8), self.chroma_step)
+            self.image = picture(pixels, jpeg=None if self.is_rgb else coding)
+
+    def encode(self, pixels: np.ndarray) -> bytes:
+        if self.transform == 2 and pixels.shape[2:] == (4,):
+            # YCCK, which Pillow does not write. It stores what it takes for CMYK inverted.
+            luma_chroma = np.asarray(Pillow.fromarray(pixels[..., :3]).convert("YCbCr"))
+            pixels = np.dstack([~luma_chroma, pixels[..., 3]])
+        has_chroma = len(self.layers) == 3 and not self.is_rgb
+        standard = _standard_tables()[[0, 1, 1] if has_chroma else [0] * len(self.layers)]
+        data = _saved(
+            pixels,
+            qtables=np.clip(self.tables, 1, standard).tolist(),
+            subsampling=_SUBSAMPLING.get(self.chroma_step if has_chroma else (1, 1), "4:4:4"),
+            progressive="progressive" in self.info,
+            keep_rgb=self.is_rgb,
+        )
+        extras = (
+            bytes([0xFF, marker]) + (len(body) + 2).to_bytes(2) + body
+            for marker, body in self.extras
+            if not _is_credential(marker, body)
+        )
+        return b"".join([_START, *extras, *_Stream(data).coded])
+
+
+class Jpeg(Encoded):
+    def __init__(self, sources: Sequence[Path]) -> None:
+        super().__init__(sources)
+        self.data = self.path.read_bytes()
+        self.pictures = [_Picture(self.data, 0)]
+        self.index = _Index.of(self.data, self.pictures[0])
+        # Other pictures are previews, depth maps and gain maps, which stay as they are.
+        for start in self.index.views() if self.index else ():
+            if start >= self.pictures[-1].end:
+                self.pictures.append(_Picture(self.data, start))
+                check_total(sum(prod(p.image.pixels.shape) for p in self.pictures), np.uint8)
+        self.images = [each.image for each in self.pictures]
+        if any(_is_credential(*extra) for extra in self.pictures[0].extras):
+            self.notes = [portable.CREDENTIALS_NOTE]
+
+    def encode(self, arrays: Sequence[np.ndarray]) -> bytes:
+        data, position, growth = bytearray(), 0, {}
+        for old, array in zip(self.pictures, arrays, strict=True):
+            new = old.encode(array)
+            data += self.data[position : old.start] + new
+            position, growth[old.start] = old.end, len(new) - (old.end - old.start)
+        data += self.data[position:]
+        if self.index:
+            self.index.update(data, growth)
+        return bytes(data)
+
+    def metadata(self) -> Metadata:
+        first = self.pictures[0]
+        others = [name for name, key in _UNPORTABLE.items() if key in first.info]
+        if self.data[self.pictures[-1].end :].strip(b"\0\xff"):
+            others.append("what follows the picture (a preview, gain map or video)")
+        colour = "separated" if len(first.layers) == 4 else None
+        return replace(Metadata.from_pillow(first.info, others), colour=colour)
+
+
+_UNPORTABLE = {"the comment": "comment", "IPTC and Photoshop data": "photoshop"}
+
+
+class _Index:
+    """The table of an MPO, or of a JPEG with a preview or gain map: where each picture lies."""
+
+    def __init__(self, base: int, order: str, table: bytes) -> None:
+        self.base, self.format, self.table = base, struct.Struct(order + _MP_ENTRY), table
+
+    @classmethod
+    def of(cls, data: bytes, first: _Stream) -> "_Index | None":
+        if first.index_base is None:
+            return None
+        block = Directories(BytesIO(data[first.index_base : first.end]))
+        entry = block.read(block.first, [_MP_ENTRIES]).get(_MP_ENTRIES)
+        if not isinstance(entry, Entry) or not data[first.end :]:
+            return None  # editors often keep the table and drop the pictures
+        return cls(first.index_base, block.order, entry.data)
+
+    def views(self) -> list[int]:
+        entries = self.format.iter_unpack(self.table)
+        return sorted(self.base + e[2] for e in entries if e[2] and e[0] >> 16 & 0xFF == _MP_VIEWS)
+
+    def update(self, data: bytearray, growth: dict[int, int]) -> None:
+        """Follow the pictures, each of which (by its old start) grew by so many bytes."""
+        base = _Stream(bytes(data)).index_base or 0
+        position = data.index(self.table, base)
+        for kind, size, offset, *links in self.format.iter_unpack(self.table):
+            start = offset and self.base + offset
+            moved = start + sum(by for other, by in growth.items() if other < start)
+            size = max(size + growth.get(start, 0), 0)
+            self.format.pack_into(data, position, kind, size, offset and moved - base, *links)
+            position += self.format.size
+
+
+def encode_jpeg(pixels: np.ndarray, metadata: Metadata) -> bytes:
+    return _saved(pixels, quality=QUALITY, subsampling="4:4:4", **metadata.for_pillow())
+
+
+def _saved(pixels: np.ndarray, **options: Any) -> bytes:
+    file = BytesIO()
+    if pixels.shape[2:] == (4,):
+        image = Pillow.frombytes("CMYK", pixels.shape[1::-1], pixels.tobytes())
+    else:
+        image = Pillow.fromarray(pixels)
+    image.save(file, "JPEG", **options)
+    return file.getvalue()
+
+
+@cache
+def _standard_tables() -> np.ndarray:
+    sample = JpegImageFile(BytesIO(_saved(np.zeros((8, 8, 3), np.uint8), quality=QUALITY)))
+    return np.array([sample.quantization[0], sample.quantization[1]])
+
+
+def _is_credential(marker: int, body: bytes) -> bool:
+    return marker == _APP11 and body.startswith(b"JP") and body[12:16] == b"jumb"

@@ -1,0 +1,164 @@
+"""TIFF, BigTIFF, OME-TIFF and ImageJ stacks, of any size."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from xml.sax.saxutils import quoteattr
+
+import tifffile
+from tifffile import PHOTOMETRIC
+
+from fewatoms.errors import FileError
+from fewatoms.image import Pixels
+from fewatoms.io import portable
+from fewatoms.io.portable import Metadata, Portable
+from fewatoms.io.tiff_directory import ASCII, DESCRIPTION, EXIF_TAGS, Directories, Entry, exif_block
+from fewatoms.io.tiff_meaning import describe, offset_chroma
+from fewatoms.io.tiff_new import write_tiff
+from fewatoms.io.tiff_pages import Pages
+from fewatoms.io.tiff_patch import Replacement, patch
+
+_XMP, _ICC = 700, 34675
+_STORAGE_TAGS = {*range(254, 267), *range(273, 285), 296, 297, 317, 320, *range(322, 326), 330}
+_CARRIED_TAGS = _STORAGE_TAGS | {
+    332,
+    338,
+    339,
+    340,
+    341,
+    347,
+    530,
+    531,
+    532,
+    _XMP,
+    _ICC,
+    *EXIF_TAGS,
+}
+_FILE_NAME = re.compile(rb"""(<(?:\w+:)?UUID\s+FileName=)("[^"]*"|'[^']*')""")
+_DOTS_AN_INCH = {2: 1.0, 3: 2.54}
+
+
+class Tiff(Portable):
+    def __init__(self, sources: Sequence[Path]) -> None:
+        (self.path,) = sources
+        self.notes: list[str] = []
+        self.file = tifffile.TiffFile(self.path)
+        try:
+            self._read_layout()
+        except BaseException:
+            self.close()
+            raise
+
+    def _read_layout(self) -> None:
+        self._check_complete()
+        if self.file.is_ome and self._has_companions():
+            self.file.close()
+            self.file = tifffile.TiffFile(self.path, is_ome=False)
+            self.notes.append(
+                "it is one file of an OME set: its planes are denoised one by one, and its XML "
+                "names the set's files as they were called"
+            )
+        levels = [(n, level) for n, s in enumerate(self.file.series) for level in s.levels]
+        self.series = [Pages(self.path, level) for _, level in levels]
+        self.images = [
+            describe(pages, level, number)
+            for pages, (number, level) in zip(self.series, levels, strict=True)
+        ]
+        first = self.images[0]
+        if any(
+            axis in "IQ" and n > 1 for axis, n in zip(first.axes, first.pixels.shape, strict=True)
+        ):
+            self.guessed_axes = first.axes
+        self.in_place = True
+        for pages, image in zip(self.series, self.images, strict=True):
+            if self.in_place and not image.unsuitable:
+                expanded = image.pixels.shape != pages.shape
+                self.in_place = pages.can_encode and not expanded
+                if not self.in_place:
+                    self.notes += [portable.PALETTE_NOTE] * expanded
+                    self.notes.append("it is written as a plain uncompressed TIFF")
+                    self.notes += portable.dropped(self.metadata().others)
+
+    def _check_complete(self) -> None:
+        pages = self.file.pages
+        if not pages:
+            raise FileError("it is truncated or damaged: it has no readable TIFF directory")
+        position, size = pages.next_page_offset, self.file.filehandle.size
+        self.file.filehandle.seek(position or 0)
+        link = self.file.filehandle.read(self.file.tiff.offsetsize)
+        if any(link) and not self.file.is_scanimage:
+            raise FileError(
+                f"it is truncated or damaged after page {len(pages)}, at {size:,} bytes"
+            )
+        promised = (self.file.imagej_metadata or {}).get("images", 1)
+        if promised > len(pages) and self.file.series[0].kind != "imagej":
+            raise FileError(f"it is truncated: it holds fewer than the {promised} planes it lists")
+
+    def _has_companions(self) -> bool:
+        names = {match[2] for match in _FILE_NAME.finditer(self._description())}
+        return len(names) > 1 or b"BinaryOnly" in self._description()
+
+    def _description(self) -> bytes:
+        with self.path.open("rb") as file:
+            directories = Directories(file)
+            entry = directories.read(directories.first, [DESCRIPTION]).get(DESCRIPTION)
+        return entry.data if isinstance(entry, Entry) else b""
+
+    def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
+        if not self.in_place:
+            pairs = zip(self.images, self.rendered(pixels), strict=True)
+            write_tiff(targets[0], [replace(i, pixels=p) for i, p in pairs], self.metadata())
+            return
+        replacements = [
+            Replacement(pages, image.axes, each)
+            for pages, image, each in zip(
+                self.series, self.images, self.rendered(pixels), strict=True
+            )
+            if not image.unsuitable
+        ]
+        patch(self.path, targets[0], replacements, self._renamed(targets[0]))
+
+    def _renamed(self, target: Path) -> dict[int, Entry]:
+        """OME-XML names its file, and readers follow that name: back to the noisy original."""
+        if self.file.series[0].kind != "ome":
+            return {}
+        final_name = target.name.removeprefix(".")  # it is written hidden, and then renamed
+        name = quoteattr(final_name).encode("ascii", "xmlcharrefreplace")
+        xml = _FILE_NAME.sub(lambda match: match[1] + name, self._description())
+        return {DESCRIPTION: Entry(ASCII, len(xml), xml)}
+
+    def rendered(self, pixels: Sequence[Pixels]) -> Sequence[Pixels]:
+        return [
+            offset_chroma(each, image.axes)
+            if pages.page.photometric == PHOTOMETRIC.CIELAB
+            else each
+            for each, pages, image in zip(pixels, self.series, self.images, strict=True)
+        ]
+
+    def metadata(self) -> Metadata:
+        page: Any = self.series[0].page
+        with self.path.open("rb") as file:
+            exif = exif_block(file, described=self.file.series[0].kind in ("generic", "uniform"))
+        others = [f"the tag {tag.name}" for tag in page.tags if tag.code not in _CARRIED_TAGS]
+        if self.file.is_ome or self.file.is_imagej:
+            others.append("OME or ImageJ metadata (voxel size, channel names)")
+        if "MakerNote" in page.tags.valueof(34665, ()):
+            others.append("the maker note")
+        if page.photometric == PHOTOMETRIC.PALETTE and "S" not in self.images[0].axes:
+            others.append("the lookup table")
+        scale = _DOTS_AN_INCH.get(page.resolutionunit) if 282 in page.tags else None
+        plain = page.photometric in (1, 2, 3, 4) or "S" in self.images[0].axes
+        return Metadata(
+            exif=exif,
+            icc=page.tags.valueof(_ICC),
+            xmp=page.tags.valueof(_XMP),
+            dpi=(page.resolution[0] * scale, page.resolution[1] * scale) if scale else None,
+            colour=None if plain and page.photometric else page.photometric.name.lower(),
+            premultiplied=1 in page.extrasamples,
+            others=tuple(others),
+        )
+
+    def close(self) -> None:
+        self.file.close()

@@ -1,0 +1,150 @@
+"""TIFF directories as raw entries, which is also how EXIF is stored. tifffile cannot copy them."""
+
+import struct
+from collections.abc import Container, Iterable, Iterator
+from io import BytesIO
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, TypeAlias
+
+from fewatoms.errors import FileError
+
+ASCII, SHORT, LONG, LONG8 = 2, 3, 4, 16
+DESCRIPTION, ORIENTATION, MAKER_NOTE = 270, 274, 37500
+_SIZES = dict(enumerate([1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4], 1)) | {16: 8, 17: 8, 18: 8}
+_INTEGERS = {SHORT: "H", LONG: "I", 13: "I", LONG8: "Q", 18: "Q"}
+_POINTERS = 34665, 34853, 40965  # EXIF, GPS, interoperability
+# The tags of a first directory that describe the picture, and not how it is stored.
+_DESCRIPTIVE = 269, 270, 271, 272, 274, 285, 305, 306, 315, 316, 318, 319, 18246, 33432
+_DESCRIPTIVE_TOO = range(40091, 40096)  # Windows' title, comment, author, keywords and subject
+EXIF_TAGS = frozenset([*_DESCRIPTIVE, *_DESCRIPTIVE_TOO, *_POINTERS])
+
+
+class Entry(NamedTuple):
+    type: int
+    length: int
+    data: bytes
+
+
+Tree: TypeAlias = "dict[int, Entry | Tree]"
+
+
+class Directories:
+    """The directories of an open TIFF file or EXIF block."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+        header = self._read(0, 8)
+        self.order = "<" if header[:2] == b"II" else ">"
+        self.big = b"+" in header[2:4]
+        self.word, self.word_type = ("Q", LONG8) if self.big else ("I", LONG)
+        self.width = 8 if self.big else 4
+        self._count = struct.Struct(self.order + ("Q" if self.big else "H"))
+        self._entry = struct.Struct(f"{self.order}HH{self.word}{self.width}s")
+        self.first = self._offset(self._read(self.width, self.width))
+
+    def _read(self, offset: int, size: int) -> bytes:
+        if offset + size > self.file.seek(0, 2):
+            raise FileError("it is truncated: a TIFF directory runs past the end of the file")
+        self.file.seek(offset)
+        return self.file.read(size)
+
+    def _offset(self, field: bytes) -> int:
+        return struct.unpack(self.order + self.word, field)[0]
+
+    def _word(self, value: int) -> bytes:
+        return self.integers([value], self.word_type).data
+
+    def _entries(self, directory: int) -> Iterator[tuple[int, int, int, int, bytes]]:
+        """Each entry's position, tag, type, length, and its value or the value's offset."""
+        (count,) = self._count.unpack(self._read(directory, self._count.size))
+        start = directory + self._count.size
+        table = self._read(start, count * self._entry.size)
+        for index, entry in enumerate(self._entry.iter_unpack(table)):
+            yield start + index * self._entry.size, *entry
+
+    def tags(self, directory: int) -> set[int]:
+        return {entry[1] for entry in self._entries(directory)}
+
+    def following(self, directory: int) -> int:
+        """Where the next directory is, or 0."""
+        last = max(entry[0] for entry in self._entries(directory))
+        self.file.seek(last + self._entry.size)
+        return self._offset(self.file.read(self.width).ljust(self.width, b"\0"))
+
+    def integers(self, values: Iterable[int], type: int) -> Entry:
+        values = list(values)
+        if type == LONG and max(values) >> 32:
+            raise FileError("the result would pass the 4 GiB that a classic TIFF can hold")
+        data = struct.pack(f"{self.order}{len(values)}{_INTEGERS[type]}", *values)
+        return Entry(type, len(values), data)
+
+    def read(self, directory: int, wanted: Container[int] | None = None, depth: int = 0) -> Tree:
+        """The wanted entries, with the EXIF and GPS directories that they point to."""
+        tree: Tree = {}
+        for _, tag, type, length, field in self._entries(directory):
+            if type not in _SIZES or tag == MAKER_NOTE or (wanted and tag not in wanted):
+                continue
+            size = _SIZES[type] * length
+            data = field[:size] if size <= self.width else self._read(self._offset(field), size)
+            if tag not in _POINTERS:
+                tree[tag] = Entry(type, length, data)
+            elif depth < 2 and type in _INTEGERS and any(data):
+                (inner,) = struct.unpack(self.order + _INTEGERS[type], data)
+                tree[tag] = self.read(inner, depth=depth + 1)
+        return tree
+
+    def _append(self, data: bytes) -> int:
+        end = self.file.seek(0, 2)
+        self.file.write(bytes(end % 2) + data)
+        return end + end % 2
+
+    def _packed(self, tag: int, entry: Entry, place: int | None = None) -> bytes:
+        field = entry.data
+        if len(field) > self.width:
+            if place is None:
+                place = self._append(field)
+            else:
+                self.file.seek(place)
+                self.file.write(field)
+            field = self._word(place)
+        return self._entry.pack(tag, entry.type, entry.length, field)
+
+    def append(self, tree: Tree, following: int = 0) -> int:
+        """Add a directory at the end of the file, and say where."""
+        table = [self._count.pack(len(tree))]
+        for tag, entry in sorted(tree.items()):
+            if isinstance(entry, dict):
+                entry = self.integers([self.append(entry)], self.word_type)
+            table.append(self._packed(tag, entry))
+        return self._append(b"".join(table) + self._word(following))
+
+    def set_first(self, tree: Tree, following: int = 0) -> None:
+        self.first = self.append(tree, following)
+        self.file.seek(self.width)
+        self.file.write(self._word(self.first))
+
+    def overwrite(self, directory: int, changes: dict[int, Entry]) -> None:
+        """Change entries that exist. A value stays where it was if it fits there."""
+        for position, tag, type, length, field in self._entries(directory):
+            if entry := changes.pop(tag, None):
+                fits = len(entry.data) <= _SIZES[type] * length > self.width
+                packed = self._packed(tag, entry, self._offset(field) if fits else None)
+                self.file.seek(position)
+                self.file.write(packed)
+
+
+def first_tags(path: Path) -> set[int]:
+    with path.open("rb") as file:
+        directories = Directories(file)
+        return directories.tags(directories.first)
+
+
+def exif_block(file: BinaryIO, *, upright: bool = False, described: bool = True) -> bytes | None:
+    """The descriptive tags of a TIFF-like file, as the EXIF block of any other format."""
+    source = Directories(file)
+    tree = source.read(source.first, EXIF_TAGS if described else EXIF_TAGS - {DESCRIPTION})
+    if upright:
+        tree[ORIENTATION] = source.integers([1], SHORT)
+    block = BytesIO((b"II*\0" if source.order == "<" else b"MM\0*") + bytes(4))
+    Directories(block).set_first(tree)
+    return block.getvalue() if tree else None
