@@ -8,7 +8,18 @@ import argparse
 from importlib import import_module
 from pathlib import Path
 
-MODULES = ["ksvd", "omp", "lasso", "unrolled", "training", "noise", "damage", "files", "scale"]
+MODULES = [
+    "ksvd",
+    "omp",
+    "lasso",
+    "unrolled",
+    "training",
+    "noise",
+    "damage",
+    "files",
+    "instruments",
+    "scale",
+]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, help="the folder that holds set12, cc15, files and the rest")

@@ -21,7 +21,9 @@ PathLike = str | os.PathLike[str]
 
 def save_arrays(path: PathLike, kind: str, arrays: Mapping[str, Any]) -> None:
     with staged([Path(path)]) as (temporary,), temporary.open("wb") as file:
-        np.savez(file, allow_pickle=False, format_kind=kind, format_version=FORMAT_VERSION, **arrays)
+        np.savez(
+            file, allow_pickle=False, format_kind=kind, format_version=FORMAT_VERSION, **arrays
+        )
 
 
 @contextmanager
@@ -49,11 +51,6 @@ def loaded_arrays(path: PathLike, kind: str) -> Iterator[dict[str, np.ndarray]]:
         else:
             cause = f"it is damaged or not an .npz file ({type(error).__name__}: {error})"
         raise FileError(f"cannot load a {kind} from {path}: {cause}") from error
-
-
-def load_arrays(path: PathLike, kind: str) -> dict[str, np.ndarray]:
-    with loaded_arrays(path, kind) as arrays:
-        return arrays
 
 
 def nested(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

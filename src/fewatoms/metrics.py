@@ -14,7 +14,9 @@ def _pair(
         raise InputError(f"the images differ in shape: {reference.shape} and {test.shape}")
     if data_range is None:
         finite = reference[np.isfinite(reference)]
-        data_range = 255 if reference.dtype == np.uint8 else float(finite.max()) - float(finite.min())
+        data_range = (
+            255 if reference.dtype == np.uint8 else float(finite.max()) - float(finite.min())
+        )
     if not data_range > 0:
         raise InputError("data_range must be above 0: give it when the reference is constant")
     return reference.astype(np.float64), test.astype(np.float64), float(data_range)

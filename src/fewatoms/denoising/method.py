@@ -38,6 +38,10 @@ class Method(Protocol):
 
     def stage(self, scene: Scene) -> Stage: ...
 
+
+class StoredMethod(Method, Protocol):
+    """A method that a user can choose, and a saved denoiser can hold."""
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Everything that `from_arrays` needs, for an .npz without pickles."""
 

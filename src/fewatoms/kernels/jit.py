@@ -7,7 +7,11 @@ from numba import njit
 
 # "nnan" and "ninf" stay out: with them, a test for NaN or infinity is compiled away.
 _FAST_MATH = {"contract", "reassoc", "nsz", "arcp", "afn"}
-_OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": _FAST_MATH,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Callable[..., Any]) -> Any:

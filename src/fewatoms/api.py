@@ -1,0 +1,130 @@
+"""The functions that `import fewatoms as fa` offers for images."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fewatoms.archive import PathLike
+from fewatoms.denoising import survey
+from fewatoms.denoising.denoiser import Denoiser, run
+from fewatoms.denoising.inputs import as_image
+from fewatoms.denoising.plan import Planner
+from fewatoms.errors import FileError, InputError
+from fewatoms.noise import NoiseModel
+
+if TYPE_CHECKING:
+    from fewatoms.denoising.files import Outcome
+
+
+def _split(
+    options: dict[str, Any], model: Denoiser | None = None
+) -> tuple[Denoiser, dict[str, Any]]:
+    """The denoiser that these options describe, and the options that are not settings."""
+    names = {field.name for field in fields(Denoiser)}
+    settings = {name: v for name, v in options.items() if name in names and v is not None}
+    rest = {name: value for name, value in options.items() if name not in names}
+    return replace(model or Denoiser(), **settings), rest
+
+
+def denoise(noisy: Any, noise: Any = None, method: Any = "auto", **options: Any) -> Any:
+    """The image with its noise removed, in the same shape, dtype and units.
+
+    noisy: a NumPy, masked or Dask array, or a tensor. The same kind comes back.
+    noise: estimated if left out. Else the standard deviation of white noise, a `NoiseModel`, or
+        the kind to estimate: "white", "gaussian", "poisson", "rician" or "speckle".
+    method: "auto", "unrolled", "ksvd", or an `Unrolled` or `KSVD` with its own settings.
+    strength: multiplies the noise's standard deviation; 0 returns the input. `Denoiser` lists
+        the other settings: sigma, flat, looks, speckle_scale, chroma_strength, impulses, keep_faint.
+    channel_axis: by default a last axis of 3 is colour. None means no channels.
+    axes: names every axis instead, such as "TZCYX". Without it, three axes are a volume.
+    valid: True where a pixel is data. The others, NaN and the value `nodata` stay as they are.
+    spacing: a volume's voxel size along Z, Y and X.
+    device: "cpu" or "cuda". By default, where the input is.
+    threads: by default, every core.
+    """
+    denoiser, rest = _split(options | {"noise": noise, "method": method})
+    return denoiser(noisy, **rest)
+
+
+def fit(
+    noisy: Any,
+    noise: Any = None,
+    method: Any = "auto",
+    *,
+    keep_noise: bool = False,
+    threads: int | None = None,
+    **options: Any,
+) -> Denoiser:
+    """A `Denoiser` with what the method learns from this image. It takes `denoise`'s options.
+
+    It estimates the noise of each new image, unless `noise` gave it or `keep_noise` is set.
+    """
+    denoiser, layout = _split(options | {"noise": noise, "method": method})
+    return survey.learn([as_image(noisy, **layout)], denoiser, keep_noise, threads)
+
+
+def load(path: PathLike) -> Denoiser:
+    """The denoiser that `Denoiser.save`, `fewatoms learn`, `tune` or `train` wrote."""
+    return Denoiser.load(path)
+
+
+def estimate_noise(
+    noisy: Any, noise: str = "auto", *, threads: int | None = None, **options: Any
+) -> NoiseModel:
+    """The noise of a grey or colour image, or of a cube of many bands, with `denoise`'s options."""
+    denoiser, layout = _split(options | {"noise": noise})
+    groups = survey.measure(as_image(noisy, **layout), denoiser, threads).all_groups
+    if len(groups) > 1:
+        raise InputError("these channels have a noise model each: estimate them one by one")
+    return groups[0].noise if groups and groups[0].noise else NoiseModel.white(0.0)
+
+
+def inpaint(
+    image: Any,
+    missing: Any,
+    noise: Any = None,
+    method: Any = "auto",
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+    **options: Any,
+) -> Any:
+    """The image with the pixels where `missing` is True, and any NaN, filled from the sparse model.
+
+    The other pixels stay as they are.
+    """
+    denoiser, layout = _split(options | {"noise": noise, "method": method})
+    damaged = as_image(image, valid=missing, **layout)
+    damaged = replace(damaged, valid=~damaged.valid)
+    return run(
+        damaged, Planner(damaged, denoiser, threads, inpaint=True).pipeline(), device, threads
+    )
+
+
+def denoise_file(
+    source: PathLike,
+    target: PathLike | None = None,
+    *,
+    model: Denoiser | None = None,
+    bands: Sequence[int] | None = None,
+    **options: Any,
+) -> list["Outcome"]:
+    """Denoise a file, or a folder of them, into the same format with the same metadata.
+
+    It takes `denoise`'s settings, `axes`, `device` and `threads`. Noise is in physical units.
+    target: by default NAME.denoised.EXT. An existing file is replaced only with `force=True`.
+    model: a `Denoiser` to use. Settings given here override its own.
+    bands: the bands to denoise, counted from 1.
+
+    If a file fails, the others are still done, and then `FileError` is raised.
+    """
+    from fewatoms.denoising.files import FileTask
+    from fewatoms.io.batch import plan_jobs
+
+    denoiser, rest = _split(options, model)
+    task = FileTask(denoiser, bands=None if bands is None else tuple(bands), **rest)
+    outcomes = list(map(task, plan_jobs([Path(source)], None if target is None else Path(target))))
+    if failed := [outcome for outcome in outcomes if outcome.is_failure([Path(source)])]:
+        raise FileError("\n".join(f"{each.sources[0]}: {each.message}" for each in failed))
+    return outcomes

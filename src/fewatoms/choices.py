@@ -1,0 +1,6 @@
+"""The names that settings accept. They stand apart so that `--help` needs no heavy import."""
+
+METHOD_NAMES = ("auto", "unrolled", "ksvd")
+NOISE_KINDS = ("auto", "white", "gaussian", "poisson", "rician", "speckle")
+SPECKLE_SCALES = ("intensity", "amplitude", "db")
+IMPULSES = ("auto", "none", "random")

@@ -1,0 +1,152 @@
+"""fewatoms denoise"""
+
+import json
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fewatoms.cli import options
+from fewatoms.cli.console import announce_compiling, progress_bar, say
+
+if TYPE_CHECKING:
+    from fewatoms.denoising.files import FileTask, Observer, Outcome
+    from fewatoms.denoising.tiles import Scheduler
+    from fewatoms.io.job import Job
+
+_SMALL_FILE_BYTES = 2**20
+
+
+@click.command()
+@click.argument("inputs", nargs=-1, required=True, type=options.PATH)
+@click.option("-o", "--output", type=options.PATH, help="A file for one file, else a folder.")
+@options.force_option
+@options.noise_options
+@options.method_options
+@options.axes_option
+@click.option("--bands", type=options.band_list, metavar="LIST", help="Only these, as in 1,3-5.")
+@click.option(
+    "--crop", type=options.region, metavar="X,Y,W,H", help="Write only this region, as a preview."
+)
+@click.option("--residual", type=options.PATH, help="Write the removed noise, as .tif or .npy.")
+@click.option("--report", type=options.PATH, help="Write an HTML page that shows the result.")
+@options.json_option
+@click.option("--device", metavar="cpu|cuda[:N]", help="By default, the CPU.")
+@options.threads_option
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@click.pass_context
+def denoise(
+    context: click.Context,
+    inputs: tuple[Path, ...],
+    output: Path | None,
+    force: bool,
+    axes: str | None,
+    bands: tuple[int, ...] | None,
+    crop: tuple[int, int, int, int] | None,
+    residual: Path | None,
+    report: Path | None,
+    as_json: bool,
+    device: str | None,
+    threads: int | None,
+    scheduler: str | None,
+    **flags: Any,
+) -> None:
+    """Denoise files and folders. Without -o, NAME.denoised.EXT is written beside each file."""
+    from fewatoms.denoising.cluster import cluster_scheduler
+    from fewatoms.denoising.files import FileTask, preview_job
+    from fewatoms.io.batch import list_documents, plan_jobs
+
+    task = FileTask(options.denoiser_from(**flags), axes, bands, crop, force, device, threads)
+    jobs = list_documents(inputs) if crop else plan_jobs(inputs, output)
+    wanted = [job for job in jobs if job.problem is None]
+    if (crop or residual or report) and len(wanted) > 1:
+        raise click.UsageError("--crop, --residual and --report are for one file or one series")
+    if crop and wanted:
+        jobs = [preview_job(wanted[0], output)]
+    used = [path for job in jobs for path in job.sources] + list(filter(None, [flags["model"]]))
+    written = [path for job in jobs for path in job.targets]
+    if crop or residual or report:
+        options.check_outputs(
+            [*written * bool(crop), residual, report], used + written * (not crop), force
+        )
+    announce_compiling()
+
+    extras: list[Any] = []
+    if residual or report:
+        from fewatoms.report import Report, Residual
+
+        extras += [Residual(residual)] if residual else []
+        extras += [Report(report, task.settings, context.meta["arguments"])] if report else []
+    failed = False
+    with ExitStack() as stack:
+        cluster = stack.enter_context(cluster_scheduler(scheduler)) if scheduler else None
+        advance = stack.enter_context(progress_bar("Denoising", len(jobs)))
+        for outcome in _run(task, jobs, cluster, extras, advance):
+            failed |= outcome.is_failure(inputs)
+            _tell(outcome, as_json)
+            for extra in extras if outcome.status == "done" else ():
+                extra.write(outcome)
+    context.exit(1 if failed else 0)
+
+
+def _is_small(job: "Job") -> bool:
+    return job.problem is not None or all(
+        path.is_file() and path.stat().st_size * len(job.sources) < _SMALL_FILE_BYTES
+        for path in job.sources
+    )
+
+
+def _run(
+    task: "FileTask",
+    jobs: Sequence["Job"],
+    cluster: "Scheduler | None",
+    observers: Sequence["Observer"],
+    advance: Callable[[float], None],
+) -> Iterator["Outcome"]:
+    """Many small files go one to a worker. Otherwise the workers share each file's tiles."""
+    from fewatoms.denoising.tiles import local_threads, size_of
+    from fewatoms.parallel import thread_count
+
+    shown = 0.0
+
+    def show_tiles(image: Any, pipeline: Any, shape: tuple[int, ...]) -> Any:
+        def watch(place: Any, before: Any, after: Any) -> None:
+            nonlocal shown
+            shown += (step := size_of(place) / math.prod(shape))
+            advance(step)
+
+        return watch
+
+    for shared, run in groupby(jobs, lambda job: cluster is not None or _is_small(job)):
+        batch = list(run)
+        if shared and not observers and len(batch) > (1 if cluster else thread_count(task.threads)):
+            if cluster:
+                outcomes = cluster(task, (job.absolute() for job in batch))
+            else:
+                outcomes = local_threads(task.threads)(task, batch)
+        else:
+            outcomes = (task(job, cluster, [show_tiles, *observers]) for job in batch)
+        for outcome in outcomes:
+            advance(1 - shown)
+            shown = 0.0
+            yield outcome
+
+
+def _tell(outcome: "Outcome", as_json: bool) -> None:
+    name, count = outcome.sources[0], len(outcome.sources)
+    if as_json:
+        say(json.dumps(asdict(outcome), default=str))
+    elif outcome.status == "failed":
+        say(f"{name}: {outcome.message}", problem=True)
+    elif outcome.status == "skipped":
+        say(f"{name}: skipped: {outcome.message}", problem=True)
+    else:
+        others = f" and {count - 1} more" if count > 1 else ""
+        say(f"{name}{others} -> {outcome.targets[0]}: {outcome.message or outcome.status}")
+        for note in outcome.notes:
+            say(f"{name}: note: {note}", problem=True)

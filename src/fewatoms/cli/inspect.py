@@ -1,0 +1,67 @@
+"""fewatoms inspect"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fewatoms.cli import options
+from fewatoms.cli.console import announce_compiling, say
+from fewatoms.cli.reading import only_image
+from fewatoms.errors import InputError
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+@click.option("-o", "--output", type=options.PATH, help="Save the noise model, for --noise FILE.")
+@options.noise_options
+@options.axes_option
+@options.threads_option
+@options.json_option
+@options.force_option
+def inspect(
+    file: Path,
+    output: Path | None,
+    axes: str | None,
+    threads: int | None,
+    as_json: bool,
+    force: bool,
+    **flags: Any,
+) -> None:
+    """Print what a file or a series holds, and the noise found in it."""
+    from fewatoms.denoising.survey import measure
+
+    options.check_outputs([output], [file], force)
+    denoiser = options.denoiser_from(**flags)
+    announce_compiling()
+    with only_image(file, axes) as image:
+        pipeline = measure(image, denoiser, threads)
+    found = [
+        (
+            [frame + channel + 1 for channel in group.channels[group.guides :]],
+            group.noise,
+            group.notes,
+        )
+        for frame, groups in pipeline.groups.items()
+        for group in groups
+        if group.noise
+    ]
+    shape, dtype = tuple(image.pixels.shape), image.pixels.dtype.name
+    if as_json:
+        noise = [{"channels": c, **model.summary(), "notes": notes} for c, model, notes in found]
+        facts = {"axes": image.axes, "shape": shape, "dtype": dtype, "scale": image.scale}
+        say(json.dumps(facts | {"unit": image.unit, "noise": noise, "notes": pipeline.notes}))
+    else:
+        say(f"{file}: {' x '.join(map(str, shape))} ({image.axes}), {dtype}")
+        for channels, model, notes in found:
+            label = f" in channel {', '.join(map(str, channels))}" if len(found) > 1 else ""
+            say(f"noise{label}: " + "; ".join([model.describe(image.scale, image.unit), *notes]))
+        for note in pipeline.notes:
+            say(note)
+    if output:
+        if len(found) != 1:
+            raise InputError(
+                f"there are {len(found)} noise models, not one: use learn --keep-noise"
+            )
+        found[0][1].save(output)

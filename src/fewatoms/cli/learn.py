@@ -1,0 +1,66 @@
+"""fewatoms learn"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fewatoms.cli import options
+from fewatoms.cli.console import announce_compiling, progress_bar, say
+from fewatoms.cli.reading import documents, main_image
+
+MOST_FILES = 32
+
+
+@click.command()
+@click.argument("inputs", nargs=-1, required=True, type=options.PATH)
+@click.option("-o", "--output", type=options.PATH, required=True, help="The .npz file for --model.")
+@click.option("--keep-noise", is_flag=True, help="Save the first file's noise, to use on all.")
+@click.option("--plot", type=options.PATH, help="Draw the atoms and the learning curve, as a .png.")
+@options.noise_options
+@options.method_options
+@options.axes_option
+@options.threads_option
+@options.force_option
+def learn(
+    inputs: tuple[Path, ...],
+    output: Path,
+    keep_noise: bool,
+    plot: Path | None,
+    axes: str | None,
+    threads: int | None,
+    force: bool,
+    **flags: Any,
+) -> None:
+    """Learn a K-SVD dictionary from images, and save it as a denoiser."""
+    from fewatoms.denoising import survey
+    from fewatoms.denoising.ksvd import KSVD
+
+    if not (flags["method"] or flags["model"] or flags["fast"]):
+        flags["method"] = "ksvd"
+    denoiser = options.denoiser_from(**flags)
+    if plot and not (isinstance(denoiser.chosen_method, KSVD) and plot.suffix.lower() == ".png"):
+        raise click.UsageError("--plot draws what ksvd learns, in a .png file")
+    jobs = documents(inputs)
+    options.check_outputs([output, plot], [path for job in jobs for path in job.sources], force)
+    used = jobs[:: -(-len(jobs) // MOST_FILES)]
+    announce_compiling()
+
+    def images() -> Iterator[Any]:
+        with progress_bar("Sampling", len(used)) as advance:
+            for job in used:
+                with main_image(job, axes) as image:
+                    yield image
+                advance(1)
+
+    denoiser = survey.learn(images(), denoiser, keep_noise, threads)
+    denoiser.save(output)
+    method = denoiser.method
+    if isinstance(method, KSVD) and method.atoms is not None:
+        say(f"Learned {len(method.atoms)} atoms from {len(used)} of {len(jobs)} images.")
+        if plot:
+            from fewatoms.report import write_learning_plot
+
+            write_learning_plot(plot, method)
+    say(f"Wrote {output}. Use it with: fewatoms denoise FILE --model {output}")

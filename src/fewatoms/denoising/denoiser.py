@@ -1,0 +1,47 @@
+"""The `Denoiser`: settings, with whatever was learned, that can be applied and saved."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from fewatoms.archive import PathLike, loaded_arrays, save_arrays
+from fewatoms.denoising.cluster import lazy_result
+from fewatoms.denoising.inputs import as_image, is_dask
+from fewatoms.denoising.pipeline import Pipeline
+from fewatoms.denoising.plan import Planner
+from fewatoms.denoising.settings import Settings
+from fewatoms.denoising.tiles import Denoised, local_threads
+from fewatoms.image import Image, read_all
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Denoiser(Settings):
+    """Estimates the noise of each image that it is given, unless `noise` fixes it."""
+
+    def __call__(
+        self, array: Any, *, device: str | None = None, threads: int | None = None, **layout: Any
+    ) -> Any:
+        """The array denoised, in its own shape, dtype and units. See `denoise` for the options."""
+        image = as_image(array, **layout)
+        result = run(image, Planner(image, self, threads).pipeline(), device, threads)
+        if isinstance(array, np.ma.MaskedArray):
+            return np.ma.MaskedArray(result, array.mask.copy(), fill_value=array.fill_value)
+        return result
+
+    def save(self, path: PathLike) -> None:
+        save_arrays(path, "denoiser", self.to_arrays())
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        with loaded_arrays(path, "denoiser") as arrays:
+            return cls.from_arrays(arrays)
+
+
+def run(image: Image, pipeline: Pipeline, device: str | None, threads: int | None) -> Any:
+    """The whole result, of the same kind as the image's pixels."""
+    if is_dask(image.pixels):
+        return lazy_result(image, pipeline)
+    with closing(Denoised(image, pipeline, local_threads(threads))) as result:
+        return read_all(result)

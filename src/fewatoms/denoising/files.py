@@ -1,0 +1,135 @@
+"""Denoising one job of a batch: a file, or the files of a series."""
+
+import hashlib
+import time
+from collections.abc import Callable, Container, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from fewatoms.denoising.layout import Layout, region_slices
+from fewatoms.denoising.pipeline import Pipeline
+from fewatoms.denoising.plan import Planner
+from fewatoms.denoising.settings import Settings
+from fewatoms.denoising.tiles import Denoised, Scheduler, Watcher, local_threads
+from fewatoms.errors import FewatomsError, InputError, NotAnImageError
+from fewatoms.image import CHANNEL_AXES, Image, Pixels
+from fewatoms.io import check_targets, open_document, write_document, write_image
+from fewatoms.io.batch import MARK
+from fewatoms.io.job import Job
+
+Observer = Callable[[Image, Pipeline, tuple[int, ...]], Watcher]
+"""Is shown a file's main image, its pipeline and the result's shape, and then watches its tiles."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What happened to one file or series."""
+
+    sources: tuple[Path, ...]
+    targets: tuple[Path, ...]
+    status: Literal["done", "done earlier", "skipped", "failed"]
+    message: str = ""
+    """What noise was found, or why nothing was written."""
+    notes: tuple[str, ...] = ()
+    """What could not be carried over."""
+    noise: list[dict[str, Any]] = field(default_factory=list)
+    """`NoiseModel.summary()` for each group of channels."""
+    seconds: float = 0.0
+
+    def is_failure(self, named: Container[Path]) -> bool:
+        """What is not an image is skipped in a folder, but fails where it was asked for by name."""
+        return self.status == "failed" or (self.status == "skipped" and self.sources[0] in named)
+
+
+@dataclass(frozen=True)
+class FileTask:
+    """How files are to be denoised."""
+
+    settings: Settings
+    axes: str | None = None
+    bands: tuple[int, ...] | None = None
+    """The bands or channels to denoise, counted from 1."""
+    crop: tuple[int, int, int, int] | None = None
+    """(x, y, width, height): write this region alone, as a plain picture or array."""
+    force: bool = False
+    device: str | None = None
+    threads: int | None = None
+
+    def fingerprint(self) -> str:
+        """Equal for tasks that write the same result."""
+        digest = hashlib.sha256(
+            repr((version("fewatoms"), self.axes, self.bands, self.crop)).encode()
+        )
+        for name, array in sorted(self.settings.to_arrays().items()):
+            digest.update(name.encode() + array.tobytes())
+        return digest.hexdigest()
+
+    def chosen(self, image: Image) -> Image:
+        """The image, with the bands that were not asked for set aside."""
+        if self.bands is None:
+            return image
+        axis = next((axis for axis in CHANNEL_AXES if axis in image.axes), "S")
+        count = Layout.of(image).size(axis)
+        if unknown := [band for band in self.bands if not 1 <= band <= count]:
+            raise InputError(f"there is no band {unknown[0]}: they count from 1 to {count}")
+        others = {index for index in range(count) if index + 1 not in self.bands}
+        return replace(image, kept=tuple(sorted(others | set(image.kept))))
+
+    def __call__(
+        self, job: Job, scheduler: Scheduler | None = None, observers: Sequence[Observer] = ()
+    ) -> Outcome:
+        """Failures are outcomes too, so that the rest of a batch goes on."""
+        outcome = Outcome(tuple(job.sources), tuple(job.targets), "done")
+        try:
+            return self._write(job, outcome, scheduler or local_threads(self.threads), observers)
+        except NotAnImageError as error:
+            return replace(outcome, status="skipped", message=str(error))
+        except FewatomsError as error:
+            return replace(outcome, status="failed", message=str(error))
+        except MemoryError:
+            return replace(outcome, status="failed", message="there is not enough memory for it")
+
+    def _write(
+        self, job: Job, outcome: Outcome, scheduler: Scheduler, observers: Sequence[Observer]
+    ) -> Outcome:
+        if job.problem:
+            raise job.problem
+        start = time.perf_counter()
+        with ExitStack() as stack:
+            targets = stack.enter_context(job.writing(self.fingerprint(), force=self.force))
+            if targets is None:
+                return replace(outcome, status="done earlier")
+            document = stack.enter_context(open_document(job.sources, axes=self.axes))
+            if not self.crop:
+                check_targets(document, targets)
+            results: list[Pixels] = []
+            found, noise = [], []
+            for image in map(self.chosen, document.images[: 1 if self.crop else None]):
+                layout = Layout.of(image)
+                region = layout.slices(**region_slices(self.crop, layout) if self.crop else {})
+                pipeline = Planner(image, self.settings, self.threads).pipeline()
+                result = Denoised(image, pipeline, scheduler, region)
+                if not results:
+                    result.watchers += [see(image, pipeline, result.shape) for see in observers]
+                results.append(stack.enter_context(closing(result)))
+                found.append(pipeline.describe(image))
+                noise += [group.noise.summary() for group in pipeline.all_groups if group.noise]
+            if self.crop:
+                write_image(targets[0], replace(image, pixels=result, valid=None), like=document)
+            else:
+                write_document(document, targets, results)
+        message = found[0] + (f" (the first of {len(found)} images)" if len(found) > 1 else "")
+        seconds = time.perf_counter() - start
+        return replace(
+            outcome, message=message, notes=tuple(document.notes), noise=noise, seconds=seconds
+        )
+
+
+def preview_job(job: Job, target: Path | None) -> Job:
+    """A crop is one file, whatever it is cut from. By default it is a PNG or a TIFF."""
+    source = job.sources[0]
+    suffix = ".png" if source.suffix.lower() in (".png", ".jpg", ".jpeg", ".webp") else ".tif"
+    return replace(job, targets=(target or source.with_name(f"{source.stem}{MARK}.crop{suffix}"),))

@@ -1,0 +1,60 @@
+"""A caller's array as an `Image`."""
+
+import math
+import sys
+from typing import Any, Literal
+
+import numpy as np
+
+from fewatoms.arrays import is_tensor, namespace, to_numpy
+from fewatoms.errors import InputError
+from fewatoms.image import Image, default_axes
+
+
+def is_dask(array: object) -> bool:
+    dask_array = sys.modules.get("dask.array")
+    return dask_array is not None and isinstance(array, dask_array.Array)
+
+
+def as_image(
+    array: Any,
+    *,
+    channel_axis: int | Literal["auto"] | None = "auto",
+    axes: str | None = None,
+    valid: Any = None,
+    nodata: float | None = None,
+    spacing: tuple[float, float, float] | None = None,
+) -> Image:
+    """`valid` has the array's shape, with or without the channel axis, or the plane's."""
+    if isinstance(array, Image):
+        return array
+    hidden = np.ma.getmaskarray(array) if isinstance(array, np.ma.MaskedArray) else None
+    if is_tensor(array):
+        array = array.detach()
+    elif not is_dask(array):
+        array = np.asarray(array)
+    shape = tuple(array.shape)
+    if not math.prod(shape) > 0:
+        raise InputError(f"the image must have pixels and a known size, but its shape is {shape}")
+    if spacing is not None and not (len(spacing) == 3 and all(0 < s < math.inf for s in spacing)):
+        raise InputError(f"spacing is three positive sizes, along Z, Y and X, not {spacing!r}")
+    axes = axes.upper() if axes else default_axes(shape, channel_axis)
+    mask = None if valid is None else _mask(valid, array, axes)
+    if hidden is not None:
+        mask = ~hidden if mask is None else mask & ~hidden
+    missing = None if nodata is None or math.isnan(nodata) else (float(nodata), float(nodata))
+    return Image(array, axes, valid=mask, nodata=missing, spacing=spacing)
+
+
+def _mask(valid: Any, array: Any, axes: str) -> Any:
+    if is_tensor(array):
+        valid = namespace(array).as_tensor(valid, device=array.device)
+    elif not is_dask(valid):
+        valid = to_numpy(valid)
+    if "bool" not in str(valid.dtype):
+        raise InputError(f"a mask must be boolean, not {valid.dtype}")
+    for covered in (axes, axes.replace("S", "").replace("B", ""), "YX"):
+        sizes = {axis: n for axis, n in zip(axes, array.shape, strict=False) if axis in covered}
+        if tuple(valid.shape) == tuple(sizes.values()):
+            return valid.reshape(tuple(sizes.get(axis, 1) for axis in axes))
+    raise InputError(f"the mask has shape {tuple(valid.shape)}, the image {tuple(array.shape)}")

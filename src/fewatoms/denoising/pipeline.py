@@ -1,0 +1,108 @@
+"""The tile function: stored values in, stored values out. Every scheduler runs this."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from fewatoms.arrays import Array, is_tensor, namespace
+from fewatoms.denoising.layout import (
+    Layout,
+    Slices,
+    as_floats,
+    channels_of,
+    dtype_of,
+    without_nodata,
+)
+from fewatoms.denoising.method import Method
+from fewatoms.noise import NoiseModel
+from fewatoms.parallel import serial_blas
+from fewatoms.tile import Halo, Stage, Tile, grown, within
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Channels that are denoised together, and what was found about them."""
+
+    channels: tuple[int, ...]
+    stage: Stage | None = None
+    """None passes them through."""
+    noise: NoiseModel | None = None
+    method: Method | None = None
+    notes: tuple[str, ...] = ()
+    guides: int = 0
+    """How many of the first channels only guide the rest, and are written by another group."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """A denoiser bound to one image."""
+
+    layout: Layout
+    groups: dict[int, list[Group]] = field(default_factory=dict)
+    """By index on the C axis."""
+    nodata: tuple[tuple[float, float], ...] = ()
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    notes: tuple[str, ...] = ()
+    inpaint: bool = False
+    """Write only the pixels that are not data, instead of only those that are."""
+
+    @cached_property
+    def all_groups(self) -> list[Group]:
+        return [group for groups in self.groups.values() for group in groups]
+
+    @cached_property
+    def halo(self) -> Halo:
+        halos = [group.stage.halo for group in self.all_groups if group.stage]
+        return Halo(*np.max([Halo(0), *halos], axis=0).tolist())
+
+    def describe(self, image: Image) -> str:
+        """One line on what was found."""
+        noises = sorted((g.noise for g in self.all_groups if g.noise), key=lambda n: n.sigma)
+        found = [noise.describe(image.scale, image.unit) for noise in noises[-1:]]
+        if len(noises) > 1 and noises[-1].sigma > 0:
+            found[0] += f" in the noisiest of {len(noises)} groups of channels"
+        notes = [note for group in self.all_groups for note in group.notes]
+        return "; ".join(dict.fromkeys([*found, *notes, *self.notes]))
+
+    def with_halo(self, slices: Slices) -> Slices:
+        sizes = tuple(map(self.layout.size, "ZYX"))
+        return self.layout.with_window(slices, grown(self.layout.window(slices), self.halo, sizes))
+
+    def __call__(self, slices: Slices, stored: Array, valid: Array | None) -> Array:
+        """The result in `slices`, from the image and its mask in `with_halo(slices)`."""
+        layout = self.layout
+        window = layout.window(self.with_halo(slices))
+        core = within(layout.window(slices), window)
+        block = layout.to_block(stored)
+        result = block[core].clone() if is_tensor(block) else block[core].copy()
+        groups = [g for g in self.groups.get(layout.part(slices, "C").start, ()) if g.stage]
+        if groups:
+            z, y, x = (part.start for part in window)
+            mask = None if valid is None else layout.to_block(valid)
+            tile = without_nodata(Tile(as_floats(block), core, (z, y, x), mask), self.nodata)
+            with serial_blas():
+                for group in groups:
+                    self._denoise_into(result, group, channels_of(tile, group.channels))
+        return layout.from_block(result)
+
+    def _denoise_into(self, result: Array, group: Group, tile: Tile) -> None:
+        assert group.stage is not None
+        own = (*tile.core, slice(group.guides, None))
+        changed = None if tile.valid is None else tile.valid[own] != self.inpaint
+        if self.inpaint if changed is None else not changed.any():
+            return
+        denoised = self._storable(group.stage(tile)[..., own[-1]], tile.pixels[own], result)
+        written = list(group.channels[group.guides :])
+        if changed is not None:
+            denoised = namespace(result).where(changed, denoised, result[..., written])
+        result[..., written if len(written) < result.shape[-1] else slice(None)] = denoised
+
+    def _storable(self, denoised: Array, noisy: Array, stored: Array) -> Array:
+        """Rounded and clipped, this once, and never equal to a value that means no data."""
+        xp, whole = namespace(stored), dtype_of(stored).kind in "iu"
+        denoised = xp.clip(xp.round(denoised) if whole else denoised, *self.limits)
+        for low, high in self.nodata:
+            nearest = xp.where(noisy > high, high + 1, low - 1) if whole else noisy
+            denoised = xp.where((denoised >= low) & (denoised <= high), nearest, denoised)
+        return xp.asarray(denoised, dtype=stored.dtype)

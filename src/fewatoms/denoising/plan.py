@@ -1,0 +1,206 @@
+"""The first pass: from a sample of an image to the pipeline that denoises it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fewatoms.denoising import bands, damage, real_noise
+from fewatoms.denoising.holes import FillHoles, filled
+from fewatoms.denoising.layout import Layout, channels_of, dtype_of, region_slices, without_nodata
+from fewatoms.denoising.method import Method
+from fewatoms.denoising.pipeline import Group, Pipeline
+from fewatoms.denoising.sampling import find_padding, holds_classes, read_tile, sample, slices_of
+from fewatoms.denoising.settings import Settings
+from fewatoms.errors import InputError
+from fewatoms.image import CHANNEL_AXES, Image
+from fewatoms.noise import NoiseModel, estimate
+from fewatoms.parallel import serial_blas
+from fewatoms.tile import Stage, Tile
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    """A group of channels, before anything is fitted to it."""
+
+    frame: int
+    """Its index on the C axis."""
+    group: Group
+    samples: list[Tile]
+
+
+class Planner:
+    """Finds what an image holds, and fits a stage to each group of its channels."""
+
+    def __init__(
+        self,
+        image: Image,
+        settings: Settings,
+        threads: int | None = None,
+        *,
+        inpaint: bool = False,
+        method: Method | None = None,
+    ) -> None:
+        self.image, self.settings, self.threads, self.inpaint = image, settings, threads, inpaint
+        self.method = method or settings.chosen_method
+        self.layout = Layout.of(image)
+        self.plane = self.layout.size("Y"), self.layout.size("X")
+        self.dtype = dtype_of(image.pixels)
+        if self.dtype.kind not in "iuf":
+            raise InputError(f"pixels must be integers or real numbers, not {self.dtype}")
+        self.nodata = () if image.nodata is None else (image.nodata,)
+        self.notes: list[str] = []
+
+    def pipeline(self) -> Pipeline:
+        if self.image.unsuitable:
+            return Pipeline(self.layout, notes=(f"passed through: {self.image.unsuitable}",))
+        if self.settings.strength == 0 and not self.inpaint:
+            return Pipeline(self.layout, notes=("passed through at strength 0",))
+        groups: dict[int, list[Group]] = {}
+        with serial_blas():
+            for number, sampled in enumerate(self.sampled_groups()):
+                group = self._fit(sampled, number)
+                groups.setdefault(sampled.frame, []).append(group)
+        return Pipeline(
+            self.layout, groups, self.nodata, self._storable, tuple(self.notes), self.inpaint
+        )
+
+    @cached_property
+    def depth(self) -> int:
+        """How many slices may be mixed."""
+        return self.layout.size("Z") if self.image.aligned_slices else 1
+
+    @cached_property
+    def limits(self) -> tuple[float, float] | None:
+        """Where the noise was clipped, if anywhere."""
+        if self.image.limits or self.dtype.kind == "f":
+            return self.image.limits
+        return float(np.iinfo(self.dtype).min), float(np.iinfo(self.dtype).max)
+
+    @property
+    def _storable(self) -> tuple[float, float]:
+        if self.limits is None:
+            largest = float(np.finfo(self.dtype).max)
+            return -largest, largest
+        low, high = self.limits
+        # The largest 64-bit integers round up to a float that no longer fits them.
+        return low, float(np.nextafter(high, 0)) if high >= 2**63 - 1 else high
+
+    def _wanted(self, axis: str) -> list[int]:
+        kept_axis = next((a for a in CHANNEL_AXES if a in self.layout.axes), None)
+        kept = self.image.kept if axis == kept_axis else ()
+        return [index for index in range(self.layout.size(axis)) if index not in kept]
+
+    def sampled_groups(self) -> Iterator[Sampled]:
+        for frame in self._wanted("C"):
+            samples = sample(self.image, frame, self.nodata, self.depth)
+            channels = tuple(self._wanted(self.layout.channel_axis))
+            if not samples or not channels:
+                self.notes.append("passed through: no variation in the data")
+                continue
+            if not self.inpaint and (
+                padding := find_padding([channels_of(t, channels) for t in samples])
+            ):
+                self.nodata += padding
+                self.notes += [f"padding at {value:g} left as it is" for value, _ in padding]
+                samples = [without_nodata(tile, padding) for tile in samples]
+            for group in self._grouped(channels, samples):
+                yield Sampled(frame, group, [channels_of(t, group.channels) for t in samples])
+
+    def _grouped(self, channels: tuple[int, ...], samples: list[Tile]) -> list[Group]:
+        def are_classes(tested: tuple[int, ...]) -> bool:
+            told = self.inpaint or self.image.jpeg is not None or not self.settings.estimates_noise
+            return not told and holds_classes([channels_of(tile, tested) for tile in samples])
+
+        if self.layout.channel_axis == "S" and len(channels) in (1, 3):
+            classes = channels if are_classes(channels) else ()
+        else:
+            classes = tuple(channel for channel in channels if are_classes((channel,)))
+        if classes:
+            which = "" if classes == channels else f"band {', '.join(str(c + 1) for c in classes)} "
+            self.notes.append(f"{which}passed through: a class map or a drawing, with no noise")
+        rest = tuple(channel for channel in channels if channel not in classes)
+        gaussian = self.settings.noise not in ("poisson", "rician", "speckle") and not self.inpaint
+        return bands.grouped(rest, samples, spectral=gaussian and self.settings.flat is None)
+
+    def _given_noise(self, number: int, channels: int) -> NoiseModel | None:
+        noise, models = self.settings.noise, self.settings.noise_models
+        if isinstance(noise, str):
+            return None
+        if not isinstance(noise, NoiseModel | tuple):
+            return NoiseModel.white(noise / abs(self.image.scale), channels)
+        if 1 < len(models) <= number:
+            raise InputError(f"the image has more groups of channels than the {len(models)} models")
+        return models[number if len(models) > 1 else 0].for_shape(self.plane)
+
+    def noise(self, sampled: Sampled, number: int, samples: Sequence[Tile]) -> NoiseModel:
+        settings, channels = self.settings, sampled.group.channels
+        model = self._given_noise(number, len(channels))
+        if model is None and len(channels) > 3:
+            model = bands.regressed_noise(samples)
+        elif model is None:
+            if settings.flat is not None:
+                frame = self.layout.middle(self.layout.frame_axes + "Z")
+                frame["C"] = slice(sampled.frame, sampled.frame + 1)
+                region = self.layout.slices(**frame, **region_slices(settings.flat, self.layout))
+                samples = [channels_of(read_tile(self.image, region, self.nodata), channels)]
+            model = estimate(
+                slices_of(samples),
+                self.plane,
+                kind=str(settings.noise),
+                limits=self.limits,
+                flat=settings.flat is not None,
+                looks=settings.looks,
+                scale=settings.speckle_scale,
+                threads=self.threads,
+            )
+        if settings.sigma is not None:
+            model = model.with_sigma(settings.sigma / abs(self.image.scale))
+        return model
+
+    def _stage(
+        self, method: Method, noise: NoiseModel, samples: Sequence[Tile], chroma: float
+    ) -> tuple[Method, Stage]:
+        settings, spacing = self.settings, self.image.spacing
+        return real_noise.fit(
+            method,
+            noise,
+            samples,
+            strength=settings.strength,
+            chroma_strength=chroma,
+            depth=self.depth,
+            slice_ratio=2 * spacing[0] / (spacing[1] + spacing[2]) if spacing else 1.0,
+            threads=self.threads,
+            wrap=None,
+        )
+
+    def _fit(self, sampled: Sampled, number: int) -> Group:
+        settings, group, method = self.settings, sampled.group, self.method
+        picture = self.layout.channel_axis == "S" and len(group.channels) <= 3
+
+        def build(noise: NoiseModel, samples: Sequence[Tile]) -> Stage:
+            nonlocal method
+            chroma = settings.chroma_strength if picture else 1.0
+            method, stage = self._stage(method, noise, samples, chroma)
+            return stage
+
+        if len(group.channels) > 3:
+            noise = self.noise(sampled, number, sampled.samples)
+            if noise.sigma == 0:
+                return replace(group, noise=noise)
+            spectral = bands.fit([filled(tile) for tile in sampled.samples], noise, build)
+            note = f"{len(group.channels)} bands as {spectral.components} components"
+            return replace(
+                group, stage=FillHoles(spectral), noise=noise, method=method, notes=(note,)
+            )
+        stage, noise, notes = damage.fit(
+            sampled.samples,
+            estimate=lambda samples: self.noise(sampled, number, samples),
+            build=build,
+            impulses=settings.impulses,
+            limits=self.limits,
+            jpeg=self.image.jpeg if picture and settings.estimates_noise else None,
+            inpaint=self.inpaint,
+        )
+        return replace(group, stage=stage, noise=noise, method=method, notes=tuple(notes))

@@ -1,0 +1,106 @@
+"""Everything that decides a denoiser's result, checked once and storable."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from fewatoms.archive import nested, settings_from_arrays, settings_to_arrays, unnested
+from fewatoms.choices import IMPULSES, METHOD_NAMES, NOISE_KINDS, SPECKLE_SCALES
+from fewatoms.coding.checks import non_negative, one_of
+from fewatoms.denoising.ksvd import KSVD
+from fewatoms.denoising.method import StoredMethod
+from fewatoms.denoising.unrolled import Unrolled
+from fewatoms.errors import InputError
+from fewatoms.noise import NoiseModel
+
+METHODS: dict[str, Any] = {method.name: method for method in (KSVD, Unrolled)}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Settings:
+    method: str | StoredMethod = "auto"
+    """One of "auto", "ksvd", "unrolled", or a `KSVD` or `Unrolled` with its own settings."""
+    noise: str | float | NoiseModel | tuple[NoiseModel, ...] = "auto"
+    """A kind of noise to estimate, the standard deviation of white noise, or a model (one for
+    each group of channels, where an image has several)."""
+    sigma: float | None = None
+    """Sets the noise's size, in physical units, and keeps its estimated shape."""
+    flat: tuple[int, int, int, int] | None = None
+    """(x, y, width, height) of a region that holds only noise: it is measured there."""
+    looks: float | None = None
+    """Of speckle. Estimated when left out."""
+    speckle_scale: str = "intensity"
+    strength: float = 1.0
+    """Multiplies the noise's standard deviation; 0 returns the input."""
+    chroma_strength: float = 1.0
+    """Multiplies it again for colour differences."""
+    impulses: str = "auto"
+    keep_faint: bool | None = None
+    """Whether to restore faint features. By default, for scientific files."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.method, tuple(METHODS.values())):
+            one_of("method", self.method, METHOD_NAMES)
+        if isinstance(self.noise, str):
+            one_of("noise", self.noise, NOISE_KINDS)
+        elif not self.noise_models:
+            non_negative("noise", self.noise)
+        non_negative("strength", self.strength)
+        non_negative("chroma_strength", self.chroma_strength)
+        for name in ("sigma", "looks"):
+            if getattr(self, name) is not None:
+                non_negative(name, getattr(self, name))
+        one_of("speckle_scale", self.speckle_scale, SPECKLE_SCALES)
+        one_of("impulses", self.impulses, IMPULSES)
+        if self.noise != "speckle" and (self.looks or self.speckle_scale != "intensity"):
+            raise InputError("looks and speckle_scale describe speckle: ask for that noise too")
+        if self.flat is not None and not isinstance(self.noise, str):
+            raise InputError("give either the noise or a flat region to measure it in")
+
+    @property
+    def chosen_method(self) -> StoredMethod:
+        if not isinstance(self.method, str):
+            return self.method
+        return METHODS["unrolled" if self.method == "auto" else self.method]()
+
+    @property
+    def noise_models(self) -> tuple[NoiseModel, ...]:
+        given = self.noise if isinstance(self.noise, tuple) else (self.noise,)
+        return tuple(model for model in given if isinstance(model, NoiseModel))
+
+    @property
+    def estimates_noise(self) -> bool:
+        return isinstance(self.noise, str) and self.sigma is None
+
+    def with_noise(self, models: tuple[NoiseModel, ...]) -> Self:
+        """With this noise fixed, in place of any way to find it."""
+        noise = models[0] if len(models) == 1 else models or 0.0
+        return replace(
+            self, noise=noise, sigma=None, flat=None, looks=None, speckle_scale="intensity"
+        )
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        plain = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays = {}
+        if not isinstance(self.method, str):
+            plain["method"] = self.method.name
+            arrays |= nested("method", self.method.to_arrays())
+        for number, model in enumerate(self.noise_models):
+            plain["noise"] = {"models": number + 1}
+            arrays |= nested(f"noise{number}", model.to_arrays())
+        return arrays | settings_to_arrays(plain)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        plain = settings_from_arrays(arrays)
+        if method := unnested("method", arrays):
+            plain["method"] = METHODS[plain["method"]].from_arrays(method)
+        if isinstance(plain["noise"], dict):
+            parts = (
+                unnested(f"noise{number}", arrays) for number in range(plain["noise"]["models"])
+            )
+            models = tuple(map(NoiseModel.from_arrays, parts))
+            plain["noise"] = models[0] if len(models) == 1 else models
+        return cls(**plain)

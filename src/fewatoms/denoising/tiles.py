@@ -1,0 +1,161 @@
+"""Cutting an image into tiles, and its result as an array that is computed as it is read."""
+
+import math
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise, product
+from typing import Any
+
+from fewatoms.arrays import Array, namespace
+from fewatoms.denoising.layout import Slices, read
+from fewatoms.denoising.pipeline import Pipeline
+from fewatoms.image import Image
+from fewatoms.parallel import map_threads
+from fewatoms.tile import aligned
+
+Scheduler = Callable[[Callable[[Any], Any], Iterable[Any]], Generator[Any, None, None]]
+"""Maps a function over items, lazily and in order."""
+
+Watcher = Callable[[Slices, Array, Array], None]
+"""Is shown each finished tile: its place, and its stored values before and after."""
+
+_PASS_THROUGH_SIDE = 1024
+_MAX_TILE_VALUES = 2**23
+
+
+def local_threads(threads: int | None) -> Scheduler:
+    return partial(map_threads, threads=threads)
+
+
+def cuts(pipeline: Pipeline, side: int | None = None) -> list[list[slice]]:
+    """The tiles' extents along each axis.
+
+    They follow from the image alone, so the result is the same on any number of workers.
+    """
+    layout, halo = pipeline.layout, pipeline.halo
+    sides = [group.method.tile_side for group in pipeline.all_groups if group.method]
+    largest = (side or min(sides, default=_PASS_THROUGH_SIDE)) ** 2 * (8 if halo.depth else 1)
+    if side is None:
+        largest = min(largest, _MAX_TILE_VALUES // layout.size(layout.channel_axis))
+    reach = {"Y": halo.plane + 1, "X": halo.plane + 1} | ({"Z": halo.depth} if halo.depth else {})
+    counts = dict.fromkeys(reach, 1)
+    volume = math.prod(map(layout.size, reach))
+    frames = math.prod(layout.shape) // (volume * layout.size(layout.channel_axis))
+    # Halos make small tiles wasteful, but even a small image should keep two cores busy.
+    pixels = volume * frames
+    wanted = 1 if side or pixels < 2**15 else min(max(pixels >> 18, 2), 16)
+
+    def too_few(count: int) -> bool:
+        uneven = 1 < count * frames < 16 and count * frames % 2 == 1
+        return volume > count * largest or count * frames < wanted or (uneven and wanted > 1)
+
+    while too_few(math.prod(counts.values())):
+        counts[max(reach, key=lambda axis: layout.size(axis) / (counts[axis] * reach[axis]))] += 1
+
+    def cut(axis: str, size: int) -> list[slice]:
+        count = counts.get(axis, 1 if axis == layout.channel_axis else size)
+        edges = (size * i // count for i in range(count + 1))
+        starts = {min(aligned(edge), size) if axis in "YX" else edge for edge in edges}
+        return [slice(*pair) for pair in pairwise(sorted(starts))]
+
+    return [cut(axis, size) for axis, size in zip(layout.axes, layout.shape, strict=True)]
+
+
+def overlap(a: Slices, b: Slices) -> Slices | None:
+    shared = tuple(
+        slice(max(p.start, q.start), min(p.stop, q.stop)) for p, q in zip(a, b, strict=True)
+    )
+    return shared if all(part.start < part.stop for part in shared) else None
+
+
+def relative(inner: Slices, outer: Slices) -> Slices:
+    return tuple(
+        slice(p.start - q.start, p.stop - q.start) for p, q in zip(inner, outer, strict=True)
+    )
+
+
+def size_of(slices: Slices) -> int:
+    return math.prod(part.stop - part.start for part in slices)
+
+
+def _run(pipeline: Pipeline, task: tuple[Slices, Array, Array | None]) -> Array:
+    return pipeline(*task)
+
+
+@dataclass
+class _Finished:
+    place: Slices
+    pixels: Array
+    unread: int
+
+
+class Denoised:
+    """`Pixels` whose parts can each be read once.
+
+    Workers run a few tiles ahead of the reader, and a tile is dropped when all of it has been
+    read. So reading in order overlaps with computing and holds about one row of tiles.
+    """
+
+    def __init__(
+        self,
+        image: Image,
+        pipeline: Pipeline,
+        scheduler: Scheduler,
+        region: Slices | None = None,
+        tile_side: int | None = None,
+    ) -> None:
+        self._image, self._pipeline = image, pipeline
+        self.watchers: list[Watcher] = []
+        self._region = region or pipeline.layout.slices()
+        self.shape = tuple(part.stop - part.start for part in self._region)
+        self.dtype = image.pixels.dtype
+        touched = [
+            [part for part in parts if overlap((part,), (wanted,))]
+            for parts, wanted in zip(cuts(pipeline, tile_side), self._region, strict=True)
+        ]
+        self._finished: list[_Finished] = []
+        self._stream = self._compute(product(*touched), scheduler)
+
+    def _compute(
+        self, places: Iterable[Slices], scheduler: Scheduler
+    ) -> Generator[_Finished, None, None]:
+        started: list[tuple[Slices, Array]] = []
+
+        def task(place: Slices) -> tuple[Slices, Array, Array | None]:
+            outer = self._pipeline.with_halo(place)
+            stored, valid = read(self._image, outer)
+            started.append((place, stored[relative(place, outer)]))
+            return place, stored, valid
+
+        for after in scheduler(partial(_run, self._pipeline), map(task, places)):
+            place, before = started.pop(0)
+            wanted = overlap(place, self._region)
+            assert wanted is not None
+            inside, place = relative(wanted, place), relative(wanted, self._region)
+            for watch in self.watchers:
+                watch(place, before[inside], after[inside])
+            yield _Finished(place, after[inside], size_of(place))
+
+    def __getitem__(self, window: Slices) -> Array:
+        window = tuple(slice(*p.indices(n)[:2]) for p, n in zip(window, self.shape, strict=True))
+        waiting, self._finished = self._finished, []
+        result, missing = None, size_of(window)
+        while missing:
+            tile = waiting.pop(0) if waiting else next(self._stream)
+            if shared := overlap(tile.place, window):
+                if result is None:
+                    shape = [part.stop - part.start for part in window]
+                    xp = namespace(tile.pixels)
+                    result = xp.empty(shape, dtype=self.dtype, device=tile.pixels.device)
+                result[relative(shared, window)] = tile.pixels[relative(shared, tile.place)]
+                tile.unread -= size_of(shared)
+                missing -= size_of(shared)
+            if tile.unread > 0:
+                self._finished.append(tile)
+        self._finished += waiting
+        return result
+
+    def close(self) -> None:
+        """Stop the workers."""
+        self._stream.close()

@@ -1,0 +1,124 @@
+"""One self-contained HTML page about one result."""
+
+import base64
+import io
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from html import escape
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import numpy as np
+import PIL.Image
+
+from fewatoms.atomic import staged
+from fewatoms.denoising.files import Outcome
+from fewatoms.denoising.layout import Layout, Slices, without_nodata
+from fewatoms.denoising.pipeline import Group, Pipeline
+from fewatoms.denoising.settings import Settings
+from fewatoms.denoising.tiles import Watcher, overlap, relative
+from fewatoms.image import Image
+from fewatoms.report import pictures
+from fewatoms.report.residual import removed
+from fewatoms.tile import Tile
+
+SHOWN_SIDE = 1024
+
+
+def _source(picture: PIL.Image.Image) -> str:
+    encoded = io.BytesIO()
+    picture.save(encoded, "png", compress_level=1)
+    return "data:image/png;base64," + base64.b64encode(encoded.getvalue()).decode()
+
+
+def _figure(picture: PIL.Image.Image, caption: str) -> str:
+    return (
+        f'<figure><img alt="" src="{_source(picture)}"><figcaption>{caption}</figcaption></figure>'
+    )
+
+
+def _rows(settings: Any) -> Iterator[str]:
+    for field in fields(settings):
+        value = getattr(settings, field.name)
+        if isinstance(value, str | int | float) and field.name != "method":
+            yield f"<tr><th>{field.name}</th><td>{escape(str(value))}</td></tr>"
+
+
+class Report:
+    """Keeps the middle of the middle slice as tiles go by. Of a file's text it shows only the name."""
+
+    def __init__(self, path: Path, settings: Settings, arguments: Sequence[str]) -> None:
+        self.path, self.settings = path, settings
+        again = [] if {"-f", "--force"} & set(arguments) else ["--force"]
+        self.command = shlex.join(["fewatoms", arguments[0], *again, *arguments[1:]])
+
+    def __call__(self, image: Image, pipeline: Pipeline, shape: tuple[int, ...]) -> Watcher:
+        self.image, self.pipeline, self.layout = image, pipeline, Layout(image.axes, shape)
+        parts = self.layout.middle(self.layout.frame_axes + "Z")
+        frame = next(iter(pipeline.groups), 0)
+        parts["C"] = slice(frame, frame + 1)
+        self.group = next(iter(pipeline.groups.get(frame, [])), Group((0,)))
+        for axis in "YX":
+            start = max(self.layout.size(axis) - SHOWN_SIDE, 0) // 2
+            parts[axis] = slice(start, min(start + SHOWN_SIDE, self.layout.size(axis)))
+        shown = self.layout.slices(**parts)
+        self.pair = np.zeros((2, *(part.stop - part.start for part in shown)))
+
+        def watch(place: Slices, *pair: np.ndarray) -> None:
+            if shared := overlap(place, shown):
+                for kept, pixels in zip(self.pair, pair, strict=True):
+                    kept[relative(shared, shown)] = pixels[relative(shared, place)]
+
+        return watch
+
+    def write(self, outcome: Outcome) -> None:
+        channels = list(self.group.channels)
+        channels = channels[:: len(channels) // 3][:3] if len(channels) > 3 else channels
+        before, after = (self.layout.to_block(each)[0][..., channels] for each in self.pair)
+        valid = without_nodata(Tile.whole(before[None]), self.pipeline.nodata).valid
+        data = np.full(before.shape, True) if valid is None else valid[0]
+        low, high = 0.0, 255.0
+        if data.any() and (self.image.scientific or self.image.pixels.dtype != np.uint8):
+            low, high = np.quantile(after[data], [0.002, 0.998])
+        noise = removed(before, after)
+        reach = 3 * float(noise[data].std(dtype=np.float64)) if data.any() else 0.0
+        method = self.group.method if self.group.stage else None
+        rows = [f"<tr><th>method</th><td>{method.name}</td></tr>", *_rows(method)] if method else []
+        sizes = " x ".join(map(str, self.layout.shape))
+        page = Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
+            name=escape(outcome.sources[0].name),
+            found=escape(outcome.message),
+            facts=escape(
+                f"{sizes} ({self.image.axes}), {self.image.pixels.dtype.name}, {outcome.seconds:.1f} s"
+            ),
+            width=before.shape[1],
+            height=before.shape[0],
+            before=_source(pictures.visible(before, low, high)),
+            after=_source(pictures.visible(after, low, high)),
+            removed=_source(pictures.visible(noise, -(reach or 1), reach or 1)),
+            figures="\n".join(self._figures(after, noise, data)),
+            settings="\n".join([*rows, *_rows(self.settings)]),
+            notes="".join(f"<li>{escape(note)}</li>" for note in outcome.notes),
+            command=escape(self.command),
+        )
+        with staged([self.path]) as (temporary,):
+            temporary.write_text(page, "utf-8", "backslashreplace")
+
+    def _figures(self, clean: np.ndarray, noise: np.ndarray, data: np.ndarray) -> Iterator[str]:
+        model, method = self.group.noise, self.group.method
+        if not (self.group.stage and model and method and data.any()):
+            return
+        yield _figure(
+            pictures.spectrum_chart(noise, model), "The noise's spectrum. White noise is flat."
+        )
+        by_intensity = pictures.intensity_chart(clean[data], noise[data], model)
+        yield _figure(by_intensity, "The noise against intensity.")
+        if (atoms := pictures.atoms_of(method, clean.shape[-1])) is not None:
+            yield _figure(pictures.atom_sheet(atoms), f"The dictionary's {len(atoms)} atoms.")
+        if curve := pictures.learning_chart(method):
+            yield _figure(curve, "The learning curve.")
+        else:
+            yield "<p>There is no learning curve: the atoms were not learned from this image.</p>"

@@ -1,0 +1,45 @@
+"""The removed noise as a file."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from fewatoms.atomic import staged
+from fewatoms.denoising.files import Outcome
+from fewatoms.denoising.layout import Slices
+from fewatoms.denoising.pipeline import Pipeline
+from fewatoms.denoising.tiles import Watcher
+from fewatoms.errors import InputError
+from fewatoms.image import Image
+from fewatoms.io import write_image
+
+
+def removed(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Before minus after, and 0 wherever a pixel was left alone, NaN included."""
+    result = np.zeros(before.shape, np.float32)
+    return np.subtract(before, after, out=result, where=np.isfinite(before), dtype=np.float64)
+
+
+class Residual:
+    """Input minus output, as float32 in physical units. It waits on disk, so any size works."""
+
+    def __init__(self, path: Path) -> None:
+        if path.suffix.lower() not in (".tif", ".tiff", ".npy"):
+            raise InputError("the residual holds signed floats: name a .tif or .npy file")
+        self.path = path
+
+    def __call__(self, image: Image, pipeline: Pipeline, shape: tuple[int, ...]) -> Watcher:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=self.path.parent) as spool:
+            values = np.memmap(spool, np.float32, "w+", shape=shape)
+        self.image = Image(values, image.axes)
+
+        def watch(place: Slices, before: np.ndarray, after: np.ndarray) -> None:
+            values[place] = removed(before, after) * image.scale
+
+        return watch
+
+    def write(self, outcome: Outcome) -> None:
+        with staged([self.path]) as (temporary,):
+            write_image(temporary, self.image)
