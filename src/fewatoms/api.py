@@ -35,7 +35,7 @@ def denoise(noisy: Any, noise: Any = None, method: Any = "auto", **options: Any)
         the kind to estimate: "white", "gaussian", "poisson", "rician" or "speckle".
     method: "auto", "unrolled", "ksvd", or an `Unrolled` or `KSVD` with its own settings.
     strength: multiplies the noise's standard deviation; 0 returns the input. `Denoiser` lists
-        the other settings: sigma, flat, looks, speckle_scale, chroma_strength, impulses, keep_faint.
+        the rest: sigma, flat, looks, speckle_scale, chroma_strength, impulses and keep_faint.
     channel_axis: by default a last axis of 3 is colour. None means no channels.
     axes: names every axis instead, such as "TZCYX". Without it, three axes are a volume.
     valid: True where a pixel is data. The others, NaN and the value `nodata` stay as they are.

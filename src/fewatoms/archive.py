@@ -53,6 +53,11 @@ def loaded_arrays(path: PathLike, kind: str) -> Iterator[dict[str, np.ndarray]]:
         raise FileError(f"cannot load a {kind} from {path}: {cause}") from error
 
 
+def load_arrays(path: PathLike, kind: str) -> dict[str, np.ndarray]:
+    with loaded_arrays(path, kind) as arrays:
+        return arrays
+
+
 def nested(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """One part's arrays, named so that they can share a file with others."""
     return {f"{prefix}.{name}": array for name, array in arrays.items()}

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -101,6 +101,14 @@ def _is_small(job: "Job") -> bool:
     )
 
 
+def _for_workers(job: "Job") -> "Job":
+    """With paths that mean the same in any working folder."""
+    sources, targets = (tuple(map(Path.absolute, paths)) for paths in (job.sources, job.targets))
+    return replace(
+        job, sources=sources, targets=targets, records=job.records and job.records.absolute()
+    )
+
+
 def _run(
     task: "FileTask",
     jobs: Sequence["Job"],
@@ -126,15 +134,15 @@ def _run(
         batch = list(run)
         if shared and not observers and len(batch) > (1 if cluster else thread_count(task.threads)):
             if cluster:
-                outcomes = cluster(task, (job.absolute() for job in batch))
+                outcomes = cluster(task, map(_for_workers, batch))
             else:
                 outcomes = local_threads(task.threads)(task, batch)
         else:
             outcomes = (task(job, cluster, [show_tiles, *observers]) for job in batch)
-        for outcome in outcomes:
+        for outcome, job in zip(outcomes, batch, strict=True):
             advance(1 - shown)
             shown = 0.0
-            yield outcome
+            yield replace(outcome, sources=job.sources, targets=job.targets)
 
 
 def _tell(outcome: "Outcome", as_json: bool) -> None:

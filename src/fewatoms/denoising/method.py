@@ -34,7 +34,7 @@ class Method(Protocol):
     """The side of the largest tile worth giving it."""
 
     def fit(self, samples: Sequence[Tile], scene: Scene, threads: int | None) -> Self:
-        """The method with whatever it learns from these windows. Fitted already, it is unchanged."""
+        """The method with what it learns from these windows. If fitted already, unchanged."""
 
     def stage(self, scene: Scene) -> Stage: ...
 

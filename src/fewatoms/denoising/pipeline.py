@@ -15,6 +15,7 @@ from fewatoms.denoising.layout import (
     without_nodata,
 )
 from fewatoms.denoising.method import Method
+from fewatoms.image import Image
 from fewatoms.noise import NoiseModel
 from fewatoms.parallel import serial_blas
 from fewatoms.tile import Halo, Stage, Tile, grown, within

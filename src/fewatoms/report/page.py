@@ -48,7 +48,7 @@ def _rows(settings: Any) -> Iterator[str]:
 
 
 class Report:
-    """Keeps the middle of the middle slice as tiles go by. Of a file's text it shows only the name."""
+    """Keeps the middle of the middle slice as tiles go by. It shows none of the file's tags."""
 
     def __init__(self, path: Path, settings: Settings, arguments: Sequence[str]) -> None:
         self.path, self.settings = path, settings
@@ -87,13 +87,11 @@ class Report:
         reach = 3 * float(noise[data].std(dtype=np.float64)) if data.any() else 0.0
         method = self.group.method if self.group.stage else None
         rows = [f"<tr><th>method</th><td>{method.name}</td></tr>", *_rows(method)] if method else []
-        sizes = " x ".join(map(str, self.layout.shape))
+        sizes = " x ".join(map(str, self.layout.shape)) + f" ({self.image.axes})"
         page = Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
             name=escape(outcome.sources[0].name),
             found=escape(outcome.message),
-            facts=escape(
-                f"{sizes} ({self.image.axes}), {self.image.pixels.dtype.name}, {outcome.seconds:.1f} s"
-            ),
+            facts=escape(f"{sizes}, {self.image.pixels.dtype.name}, {outcome.seconds:.1f} s"),
             width=before.shape[1],
             height=before.shape[0],
             before=_source(pictures.visible(before, low, high)),
