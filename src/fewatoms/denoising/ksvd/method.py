@@ -23,9 +23,10 @@ from fewatoms.errors import InputError
 from fewatoms.parallel import serial_blas
 from fewatoms.tile import Tile
 
-_SPREADS = 1.93
-"""How far the default bound lies above the mean energy of a patch's noise, in its standard
-deviations. For 8 x 8 patches and white noise it gives a gain of 1.15."""
+# How far the default bounds lie above the mean energy of a patch's noise, in its standard
+# deviations. Atoms learn less of the noise under a looser bound than the one that codes best.
+_LEARNING_MARGIN = 2.4
+_CODING_MARGIN = 0.9
 _LAM = 1.5
 
 
@@ -40,7 +41,7 @@ class KSVD:
     """The side of a patch. In a volume, its depth follows from the distance between slices."""
     stride: int = 1
     n_atoms: int | None = None
-    n_iter: int = 10
+    n_iter: int = 2
     """0 keeps the starting atoms."""
     tol: float | None = None
     """Learning stops once the root mean square residual is this many sigmas or less."""
@@ -54,7 +55,7 @@ class KSVD:
     coder: str = "omp"
     rng: Any = 0
     _: KW_ONLY
-    n_patches: int = 20_000
+    n_patches: int = 40_000
     """The most patches to learn from. Those within the error bound do not count."""
     weighted: bool = True
     """Give patches with fewer atoms more weight in the average."""
@@ -106,18 +107,17 @@ class KSVD:
         start = dct_atoms(shape, self.n_atoms or 256) if named else self.init
         rng = np.random.default_rng(self.rng)
         with serial_blas():
-            model = self._model(start, shape, scene)
+            model = self._model(start, shape, scene, _LEARNING_MARGIN)
             atoms, errors = model.dictionary.atoms, np.empty(0)
-            drawn_start = named and self.init != "dct"
-            count = self.n_patches if self.n_iter or drawn_start else 0
-            examples = draw_examples(samples, shape, model, count, rng, threads)
+            examples = draw_examples(samples, shape, model, self.n_patches, rng, threads)
             if len(examples) >= len(atoms):
                 learned = coding.learn_dictionary(
                     examples,
                     len(atoms),
                     coder=model.coder,
                     n_iter=self.n_iter,
-                    init=self.init if drawn_start else atoms,
+                    init=self.init if named else atoms,
+                    signal_shape=shape,
                     update=self.update,
                     stop_error=self.tol,
                     rng=rng,
@@ -139,7 +139,7 @@ class KSVD:
         if depth > 1 and scene.depth == 1:
             raise InputError("the atoms were learned on a volume, but this image is not one")
         with serial_blas():
-            model = self._model(self.atoms, self.patch_shape, scene)
+            model = self._model(self.atoms, self.patch_shape, scene, _CODING_MARGIN)
         blend = self.blend * scene.data_range / (255 * scene.noise.sigma) / (depth * side**2)
         return PatchAveraging(model, self.patch_shape, self.stride, blend)
 
@@ -157,11 +157,11 @@ class KSVD:
             return shapes.of_size(self.init.shape[1], self.patch_size, scene)
         return shapes.choose(self.patch_size, scene)
 
-    def _model(self, atoms: np.ndarray, shape: PatchShape, scene: Scene) -> PatchModel:
+    def _model(self, atoms: np.ndarray, shape: PatchShape, scene: Scene, margin: float) -> PatchModel:
         whitening = Whitening.of(scene.noise, shape)
         whitened = whitening.whiten(without_means(atoms, shape).astype(np.float32))
         variances, size = whitening.variances, math.prod(shape)
-        usual = math.sqrt(variances.sum() + _SPREADS * math.sqrt(2 * variances @ variances))
+        usual = math.sqrt(variances.sum() + margin * math.sqrt(2 * variances @ variances))
         bound = usual if self.gain is None else self.gain * math.sqrt(size * variances.mean())
         codes_all = self.n_nonzero is not None and self.gain is None
         coder: coding.Coder

@@ -27,4 +27,4 @@ class PatchModel:
 
     def weights(self, counts: Array) -> Array:
         """What estimates from so many atoms count for: each atom lets some noise through."""
-        return 1 / (1 + self.weighted * counts)
+        return 3 / (3 + self.weighted * counts)
