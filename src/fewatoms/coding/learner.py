@@ -11,7 +11,7 @@ from fewatoms.coding.codes import Codes
 from fewatoms.coding.cpu.update import WORK_ROWS, form_residuals, index_by_atom, update_atoms
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.coding.encoding import even_slices
-from fewatoms.coding.renewal import replace_atoms, weak_atoms
+from fewatoms.coding.renewal import Fit, Renewal
 from fewatoms.kernels.vector import aligned_zeros, whole_vectors
 from fewatoms.parallel import map_threads
 
@@ -47,11 +47,11 @@ class Learner:
         valid = None if self.valid is None else checks.kernel_ready(take(self.valid), bool)
         return Batch(checks.finite_rows("signals", take(self.signals), self.dtype, valid), valid)
 
-    def step(self, atoms: np.ndarray, weights: np.ndarray, rows: Rows) -> Totals:
+    def step(self, atoms: np.ndarray, weights: np.ndarray, rows: Rows, split: bool) -> Totals:
         """Improve the atoms in place on these signals.
 
         `weights` holds each atom back as that much squared coefficient on earlier signals would,
-        and has the share of these signals added to it.
+        and has the share of these signals added to it. `split` pays once the atoms have settled.
         """
         if len(self._residuals) < len(rows):
             self._residuals = self._padded(len(rows))
@@ -61,17 +61,18 @@ class Learner:
         padded[:, : self.n_features] = atoms
 
         codes = self._code(Dictionary(atoms), padded, rows, residuals, valid)
-        squared_errors = self._update(padded, weights, codes, residuals, valid)
+        fit = self._update(padded, weights, codes, residuals, valid)
         atoms[:] = padded[:, : self.n_features]
 
-        places, worst = weak_atoms(atoms, weights, squared_errors, self.coder.greedy)
-        if len(places):
-            signals = self.batch(rows.start + worst if isinstance(rows, range) else rows[worst])
-            replace_atoms(atoms, places, signals.signals, residuals[worst, : self.n_features])
-            weights[places] = squared_errors[worst]
+        renewal = Renewal(atoms, weights, fit, self.coder)
+        renewal.adopt_signals(
+            lambda at: self.batch(rows.start + at if isinstance(rows, range) else rows[at]).signals
+        )
+        if split and self.coder.greedy:
+            renewal.split_atoms()
         return Totals(
-            float(self.coder.objective(squared_errors, codes).sum()),
-            float(squared_errors.sum()),
+            float(self.coder.objective(fit.squared_errors, codes).sum()),
+            float(fit.squared_errors.sum()),
             len(rows) * self.n_features if valid is None else int(np.count_nonzero(valid)),
         )
 
@@ -83,7 +84,7 @@ class Learner:
         residuals: np.ndarray,
         valid: np.ndarray | None,
     ) -> Codes:
-        """The codes of the rows. Their residuals and masks are filled in while they are in cache."""
+        """The codes of the rows. Residuals and masks are filled in while they are in cache."""
 
         def code(part: slice) -> Codes:
             batch = self.batch(rows[part])
@@ -107,12 +108,12 @@ class Learner:
         codes: Codes,
         residuals: np.ndarray,
         valid: np.ndarray | None,
-    ) -> np.ndarray:
-        """Sweep over the atoms once, and return each signal's squared error."""
+    ) -> Fit:
+        """Sweep over the atoms once."""
         starts = np.zeros(len(padded) + 1, np.int64)
         users, coefficients = np.empty(codes.nnz, np.uint32), np.empty_like(codes.values)
         index_by_atom(codes.indptr, codes.indices, codes.values, starts, users, coefficients)
-        squared_errors = np.empty(len(residuals))
+        squared_errors, user_errors = np.empty(len(residuals)), np.empty(len(padded))
         update_atoms(
             padded,
             residuals,
@@ -126,8 +127,9 @@ class Learner:
             _MOST_ROUNDS if self.exact else 1,
             self._padded(WORK_ROWS),
             squared_errors,
+            user_errors,
         )
-        return squared_errors
+        return Fit(residuals[:, : self.n_features], squared_errors, starts, users, user_errors)
 
     def _padded(self, count: int) -> np.ndarray:
         return aligned_zeros((count, whole_vectors(self.n_features, self.dtype)), self.dtype)

@@ -140,7 +140,7 @@ def _named_atoms(
         clusterer = replace(learner, coder=OMP(1, nonnegative=learner.coder.nonnegative))
         rows = _sample(learner, min(64 * n_atoms, batch_size or 64 * n_atoms), rng)
         for _ in range(10):
-            clusterer.step(atoms, np.zeros(n_atoms), rows)
+            clusterer.step(atoms, np.zeros(n_atoms), rows, split=True)
     return atoms
 
 
@@ -165,7 +165,7 @@ def _warm_up(
         budget -= size
         if size > (batch_size or total) or budget < 0:
             return
-        learner.step(atoms, np.zeros(n_atoms), _sample(learner, size, rng))
+        learner.step(atoms, np.zeros(n_atoms), _sample(learner, size, rng), split=False)
 
 
 def _iterate(
@@ -178,7 +178,7 @@ def _iterate(
         # The memory of earlier batches starts short, as their codes soon go stale, and then grows.
         memory = min(n_seen / 16, 128 * len(atoms)) if batch_size else 0
         weights *= memory / (memory + len(rows))
-        sums += learner.step(atoms, weights, rows)
+        sums += learner.step(atoms, weights, rows, split=True)
         n_seen += len(rows)
     objective, squared_error, n_entries = sums
     return LearnedDictionary(

@@ -1,61 +1,122 @@
-"""Which atoms are not worth their place, and what should take it."""
+"""Replacing the atoms that are not worth their place."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from fewatoms.coding.coder import Coder
 from fewatoms.coding.starts import unit_rows
 
 DUPLICATE = 0.99
 """Atoms whose cosine is larger than this in size are near-duplicates."""
-_ROWS = 512  # of the Gram matrix at a time
+
+_GRAM_ROWS = 256  # held at a time
+_SPLIT_SAMPLE = 512  # of an atom's users
+_SPLIT_MISSES = 3
 
 
-def weak_atoms(
-    atoms: np.ndarray, weights: np.ndarray, squared_errors: np.ndarray, greedy: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Atoms to replace, and for each a badly coded signal to make its successor from.
+class Fit(NamedTuple):
+    """How the updated atoms describe a batch of signals."""
 
-    Unused atoms always go. Under a greedy coder so do near-duplicates, and atoms that carry less
-    energy than their successor stands to gain; under an l1 coder that could raise the objective.
+    residuals: np.ndarray
+    squared_errors: np.ndarray
+    starts: np.ndarray
+    users: np.ndarray
+    """Atom j is used by the signals users[starts[j]:starts[j + 1]]."""
+    user_errors: np.ndarray
+    """For each atom, the sum of its users' squared errors."""
+
+
+@dataclass
+class Renewal:
+    """Swaps atoms in place, weakest first, while a successor stands to gain more than is lost.
+
+    An atom is worth the energy it carries, less the share that a stronger atom could take over;
+    a near-duplicate is worth nothing. Under an l1 coder only unused atoms go, since any other swap
+    could raise the objective.
     """
-    count = min(len(atoms), len(squared_errors))
-    worst = np.argpartition(squared_errors, -count)[-count:]
-    worst = worst[np.argsort(-squared_errors[worst], kind="stable")]
-    gains = squared_errors[worst]
-    ranked = np.argsort(-weights, kind="stable")
-    worth = weights[ranked]
-    if greedy:
-        typical = min(TAU * squared_errors.sum() / len(atoms), worth[len(atoms) // 2] / MED)
-        gains = np.where(gains > 0, np.maximum(gains, typical), 0)
-        worth[_repeats(atoms[ranked])] = 0
-    else:
-        worth[worth > 0] = np.inf
-    weakest = np.argsort(worth, kind="stable")[:count]
-    swapped = worth[weakest] < gains
-    return ranked[weakest[swapped]], worst[swapped]
 
+    atoms: np.ndarray
+    weights: np.ndarray
+    fit: Fit
+    coder: Coder
 
-TAU = 1
-MED = 4
+    def __post_init__(self) -> None:
+        ranked = np.argsort(-self.weights, kind="stable")
+        worth = self.weights[ranked]
+        if self.coder.greedy:
+            cosines = self._closest_earlier(self.atoms[ranked])
+            worth *= np.where(cosines > DUPLICATE, 0, 1 - cosines**2)
+        else:
+            worth[worth > 0] = np.inf
+        order = np.argsort(worth, kind="stable")
+        self._weakest, self._worth, self._replaced = ranked[order], worth[order], 0
 
+    def adopt_signals(self, signals_at: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Make atoms of the worst-coded signals, or of their residuals if they nearly are atoms."""
+        errors = self.fit.squared_errors
+        count = min(np.searchsorted(self._worth, errors.max()), len(errors))
+        if not count:
+            return
+        worst = np.argpartition(errors, -count)[-count:]
+        worst = worst[np.argsort(-errors[worst], kind="stable")]
+        worst = worst[self._worth[:count] < errors[worst]]
+        self._replaced = len(worst)
+        places = self._weakest[: len(worst)]
 
-def replace_atoms(
-    atoms: np.ndarray, places: np.ndarray, signals: np.ndarray, residuals: np.ndarray
-) -> None:
-    """Put each signal in its place, or its residual if the signal nearly is an atom already."""
-    successors = unit_rows(signals)
-    known = abs(successors @ np.delete(atoms, places, axis=0).T).max(axis=1, initial=0) > DUPLICATE
-    known |= _repeats(successors)
-    successors[known] = unit_rows(residuals[known])
-    fresh = ~_repeats(successors)
-    atoms[places[fresh]] = successors[fresh]
+        kept = self.atoms[self._weakest[len(worst) :]]
+        successors = unit_rows(signals_at(worst))
+        known = self._closest_earlier(np.vstack([kept, successors]), len(kept)) > DUPLICATE
+        successors[known] = unit_rows(self.fit.residuals[worst[known]])
+        fresh = self._closest_earlier(successors) <= DUPLICATE
+        self.atoms[places[fresh]] = successors[fresh]
+        self.weights[places[fresh]] = errors[worst[fresh]]
 
+    def split_atoms(self) -> None:
+        """Split atoms that stand for two: their users' residuals lie along one line."""
+        fit, misses = self.fit, 0
+        excess = fit.user_errors - np.diff(fit.starts) * fit.squared_errors.mean()
+        for atom in np.argsort(-excess, kind="stable"):
+            if misses == _SPLIT_MISSES or excess[atom] <= 0 or 2 * self._replaced >= len(excess):
+                return
+            if atom in self._weakest[: self._replaced + 1]:
+                continue
+            line, gain = self._main_line(atom)
+            far_enough = gain > (1 - DUPLICATE) * self.weights[atom] > 0
+            if far_enough and gain > self._worth[self._replaced]:
+                pair = [atom, self._weakest[self._replaced]]
+                offset = np.sqrt(gain / self.weights[atom]) * line
+                self.atoms[pair] = unit_rows(self.atoms[atom] + np.stack([-offset, offset]))
+                self.weights[pair] = self.weights[atom] / 2
+                self._replaced += 1
+            else:
+                misses += 1
 
-def _repeats(rows: np.ndarray) -> np.ndarray:
-    """Which unit rows nearly repeat an earlier one."""
-    repeats = np.zeros(len(rows), bool)
-    for top in range(0, len(rows), _ROWS):
-        near = abs(rows[top : top + _ROWS] @ rows[: top + _ROWS].T.copy()) > DUPLICATE
-        repeats[top : top + _ROWS] = near.any(axis=1) & (
-            near.argmax(axis=1) < np.arange(top, top + len(near))
-        )
-    return repeats
+    def _main_line(self, atom: int) -> tuple[np.ndarray, float]:
+        """The leading direction of the users' residuals, and its energy beyond an even share."""
+        users = self.fit.users[self.fit.starts[atom] : self.fit.starts[atom + 1]]
+        sample = users[:: -(-len(users) // _SPLIT_SAMPLE)]
+        errors = self.fit.squared_errors[sample]
+        if not errors.any():
+            return np.zeros_like(self.atoms[atom]), 0.0
+        residuals = self.fit.residuals[sample] / float(np.sqrt(errors.sum()))
+        line = residuals[errors.argmax()]
+        for _ in range(3):
+            line = residuals @ line @ residuals
+            line /= np.linalg.norm(line)
+        share = np.square(residuals @ line).sum() - 1 / len(line)
+        return line, share * self.fit.user_errors[atom]
+
+    def _closest_earlier(self, rows: np.ndarray, first: int = 0) -> np.ndarray:
+        """For each unit row from `first` on, its largest cosine with a row before it."""
+        closest = []
+        for top in range(first, len(rows), _GRAM_ROWS):
+            # A copy keeps NumPy from its symmetric product, which is slower at these sizes.
+            cosines = rows[top : top + _GRAM_ROWS].copy() @ rows[: top + _GRAM_ROWS].T
+            if not self.coder.nonnegative:  # or else an atom cannot stand in for its negative
+                np.abs(cosines, out=cosines)
+            cosines[:, top:] *= np.tri(len(cosines), k=-1, dtype=bool)
+            closest.append(cosines.max(axis=1))
+        return np.concatenate(closest)

@@ -63,6 +63,7 @@ def update_atoms(
     rounds: int,
     work: np.ndarray,
     squared_errors: np.ndarray,
+    user_errors: np.ndarray,
 ) -> None:
     """Improve each unit atom in turn on the signals that use it, keeping their residuals true.
 
@@ -113,6 +114,11 @@ def update_atoms(
         for f in range(0, residuals.shape[1], step):
             squares += load(residuals, (signal, f)) * load(residuals, (signal, f))
         squared_errors[signal] = total(squares)
+    for atom in range(len(atoms)):
+        error = 0.0
+        for entry in range(np.uintp(starts[atom]), np.uintp(starts[atom + 1])):
+            error += squared_errors[users[entry]]
+        user_errors[atom] = error
 
 
 @helper
