@@ -1,1 +1,7 @@
-"""Noise models."""
+"""Noise models, their estimation, and simulated noise."""
+
+from fewatoms.noise.estimation import estimate
+from fewatoms.noise.gaussian import GaussianNoise
+from fewatoms.noise.model import NoiseModel
+
+__all__ = ["GaussianNoise", "NoiseModel", "estimate"]

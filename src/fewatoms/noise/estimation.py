@@ -1,0 +1,163 @@
+"""Finding an image's noise from windows of it."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from fewatoms.errors import InputError
+from fewatoms.noise import trends
+from fewatoms.noise.gaussian import GaussianNoise
+from fewatoms.noise.model import NoiseModel
+from fewatoms.noise.survey import Survey, survey, survey_flat
+from fewatoms.noise.transforms import Additive, Clipped, PoissonGaussian, Rician, Speckle, Transform
+from fewatoms.noise.windows import Window, count_lattice, neighbours
+from fewatoms.tile import Tile
+
+KINDS = ("auto", "white", "gaussian", "poisson", "rician", "speckle")
+_ROUNDING = 0.35
+"""Rounding to integers alone leaves noise of 0.29."""
+
+Surveyor = Callable[[Sequence[Window]], Survey]
+
+
+def estimate(
+    windows: Sequence[Tile],
+    shape: tuple[int, int],
+    *,
+    kind: str = "auto",
+    limits: tuple[float, float] | None = None,
+    flat: bool = False,
+    looks: float | None = None,
+    scale: str = "intensity",
+    threads: int | None = None,
+) -> NoiseModel:
+    """The noise in these single-slice windows of an image with this height and width.
+
+    `limits` are where integer data is clipped. `flat` says that the windows hold no signal.
+    `looks` and `scale` describe speckle; the looks are estimated if left out.
+    """
+    if kind not in KINDS:
+        raise InputError(f"the kind of noise must be one of {KINDS}, not {kind!r}")
+    channels = windows[0].pixels.shape[-1] if windows else 1
+    if channels not in (1, 3):
+        raise InputError(f"noise is estimated on 1 or 3 channels at a time, not {channels}")
+    usable = [window for window in map(Window.of, windows) if window]
+    if not usable:
+        return NoiseModel.white(0, channels)
+    usable, mixing = _distinct_channels(usable)
+    look: Surveyor = survey_flat if flat else partial(survey, threads=threads)
+    if kind == "speckle":
+        model = _speckle(usable, look, looks, scale)
+    elif kind == "rician":
+        model = _rician(usable, look, shape)
+    else:
+        model = _additive_or_shot(usable, look, shape, kind, limits)
+    if kind == "white" or model.sigma == 0:
+        return NoiseModel.white(model.sigma, channels)
+    if mixing is None:
+        return model
+    return replace(model, gaussian=GaussianNoise(model.gaussian.autocovariance * mixing))
+
+
+def _distinct_channels(windows: list[Window]) -> tuple[list[Window], np.ndarray | None]:
+    """Colour with an empty or a repeated channel as grey windows, and its channels' covariance."""
+    if windows[0].pixels.shape[2] == 1:
+        return windows, None
+    left, right = neighbours(windows)
+    same = np.all(left[:, :, None] == left[:, None], 0)
+    alive = np.any(left != right, 0)
+    distinct = [channel for channel in np.flatnonzero(alive) if not same[channel, :channel].any()]
+    if len(distinct) in (0, 3):
+        return windows, None
+    greys = [replace(w, pixels=w.pixels[..., c : c + 1]) for c in distinct for w in windows]
+    return greys, same * np.outer(alive, alive) + 1e-4 * np.eye(3)
+
+
+def _model(found: Survey, transform: Transform, shape: tuple[int, int]) -> NoiseModel:
+    """From a survey of stabilised windows."""
+    if found.sigma == 0:
+        return NoiseModel.white(0)
+    size, curve, level_map = trends.levels(found, shape)
+    model = NoiseModel(size, found.shape.scaled(size), transform, curve, level_map)
+    sigma = math.sqrt(np.mean((model.std(transform.restore(found.brightness)) / size) ** 2)) * size
+    return replace(model, sigma=sigma or size)
+
+
+def _additive_or_shot(
+    windows: list[Window],
+    look: Surveyor,
+    shape: tuple[int, int],
+    kind: str,
+    limits: tuple[float, float] | None,
+) -> NoiseModel:
+    counts = count_lattice(*neighbours(windows))
+    # A count of 0 is not a clipped value.
+    ends = () if limits is None else limits[1:] if counts else limits
+    found = look([window.clipped_at(ends) for window in windows])
+    if found.sigma <= (_ROUNDING if limits and not counts else 0):
+        return NoiseModel.white(0)
+    if found.uniform and kind != "poisson":
+        model = _model(found, Additive(), shape)
+        if kind == "auto" and limits and _is_plainly_clipped(found):
+            return replace(model, transform=Clipped(model.sigma, *map(float, limits)))
+        return model
+    found = found.after_clipping()
+    shot = None
+    if kind == "poisson" or (kind == "auto" and _channels_are_independent(found.shape)):
+        shot = trends.shot_noise(found)
+    if shot is None and kind == "poisson":
+        shot = _without_read_noise(found)
+    if shot is None:
+        return _model(found, Additive(), shape)
+    if counts and abs(math.log(shot.gain / counts[1])) < 0.25:
+        shot = PoissonGaussian(counts[1], -counts[0] * counts[1])
+    return _model(look([window.stabilised(shot) for window in windows]), shot, shape)
+
+
+def _is_plainly_clipped(found: Survey) -> bool:
+    """White noise that reaches the limits in some blocks, and is seen whole in many others."""
+    clear = np.mean(found.clipped < 0.05)
+    return bool(found.shape.radius == 0 and found.clipped.mean() > 0.003 and clear > 0.25)
+
+
+def _channels_are_independent(shape: GaussianNoise) -> bool:
+    """If not, stabilising each channel alone would turn grey noise into coloured noise."""
+    covariance = shape.autocovariance[shape.radius, shape.radius]
+    return bool(np.abs(covariance - np.diag(covariance.diagonal())).max() < 0.25)
+
+
+def _without_read_noise(found: Survey) -> PoissonGaussian:
+    """For an image whose brightness varies too little to show a slope."""
+    mean = float(found.weight @ found.brightness)
+    if not mean > 0:
+        raise InputError("Poisson noise needs pixels above 0, and these average 0 or less")
+    return PoissonGaussian(found.sigma**2 / mean)
+
+
+def _rician(windows: list[Window], look: Surveyor, shape: tuple[int, int]) -> NoiseModel:
+    found = look(windows)
+    if found.sigma == 0:
+        return NoiseModel.white(0)
+    transform = Rician(trends.rician_sigma(found))
+    model = _model(look([window.stabilised(transform) for window in windows]), transform, shape)
+    return replace(model, sigma=transform.sigma) if model.sigma else model
+
+
+def _speckle(windows: list[Window], look: Surveyor, looks: float | None, scale: str) -> NoiseModel:
+    transform = Speckle(1.0 if looks is None else float(looks), scale)
+    if scale != "db":
+        values = np.concatenate([window.pixels.ravel() for window in windows])
+        if np.mean(values < 0) > 0.25:
+            raise InputError(f"{scale} cannot be negative: for decibels, give the scale 'db'")
+        if (values > 0).any():
+            transform = replace(transform, floor=max(float(values[values > 0].min()) / 2, 1e-37))
+    found = look([window.stabilised(transform) for window in windows])
+    if found.sigma == 0:
+        return NoiseModel.white(0)
+    if looks is None:
+        transform = replace(transform, looks=Speckle.looks_for(found.sigma))
+    sizes = np.full_like(found.std, transform.log_sigma)
+    return _model(replace(found, std=sizes, uniform=True), transform, (1, 1))

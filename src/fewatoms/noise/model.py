@@ -1,0 +1,217 @@
+"""Everything that is known about an image's noise."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fewatoms.archive import loaded_arrays, save_arrays
+from fewatoms.arrays import Array
+from fewatoms.errors import InputError
+from fewatoms.noise.gaussian import GaussianNoise
+from fewatoms.noise.levels import LevelMap, ToneCurve
+from fewatoms.noise.transforms import (
+    TRANSFORMS,
+    Additive,
+    Clipped,
+    PoissonGaussian,
+    Rician,
+    Speckle,
+    Transform,
+)
+
+_ARCHIVE_KIND = "noise model"
+
+
+def _checked_sigma(sigma: float) -> float:
+    if not 0 <= sigma < math.inf:
+        raise InputError(f"sigma must be a finite number of at least 0, not {sigma!r}")
+    return float(sigma)
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseModel:
+    """After `transform`, the noise is `gaussian`, times `tone_curve` and `level_map` if present.
+
+    Get one from `estimate_noise`, or from the constructors below. A model of one channel applies
+    to each channel of a colour image.
+    """
+
+    sigma: float
+    """The overall standard deviation, in the pixels' units. 0 means no noise."""
+    gaussian: GaussianNoise
+    transform: Transform = field(default_factory=Additive)
+    tone_curve: ToneCurve | None = None
+    level_map: LevelMap | None = None
+
+    def __post_init__(self) -> None:
+        _checked_sigma(self.sigma)
+        lags = self.gaussian.autocovariance
+        size, channels = (len(lags), lags.shape[-1]) if lags.ndim else (0, 0)
+        if lags.shape != (size, size, channels, channels) or size % 2 == 0:
+            raise InputError(f"an autocovariance is (2R + 1, 2R + 1, C, C), not {lags.shape}")
+        if not np.isfinite(lags).all() or (self.sigma > 0 and not self.gaussian.sigma > 0):
+            raise InputError("the noise's autocovariance must be finite, with a variance above 0")
+
+    @classmethod
+    def white(cls, sigma: float, channels: int = 1) -> Self:
+        return cls(_checked_sigma(sigma), GaussianNoise.white(float(sigma), channels))
+
+    @classmethod
+    def from_gaussian(cls, gaussian: GaussianNoise) -> Self:
+        return cls(gaussian.sigma, gaussian)
+
+    @classmethod
+    def filtered(cls, sigma: float, kernel: ArrayLike) -> Self:
+        """White noise convolved with a 2-D kernel, then scaled to standard deviation `sigma`."""
+        taps = np.asarray(kernel, dtype=np.float64)
+        if taps.ndim != 2 or not np.isfinite(taps).all() or not taps.any():
+            raise InputError("the kernel must be a finite 2-D array that is not all zeros")
+        size = (2 * max(taps.shape) - 1,) * 2
+        lags = np.fft.irfft2(np.abs(np.fft.rfft2(taps, size, (0, 1))) ** 2, size, (0, 1))
+        lags = np.fft.fftshift(lags / lags[0, 0]) * _checked_sigma(sigma) ** 2
+        return cls(float(sigma), GaussianNoise(lags[..., None, None]))
+
+    @classmethod
+    def poisson_gaussian(
+        cls, gain: float = 1.0, read_sigma: float = 0.0, black: float = 0.0, photons: float = 100.0
+    ) -> Self:
+        """variance = gain * (intensity - black) + read_sigma ** 2. `sigma` is that at `photons`."""
+        transform = PoissonGaussian(float(gain), _checked_sigma(read_sigma) ** 2 - gain * black)
+        sigma = math.sqrt(gain**2 * photons + read_sigma**2)
+        return cls(sigma, GaussianNoise.white(math.sqrt(gain)), transform)
+
+    @classmethod
+    def rician(cls, sigma: float) -> Self:
+        """Magnitudes with noise of `sigma` in their real and imaginary parts."""
+        return replace(cls.white(sigma), transform=Rician(float(sigma)))
+
+    @classmethod
+    def speckle(cls, looks: float, scale: str = "intensity", mean: float = 1.0) -> Self:
+        """Gamma speckle in "intensity", "amplitude" or "db". `sigma` is that at pixel `mean`."""
+        transform = Speckle(float(looks), scale)
+        sigma = transform.log_sigma * float(transform.spread(np.array(float(mean))))
+        return cls(sigma, GaussianNoise.white(transform.log_sigma), transform)
+
+    @property
+    def channels(self) -> int:
+        return self.gaussian.channels
+
+    def with_sigma(self, sigma: float) -> Self:
+        """Noise of the same shape and of this size. Where none was found, it is white."""
+        if _checked_sigma(sigma) == 0 or self.sigma == 0:
+            return self.white(sigma, self.channels)
+        factor = float(sigma) / self.sigma
+        gaussian, transform = self.gaussian.scaled(factor), self.transform.scaled(factor)
+        return replace(self, sigma=float(sigma), gaussian=gaussian, transform=transform)
+
+    def for_shape(self, shape: tuple[int, int]) -> Self:
+        """The model for an image of this height and width: a level map fits only its own size."""
+        if self.level_map is None or (self.level_map.height, self.level_map.width) == tuple(shape):
+            return self
+        return replace(self, level_map=None)
+
+    def stabilise(self, pixels: Array) -> Array:
+        return self.transform.stabilise(pixels)
+
+    def restore(self, pixels: Array) -> Array:
+        """The true values, from stabilised pixels whose noise has been removed."""
+        return self.transform.restore(pixels)
+
+    def level(self, stabilised: Array, origin: tuple[int, int, int] = (0, 0, 0)) -> Array | None:
+        """Factors on `gaussian`, to broadcast over stabilised pixels' (Z, Y, X); None if all 1."""
+        level = self.tone_curve.level(stabilised) if self.tone_curve else None
+        if self.level_map:
+            placed = self.level_map.level(stabilised, origin)
+            level = placed if level is None else level * placed
+        return level
+
+    def std(self, intensity: ArrayLike) -> np.ndarray:
+        """The noise's standard deviation at each intensity, in the pixels' units."""
+        values = np.asarray(intensity, dtype=np.float64)
+        std = self.gaussian.sigma * self.transform.spread(values)
+        return std * self.tone_curve.at(self.stabilise(values)) if self.tone_curve else std
+
+    def summary(self) -> dict[str, Any]:
+        """The model's main figures, as plain Python values."""
+        summary = {"kind": self.transform.name, **asdict(self.transform), "sigma": self.sigma}
+        summary.pop("floor", None)
+        if self.sigma == 0:
+            return summary | {"kind": "none"}
+        lags = np.pad(self.gaussian.autocovariance, [(1, 1), (1, 1), (0, 0), (0, 0)])
+        middle = len(lags) // 2
+        covariance = lags[middle, middle]
+        total, stds = covariance.trace(), np.sqrt(covariance.diagonal())
+        summary["neighbour_correlation"] = {
+            "across": float(lags[middle, middle + 1].trace() / total),
+            "down": float(lags[middle + 1, middle].trace() / total),
+        }
+        if self.channels > 1:
+            relative = stds / self.gaussian.sigma
+            summary["channel_sigmas"] = (relative * self.sigma).tolist()
+            scales = np.outer(stds, stds).clip(min=1e-12 * total)
+            summary["channel_correlation"] = (covariance / scales).tolist()
+        for name, part in [("tone_range", self.tone_curve), ("level_range", self.level_map)]:
+            if part:
+                summary[name] = [float(part.factors.min()), float(part.factors.max())]
+        return summary
+
+    def describe(self, scale: float = 1.0, unit: str = "") -> str:
+        """One line. `scale` and `unit` turn stored values into physical ones."""
+        if self.sigma == 0:
+            return "no noise found"
+        summary = self.summary()
+        correlation = max(summary["neighbour_correlation"].values(), key=abs)
+        parts = [
+            f"sigma {self.sigma * abs(scale):.3g} {unit}".rstrip(),
+            f"correlated ({correlation:.2f} between neighbours)" if correlation else "white",
+        ]
+        match self.transform:
+            case PoissonGaussian(gain=gain):
+                parts.append(f"shot noise of {gain * abs(scale):.3g} {unit}".rstrip() + " a count")
+            case Speckle(looks=looks):
+                parts.append(f"speckle of {looks:.3g} looks")
+            case Rician():
+                parts.append("Rician")
+            case Clipped():
+                parts.append("clipped")
+        for name, where in [("tone_range", "with brightness"), ("level_range", "across the image")]:
+            if name in summary:
+                parts.append(f"varies {summary[name][1] / summary[name][0]:.1f}x {where}")
+        return ", ".join(parts)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        values = {"sigma": self.sigma, "kind": self.transform.name, **asdict(self.gaussian)}
+        for part in ("transform", "tone_curve", "level_map"):
+            if settings := getattr(self, part):
+                values |= {f"{part}.{name}": value for name, value in asdict(settings).items()}
+        return {name: np.asarray(value) for name, value in values.items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        def part(name: str, kind: Any) -> Any:
+            values = [arrays[f"{name}.{setting.name}"] for setting in fields(kind)]
+            return kind(*(value if value.ndim else value.item() for value in values))
+
+        try:
+            return cls(
+                float(arrays["sigma"]),
+                GaussianNoise(arrays["autocovariance"]),
+                part("transform", TRANSFORMS[str(arrays["kind"])]),
+                part("tone_curve", ToneCurve) if "tone_curve.factors" in arrays else None,
+                part("level_map", LevelMap) if "level_map.factors" in arrays else None,
+            )
+        except KeyError as error:
+            raise InputError(f"not a whole noise model: {error} is missing or unknown") from error
+
+    def save(self, path: str | PathLike[str]) -> None:
+        save_arrays(path, _ARCHIVE_KIND, self.to_arrays())
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        with loaded_arrays(path, _ARCHIVE_KIND) as arrays:
+            return cls.from_arrays(arrays)

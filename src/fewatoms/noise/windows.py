@@ -1,0 +1,90 @@
+"""The windows that noise is estimated from, and what their values show without any statistics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fewatoms.noise.transforms import Transform
+from fewatoms.tile import Tile
+
+_SAMPLED_ROWS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    pixels: np.ndarray
+    """(Y, X, C), finite even where they are not valid."""
+    valid: np.ndarray | None
+    """(Y, X)."""
+    origin: tuple[int, int]
+    clipped: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, tile: Tile) -> Self | None:
+        """None if it holds no data."""
+        pixels, usable = tile.pixels[0], np.isfinite(tile.pixels[0])
+        if tile.valid is not None:
+            usable &= tile.valid[0]
+        if usable.all():
+            return cls(pixels, None, tile.origin[1:]) if pixels.size else None
+        valid = usable.all(-1)
+        if not valid.any():
+            return None
+        first = np.unravel_index(valid.argmax(), valid.shape)
+        return cls(np.where(valid[..., None], pixels, pixels[first]), valid, tile.origin[1:])
+
+    def patched(self) -> Self:
+        """Lone holes take their neighbours' mean, so that a hot pixel does not cost a block."""
+        if self.valid is None:
+            return self
+        known, pixels, valid = np.pad(self.valid, 1), self.pixels.copy(), self.valid.copy()
+        lone = ~valid & known[:-2, 1:-1] & known[2:, 1:-1] & known[1:-1, :-2] & known[1:-1, 2:]
+        y, x = np.nonzero(lone)
+        pixels[y, x] = (
+            pixels[y - 1, x] + pixels[y + 1, x] + pixels[y, x - 1] + pixels[y, x + 1]
+        ) / 4
+        return replace(self, pixels=pixels, valid=valid | lone)
+
+    def clipped_at(self, limits: Sequence[float]) -> Self:
+        clipped = np.zeros(self.pixels.shape, bool)
+        for limit in limits:
+            clipped |= self.pixels == limit
+        return replace(self, clipped=clipped if clipped.any() else None)
+
+    def stabilised(self, transform: Transform) -> Self:
+        return replace(self, pixels=transform.stabilise(self.pixels), clipped=None)
+
+
+def neighbours(windows: Sequence[Window]) -> tuple[np.ndarray, np.ndarray]:
+    """(N, C) each: some valid pixels, and the valid pixel to the right of each."""
+    step = max(sum(len(window.pixels) for window in windows) // _SAMPLED_ROWS, 1) | 1
+    pairs = []
+    for number, window in enumerate(windows):
+        chosen = slice(number % min(step, len(window.pixels)), None, step)
+        rows = window.pixels[chosen].astype(np.float64)
+        valid = np.ones(rows.shape[:2], bool) if window.valid is None else window.valid[chosen]
+        both = valid[:, :-1] & valid[:, 1:]
+        pairs.append((rows[:, :-1][both], rows[:, 1:][both]))
+    left, right = (np.concatenate(side) for side in zip(*pairs, strict=True))
+    return left, right
+
+
+def count_lattice(left: np.ndarray, right: np.ndarray) -> tuple[float, float] | None:
+    """If the darkest values are photon counts: the value of no count, and the step of one.
+
+    Two neighbours split their sum like coin tosses, so their squared difference averages the sum.
+    """
+    values = np.unique(left)[:12]
+    if len(values) < 2:
+        return None
+    black, step = float(values[0]), float(values[1] - values[0])
+    if np.abs((values - black) / step - np.arange(len(values))).max() > 0.01:
+        return None
+    total = (left + right - 2 * black) / step
+    dark = (total > 0.5) & (total < 10.5)
+    if np.count_nonzero(dark) < 50:
+        return None
+    dispersion = np.sum(((left - right)[dark] / step) ** 2) / total[dark].sum()
+    return (black, step) if 0.85 < dispersion < 1.25 else None

@@ -1,0 +1,1 @@
+"""The recipe for the noise estimator's weights."""

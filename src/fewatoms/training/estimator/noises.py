@@ -1,0 +1,221 @@
+"""Random noises of every kind that the estimator should know."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from PIL import Image
+from scipy import fft
+from scipy.ndimage import convolve1d
+
+from fewatoms.noise.blocks import OPPONENTS
+from fewatoms.noise.transforms import PoissonGaussian, Speckle
+from fewatoms.training.estimator.scenes import SIDE, Rng, blurred, log_uniform, scene, smooth_field
+
+_DOWN = 2 * np.pi * np.fft.fftfreq(SIDE).astype(np.float32)[:, None]
+_ACROSS = 2 * np.pi * np.fft.rfftfreq(SIDE).astype(np.float32)
+_OPPONENTS = OPPONENTS.astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Shot:
+    noisy: np.ndarray
+    noise: np.ndarray
+    """Before any clipping."""
+    variance: np.ndarray | float | None
+    """Up to a factor: one number if it is uniform, and None if it has to be measured."""
+    white: bool = False
+    limits: tuple[float, float] | None = None
+
+
+def _spectrum(rng: Rng, blur: float, ramp: float) -> np.ndarray:
+    """Blurred, ramp-filtered, band-limited, pink or streaky, over a white floor."""
+    angle = rng.uniform(0, np.pi) if rng.random() < 0.5 else rng.integers(2) * np.pi / 2
+    stretch = log_uniform(rng, 1, 2.5) if rng.random() < 0.3 else 1
+    along = (_ACROSS * np.cos(angle) + _DOWN * np.sin(angle)) * stretch
+    across = (_DOWN * np.cos(angle) - _ACROSS * np.sin(angle)) / stretch
+    squared = (along**2 + across**2 + 1e-3).astype(np.float32)
+    power = np.exp(
+        -((squared * blur**2) ** rng.choice([1, rng.uniform(0.5, 1), rng.uniform(1, 3)]))
+    )
+    if rng.random() < 0.08:
+        power = (np.sinc(_DOWN * blur / 2) * np.sinc(_ACROSS * blur / 2)) ** (
+            2 * rng.integers(1, 3)
+        )
+    power = power * squared**ramp
+    if rng.random() < 0.12:
+        power = power * (1 + rng.uniform(0, 0.9) * (along**2 - across**2) / squared)
+    power = power / power.mean()
+    if rng.random() < 0.25:
+        pink = (squared + 0.02) ** -rng.uniform(0.3, 1.2)
+        power = power + 0.6 * rng.random() ** 2 * pink / pink.mean()
+    return power + (log_uniform(rng, 0.003, 2) if rng.random() < 0.55 else 1e-5)
+
+
+def _coloured(rng: Rng, field: np.ndarray) -> np.ndarray:
+    """White noise given a random spectrum, at the same variance."""
+    channels, blur = field.shape[2], log_uniform(rng, 0.25, 1.7)
+    ramp = rng.choice([0.5, rng.uniform(0.2, 1)]) * (rng.random() < 0.35 / channels)
+    spectra = [_spectrum(rng, blur, ramp)] * channels
+    if channels == 3 and rng.random() < 0.6:
+        spectra[1:] = [_spectrum(rng, blur * log_uniform(rng, 1, 4), 0)] * 2
+    amplitude = np.stack([np.sqrt(power / power.mean()) for power in spectra]).astype(np.float32)
+    shaped = fft.irfft2(fft.rfft2(field.transpose(2, 0, 1)) * amplitude)
+    return np.ascontiguousarray(shaped.transpose(1, 2, 0))
+
+
+def _white(rng: Rng, like: np.ndarray) -> np.ndarray:
+    return rng.standard_normal(like.shape, np.float32)
+
+
+def _additive(rng: Rng, clean: np.ndarray, white: bool) -> Shot:
+    noise = _white(rng, clean) if white else _coloured(rng, _white(rng, clean))
+    if clean.shape[2] == 3:
+        tinted = rng.random() < (0.25 if white else 0.8)
+        chroma = log_uniform(rng, 0.25, 1.5) if tinted and rng.random() < 0.7 else 1
+        mix = np.diag([1, chroma, chroma]) @ OPPONENTS * np.exp(rng.uniform(-0.4, 0.4, 3) * tinted)
+        noise = noise @ mix.astype(np.float32)
+    noise *= log_uniform(rng, 3, 30) if rng.random() < 0.6 else log_uniform(rng, 1, 80)
+    log_level = np.zeros((SIDE, SIDE), np.float32)
+    if rng.random() < 0.12:
+        grey = clean.mean(2) / 255
+        log_level += rng.uniform(-1.5, 1.5) * grey + rng.uniform(-3, 1) * (grey - 0.5) ** 2
+    if rng.random() < (0.08 if white else 0.2):
+        log_level += rng.uniform(0.1, 0.5) * smooth_field(rng, int(rng.integers(2, 5)))
+    if not log_level.any():
+        return Shot(clean + noise, noise, 1.0, white)
+    level = np.exp(log_level - log_level.mean())
+    noise *= level[..., None]
+    return Shot(clean + noise, noise, level**2, white)
+
+
+def _photons(rng: Rng, clean: np.ndarray) -> Shot:
+    """Shot and read noise, half of the time as it looks once roughly stabilised."""
+    if rng.random() < 0.6:
+        dark = np.quantile(clean[::4, ::4], rng.uniform(0, 0.6))
+        clean = 255 * ((clean - dark).clip(min=0) / (256 - dark)) ** log_uniform(rng, 1, 2.5)
+        clean = (clean + log_uniform(rng, 0.3, 30)).astype(np.float32)
+    gain = float(clean.mean() + 1) / log_uniform(rng, 0.7, 400)
+    read = gain * log_uniform(rng, 0.1, 4) * (rng.random() < 0.7)
+    white = rng.random() < 0.7
+    variance = gain * clean + read**2
+    if white and clean.mean() < 30 * gain:
+        noise = (gain * rng.poisson(clean / gain) - clean + read * _white(rng, clean)).astype("f4")
+    else:
+        unit = _white(rng, clean) if white else _coloured(rng, _white(rng, clean))
+        noise = np.sqrt(variance) * unit
+    if rng.random() < 0.5:
+        return Shot(clean + noise, noise, variance.mean(2) + 1e-3 * gain**2, white)
+    wrong = log_uniform(rng, 0.7, 1.4)
+    transform = PoissonGaussian(gain, wrong * read**2 + rng.random() * gain**2 / 4)
+    noisy = transform.stabilise(clean + noise)
+    slope = variance / (gain * clean + transform.offset + 3 / 8 * gain**2)
+    truth = transform.stabilise(clean - gain / 4 * slope)
+    return Shot(noisy, noisy - truth, slope.mean(2) + 0.02, white, (-np.inf, np.inf))
+
+
+def _magnitudes(rng: Rng, clean: np.ndarray) -> Shot:
+    """Speckle, plain or as its logarithm, and Rician noise."""
+    white, unbounded = rng.random() < 0.6, (-np.inf, np.inf)
+    if rng.random() < 0.25:
+        sigma = log_uniform(rng, 3, 40)
+        noisy = np.hypot(clean + sigma * _white(rng, clean), sigma * _white(rng, clean))
+        share = 1 - 0.57 * np.exp(-((clean / sigma) ** 2) / 2.4)
+        noise = noisy - np.sqrt(clean**2 + sigma**2 * (2 - share))
+        return Shot(noisy, noise, share.mean(2), True, unbounded)
+    looks = max(log_uniform(rng, 0.6, 20), 1)
+    if white:
+        gamma = rng.gamma(looks, 1 / looks, clean.shape).astype(np.float32)
+    else:
+        width = log_uniform(rng, 0.4, 1.2)
+        parts = rng.standard_normal((SIDE, SIDE, 2 * min(round(looks), 4)), np.float32)
+        gamma = np.mean(blurred(parts, width) ** 2, 2, keepdims=True)
+        gamma /= gamma.mean()
+    clean = (clean + 5) ** rng.choice([1, 2]).astype(np.float32)
+    if rng.random() < 0.25:
+        return Shot(clean * gamma, clean * (gamma - 1), clean.mean(2) ** 2, white, unbounded)
+    noise = 30 * Speckle(looks).stabilise(gamma)
+    return Shot(30 * np.log(clean) + noise, noise - noise.mean(), 1.0, white, unbounded)
+
+
+def _demosaiced(rng: Rng, raw: np.ndarray) -> np.ndarray:
+    """Interpolates green, then each colour's difference from some of it."""
+    sites = np.tile(np.eye(3, dtype=np.float32)[[[0, 1], [1, 2]]], (SIDE // 2, SIDE // 2, 1))
+    mosaic, tent = raw * sites, np.array([0.5, 1, 0.5])
+    green = mosaic[..., 1]
+    across, down = (convolve1d(green, tent, axis, mode="mirror") - green for axis in (0, 1))
+    share = 0.5 if rng.random() < 0.5 else (rng.random((SIDE, SIDE), np.float32) < 0.5)
+    green = green + share * across + (1 - share) * down
+    guide = green[..., None] * float(rng.choice([0, 1, 1, 1]))
+    spread = (mosaic - guide * sites)[..., ::2]
+    for axis in (0, 1):
+        spread = convolve1d(spread, tent, axis, mode="mirror")
+    red, blue = (spread + guide).transpose(2, 0, 1)
+    return np.stack([red, green, blue], -1).astype(np.float32)
+
+
+def _camera(rng: Rng, clean: np.ndarray) -> Shot:
+    """Sensor noise after demosaicing, colour and tone, in-camera filtering and sharpening."""
+    tone = clean / 255
+    light = tone * tone
+    balance = np.array([rng.uniform(1, 2.4), 1, rng.uniform(1, 2.4)], np.float32)
+    raw = _white(rng, clean) * np.sqrt(balance * (light + log_uniform(rng, 0.002, 0.3) * balance))
+    noise = _demosaiced(rng, raw)
+    noise += rng.uniform(0, 0.9) * (noise - noise @ np.full((3, 3), 1 / 3, np.float32))
+    noise *= (1 - rng.uniform(0, 0.9) * light) / (tone + log_uniform(rng, 0.05, 0.6))
+    luma, chroma = np.split(noise @ _OPPONENTS.T, [1], 2)
+    if rng.random() < 0.9:
+        left = log_uniform(rng, 0.01, 0.4)
+        chroma = left * chroma + (1 - left) * blurred(chroma, log_uniform(rng, 0.6, 4))
+        chroma *= rng.uniform(0.4, 1.3)
+    grey = clean.mean(2, keepdims=True)
+    edges = blurred(np.abs(grey - blurred(grey, 1.5)), 1.5)
+    detail = luma - blurred(luma, log_uniform(rng, 0.6, 2))
+    if rng.random() < 0.4:
+        bound = rng.uniform(0.3, 2) * detail.std()
+        detail = bound * np.tanh(detail / bound)
+    luma = luma - rng.uniform(0, 1) * detail * (1 - rng.random() * edges / (edges + 4))
+    luma = blurred(luma, rng.uniform(0.2, 0.8))
+    luma += rng.uniform(0, 1.2) * (luma - blurred(luma, rng.uniform(0.7, 1.5)))
+    noise = np.concatenate([luma, chroma], 2) @ _OPPONENTS
+    if rng.random() < 0.2:
+        noise *= np.exp(rng.uniform(0, 0.25) * smooth_field(rng, 3))[..., None]
+    noise *= log_uniform(rng, 1.5, 18) / noise.std()
+    return Shot(clean + noise, noise, None)
+
+
+def _stored(rng: Rng, shot: Shot, jpeg_chance: float, lowest_quality: int) -> Shot:
+    """Half of the shots are kept as 8 bits, and some as JPEG."""
+    as_jpeg = rng.random() < jpeg_chance
+    if shot.limits or not (as_jpeg or rng.random() < 0.5):
+        return shot
+    stored = np.rint(shot.noisy)
+    noise, stored = shot.noise + stored - shot.noisy, stored.clip(0, 255)
+    if not as_jpeg:
+        return replace(shot, noisy=stored, noise=noise, limits=(0, 255))
+    file, quality = io.BytesIO(), int(rng.integers(lowest_quality, 101))
+    picture = Image.fromarray(stored.astype(np.uint8).squeeze())
+    picture.save(file, "JPEG", quality=quality, subsampling=int(rng.integers(3)))
+    decoded = np.atleast_3d(np.asarray(Image.open(file), np.float32))
+    return Shot(decoded, noise + decoded - stored, None, limits=(0, 255))
+
+
+def shot(rng: Rng, photos: Sequence[np.ndarray]) -> Shot:
+    kinds = "none", "white", "coloured", "photons", "magnitudes", "camera"
+    channels = 1 if rng.random() < 0.58 else 3
+    odds = [10, 24, 31, 23, 7, 5] if channels == 1 else [8, 20, 15, 6, 0, 51]
+    kind = rng.choice(kinds, p=np.divide(odds, 100))
+    softness = {"none": 0.15, "white": 0.2, "photons": 0.65, "camera": 0.65}.get(kind, 0.3)
+    clean = scene(rng, photos, 3 if kind == "camera" else channels, softness)
+    if kind == "none":
+        return _stored(rng, Shot(clean, np.zeros_like(clean), 1.0), 0.1, 85)
+    if kind == "camera":
+        taken = _camera(rng, clean)
+        if channels == 1:
+            taken = Shot(*(a.mean(2, keepdims=True) for a in (taken.noisy, taken.noise)), None)
+        return _stored(rng, taken, 0.8, 82)
+    if kind == "magnitudes":
+        return _magnitudes(rng, clean)
+    taken = _photons(rng, clean) if kind == "photons" else _additive(rng, clean, kind == "white")
+    return _stored(rng, taken, 0.1, 65)
