@@ -11,7 +11,6 @@ import numpy as np
 from fewatoms.errors import FileError, NotAnImageError, require
 from fewatoms.image import Image, Pixels
 from fewatoms.io.document import Document
-from fewatoms.io.labels import LABELS_REASON, looks_like_labels
 from fewatoms.io.limits import check_length, check_size
 
 nibabel = require("nibabel", "medical")
@@ -102,7 +101,7 @@ def _image(header: Any, voxels: np.ndarray) -> Image:
         aligned_slices=aligned,
         scale=slope if 0 < slope < np.inf and "S" not in axes else 1.0,
         scientific=True,
-        unsuitable=_unsuitable(header, pixels, axes),
+        unsuitable=_unsuitable(header),
     )
 
 
@@ -114,13 +113,9 @@ def _sheared(header: Any, spatial: Sequence[int]) -> bool:
     return any(abs(side @ depth) > 0.1 * (side @ side) for side in plane)
 
 
-def _unsuitable(header: Any, pixels: np.ndarray, axes: str) -> str | None:
+def _unsuitable(header: Any) -> str | None:
     intent = int(header["intent_code"])
-    if intent not in _IMAGE_INTENTS:
-        name = nibabel.nifti1.intent_codes.label.get(intent, intent)
-        return f"its header marks it as a map of computed values (intent: {name})"
-    if axes[-1] in "SC":
+    if intent in _IMAGE_INTENTS:
         return None
-    rows = pixels.reshape(-1, pixels.shape[-1])
-    sample = rows[np.random.default_rng(0).permutation(len(rows))[:2048]]
-    return LABELS_REASON if looks_like_labels(sample) else None
+    name = nibabel.nifti1.intent_codes.label.get(intent, intent)
+    return f"its header marks it as a map of computed values (intent: {name})"

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,11 @@ from fewatoms.errors import FileError
 from fewatoms.image import Image, Pixels
 from fewatoms.io.document import Document
 from fewatoms.io.geotiff.gdal import gdal, open_checked
+from fewatoms.io.geotiff.layout import layout_of
 from fewatoms.io.geotiff.writing import Rewrite
-from fewatoms.io.labels import LABELS_REASON, looks_like_labels
-from fewatoms.io.limits import check_size
+from fewatoms.io.labels import LABELS_REASON
+from fewatoms.io.limits import check_length, check_size
+from fewatoms.io.windows import Derived, extent
 
 _QUALITY_NAME = re.compile(
     r"(?<![a-z])(qa|qc|quality|f?mask|msk|datamask|scl|clm|clp|clouds?|flags?|labels?|udm"
@@ -24,26 +25,6 @@ _QUALITY_NAME = re.compile(
     re.IGNORECASE,
 )
 _RGB = {ColorInterp.red, ColorInterp.green, ColorInterp.blue}
-_SAMPLE_SIDE = 64
-
-
-@dataclass(frozen=True)
-class _Windows:
-    """Bands, rows and columns on demand."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    read: Callable[[list[int], Window], np.ndarray]
-
-    def __getitem__(self, window: tuple[slice, ...], /) -> np.ndarray:
-        bands, rows, columns = (
-            range(*part.indices(size)) for part, size in zip(window, self.shape, strict=True)
-        )
-        if not (bands and rows and columns):
-            return np.empty((len(bands), len(rows), len(columns)), self.dtype)
-        area = Window(columns.start, rows.start, len(columns), len(rows))
-        with gdal():
-            return self.read([band + 1 for band in bands], area)
 
 
 class GeoTiff(Document):
@@ -54,6 +35,8 @@ class GeoTiff(Document):
         with gdal():
             self._dataset = open_checked(self._path)
             try:
+                self._layout = layout_of(self._path)
+                check_length(self._layout.end, self._path.stat().st_size)
                 self.images = [_image(self._dataset)]
             except BaseException:
                 self.close()
@@ -62,7 +45,7 @@ class GeoTiff(Document):
     def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
         (target,), (result,) = targets, pixels
         with gdal():
-            rewrite = Rewrite(self._dataset, self._path, target)
+            rewrite = Rewrite(self._dataset, self._path, self._layout, target)
             if self.images[0].unsuitable:
                 rewrite.copy()
             else:
@@ -81,12 +64,12 @@ def _image(dataset: Any) -> Image:
     shape = dataset.count, dataset.height, dataset.width
     check_size(shape, dtype, streamed=True)
     check_size((dataset.count, *dataset.block_shapes[0]), dtype)
-    pixels = _Windows(shape, dtype, lambda bands, area: dataset.read(bands, window=area))
+    pixels = _on_demand(shape, dtype, lambda bands, area: dataset.read(bands, window=area))
     if dtype.kind == "c":
         return Image(pixels, "BYX", unsuitable="its values are complex: denoise their amplitude")
 
     nodata = _nodata(dataset.nodata, dtype)
-    kept = _kept_bands(dataset, pixels, nodata)
+    kept = _kept_bands(dataset)
     measured = [band for band in range(dataset.count) if band not in kept]
     colours = [dataset.colorinterp[band] for band in measured]
     picture = dtype == np.uint8 and len(colours) == 3 and set(colours) == _RGB
@@ -107,6 +90,21 @@ def _image(dataset: Any) -> Image:
     )
 
 
+def _on_demand(
+    shape: tuple[int, ...], dtype: np.dtype, read: Callable[[list[int], Window], np.ndarray]
+) -> Pixels:
+    def part(window: tuple[slice, ...]) -> np.ndarray:
+        if 0 in extent(window):
+            return np.empty(extent(window), dtype)
+        bands, rows, columns = window
+        with gdal():
+            return read(
+                [*range(bands.start + 1, bands.stop + 1)], Window.from_slices(rows, columns)
+            )
+
+    return Derived(shape, dtype, part)
+
+
 def _limits(dtype: np.dtype, bits: int) -> tuple[float, float]:
     if dtype.kind == "f":
         return float(np.finfo(np.float16).min), float(np.finfo(np.float16).max)
@@ -120,23 +118,14 @@ def _nodata(value: float | None, dtype: np.dtype) -> float | None:
     return float(dtype.type(value)) if dtype.kind == "f" else value
 
 
-def _kept_bands(dataset: Any, pixels: Pixels, nodata: float | None) -> tuple[int, ...]:
-    """Alpha, quality bands and class maps, by what they are called or by what they hold."""
-    rows, columns = (
-        [
-            slice(start, start + _SAMPLE_SIDE)
-            for start in np.linspace(0, max(size - _SAMPLE_SIDE, 0), 9, dtype=int)[1::2]
-        ]
-        for size in pixels.shape[1:]
-    )
-    sample = np.stack([pixels[slice(None), y, x] for y in rows for x in columns], axis=1)
+def _kept_bands(dataset: Any) -> tuple[int, ...]:
+    """Alpha, quality bands and class maps."""
     return tuple(
         band
         for band, colour in enumerate(dataset.colorinterp)
         if colour in (ColorInterp.alpha, ColorInterp.palette)
         or _QUALITY_NAME.search(dataset.descriptions[band] or "")
         or dataset.tags(band + 1).get("LAYER_TYPE") == "thematic"
-        or (colour not in _RGB and looks_like_labels(sample[band], nodata))
     )
 
 
@@ -153,4 +142,4 @@ def _valid(dataset: Any) -> Pixels | None:
         return valid & (dataset.read(alphas[:1], window=area) != 0) if alphas else valid
 
     count = dataset.count if masked and MaskFlags.per_dataset not in flags else 1
-    return _Windows((count, dataset.height, dataset.width), np.dtype(bool), read)
+    return _on_demand((count, dataset.height, dataset.width), np.dtype(bool), read)
