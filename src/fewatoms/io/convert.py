@@ -31,6 +31,15 @@ _PICTURES = {
     JPEG: _PictureFormat("jpeg", ("bool", "uint8"), 65_500),
     WEBP: _PictureFormat("webp", ("bool", "uint8"), 16_383),
 }
+_WRITABLE = TIFF, NPY, *_PICTURES
+_CHOICES = ", ".join(format.suffixes[0] for format in _WRITABLE)
+
+
+def export(target: Path, image: Image, metadata: Metadata) -> None:
+    wanted = named_format(target)
+    if not wanted or wanted not in _WRITABLE:
+        raise FileError(f"the name {target.name.lstrip('.')} must end in one of {_CHOICES}")
+    Conversion([image], metadata, wanted).write(target, [image.pixels])
 
 
 def conversion_for(
@@ -40,15 +49,20 @@ def conversion_for(
     suffix, wanted = suffix_of(target), named_format(target)
     if format.output_suffix is None and suffix in (suffix_of(source), *format.suffixes):
         return None
-    if wanted and wanted in (*_PICTURES, TIFF, NPY):
-        return Conversion(document, format, wanted)
+    if suffix in TIFF.suffixes and format.output_suffix:
+        return None
+    if wanted and wanted in _WRITABLE:
+        if isinstance(document, Portable):
+            return Conversion(document.layout(), document.metadata(), wanted)
+        header = f"the {format.name} header (its position, scale and units too)"
+        return Conversion(document.images, Metadata(others=(header,)), wanted)
     from PIL.Image import registered_extensions
 
     if wanted or format.output_suffix or suffix in registered_extensions():
         own = "" if format.output_suffix else f"{format.suffixes[0]}, or to convert: "
         raise FileError(
             f"{format.name} cannot be written as {suffix or 'a name with no suffix'}: "
-            f"use {own}.tif, .npy, .png, .jpg or .webp"
+            f"use {own}{_CHOICES}"
         )
     return None
 
@@ -56,13 +70,8 @@ def conversion_for(
 class Conversion:
     """Refuses on creation whatever the format cannot hold, and names what it leaves behind."""
 
-    def __init__(self, document: Document, origin: Format, format: Format) -> None:
-        self.document, self.format = document, format
-        if isinstance(document, Portable):
-            self.images, self.metadata = document.layout(), document.metadata()
-        else:
-            header = f"the {origin.name} header (its position, scale and units too)"
-            self.images, self.metadata = document.images, Metadata(others=(header,))
+    def __init__(self, images: Sequence[Image], metadata: Metadata, format: Format) -> None:
+        self.images, self.metadata, self.format = images, metadata, format
         lost = list(self.metadata.others)
         if format is not TIFF and len(self.images) > 1:
             lost.append(f"all but the first of its {len(self.images)} images")
@@ -102,8 +111,6 @@ class Conversion:
         raise FileError(f"{name} cannot hold {problem}: write .tif or .npy")
 
     def write(self, target: Path, pixels: Sequence[Pixels]) -> None:
-        if isinstance(self.document, Portable):
-            pixels = self.document.rendered(pixels)
         images = [replace(i, pixels=p) for i, p in zip(self.images, pixels, strict=False)]
         if self.format is NPY:
             import_module("fewatoms.io.npy").write_npy(target, images[0])

@@ -10,11 +10,11 @@ import numpy as np
 from fewatoms.errors import FileError, InputError, NotAnImageError
 from fewatoms.image import Image, Pixels
 from fewatoms.io.axes import with_axes
-from fewatoms.io.convert import Conversion, conversion_for
+from fewatoms.io.convert import Conversion, conversion_for, export
 from fewatoms.io.document import Document
 from fewatoms.io.failures import ComputedPixels, ReadPixels, failing_as
-from fewatoms.io.formats import FORMATS, Format, identify, named_format, suffix_of
-from fewatoms.io.portable import Portable
+from fewatoms.io.formats import FORMATS, RAW, Format, identify, named_format, suffix_of
+from fewatoms.io.portable import Metadata, Portable
 
 
 class OpenDocument(Document):
@@ -58,7 +58,9 @@ class OpenDocument(Document):
         conversion = self.conversion(targets)
         computed = [ComputedPixels(each) for each in pixels]
         with failing_as("the result cannot be written"):
-            if conversion:
+            if conversion and isinstance(self.content, Portable):
+                conversion.write(targets[0], self.content.rendered(computed))
+            elif conversion:
                 conversion.write(targets[0], computed)
             else:
                 self.content.write(targets, computed)
@@ -101,3 +103,14 @@ def write_document(
 ) -> None:
     """Write in the format that the targets' suffix asks for. `document.notes` is then final."""
     document.write(targets, pixels)
+
+
+def write_image(target: Path, image: Image, like: OpenDocument | None = None) -> None:
+    """Write bare pixels in the format of the suffix, to be shown as those of `like` are."""
+    with failing_as("the result cannot be written"):
+        metadata = Metadata()
+        if like and isinstance(like.content, Portable) and like.format is not RAW:
+            metadata = like.content.metadata()
+        if metadata.colour == "cielab":  # its samples are shifted while they are denoised
+            metadata = replace(metadata, colour=None, icc=None)
+        export(target, replace(image, pixels=ComputedPixels(image.pixels)), metadata)

@@ -5,6 +5,8 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from fewatoms.atomic import is_store
+
 
 @dataclass(frozen=True)
 class Format:
@@ -56,7 +58,6 @@ _SIGNATURES = (
     (PNM, rb"P[2356]\s+[#\d]"),
     (DICOM, rb"[\x02\x08]\0[\0-\x18]\0([A-Z]{2}|.\0\0\0)"),  # a data set with no preamble
 )
-ZARR_HEADERS = "zarr.json", ".zarray", ".zgroup"
 _DNG_VERSION = 50706
 _GEO_TAGS = 33550, 33922, 34264, 34735, 42112, 42113, 50844
 
@@ -74,7 +75,7 @@ def named_format(path: Path) -> Format | None:
 def identify(path: Path) -> Format | None:
     """The format of a file, or of a Zarr folder, from its first bytes."""
     if path.is_dir():
-        return ZARR if any((path / name).is_file() for name in ZARR_HEADERS) else None
+        return ZARR if is_store(path) else None
     if path.exists() and not path.is_file():
         return None  # reading a pipe or a device could wait for ever
     with path.open("rb") as file:

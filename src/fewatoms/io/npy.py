@@ -9,7 +9,7 @@ from numpy.lib import format as npy
 
 from fewatoms.errors import NotAnImageError
 from fewatoms.image import Image, Pixels
-from fewatoms.io.limits import check_length
+from fewatoms.io.limits import check_length, check_size
 from fewatoms.io.portable import BareArrays
 from fewatoms.io.windows import Block
 
@@ -24,8 +24,9 @@ class Npy(BareArrays):
             self.block = Block(path, file.tell(), shape, dtype, fortran)
         if len(shape) < 2 or dtype.kind not in "biufc":
             raise NotAnImageError(f"an array of {dtype.name} with shape {shape} is not an image")
-        self.images = [self.measurement(self.block, None)]
+        check_size(shape, dtype, streamed=True)
         check_length(self.block.end, path.stat().st_size)
+        self.images = [self.measurement(self.block, None)]
 
     def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
         with self.block.path.open("rb") as file:

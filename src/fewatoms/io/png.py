@@ -78,13 +78,14 @@ class Png(Encoded):
         if self.kind == _PALETTE:
             return self._expanded(pixels)
         valid = None if self.key is None else ~self._keyed(pixels)
-        return picture(
+        image = picture(
             pixels,
             valid=valid,
             limits=(0, top) if self.bits < 8 else None,
             scientific=self.bits == 16 and self.kind == 0,
             unsuitable=portable.TWO_LEVELS_REASON if self.bits == 1 else None,
         )
+        return portable.screened(image) if image.scientific else image
 
     def _expanded(self, indices: np.ndarray) -> Image:
         colours = np.frombuffer(self.named[b"PLTE"].ljust(768, b"\0"), np.uint8).reshape(-1, 3)

@@ -14,13 +14,21 @@ from fewatoms.errors import FileError
 from fewatoms.image import Pixels
 from fewatoms.io import portable
 from fewatoms.io.portable import Metadata, Portable
-from fewatoms.io.tiff_directory import ASCII, DESCRIPTION, EXIF_TAGS, Directories, Entry, exif_block
+from fewatoms.io.tiff_directory import (
+    ASCII,
+    DESCRIPTION,
+    EXIF_TAGS,
+    ICC,
+    XMP,
+    Directories,
+    Entry,
+    exif_block,
+)
 from fewatoms.io.tiff_meaning import describe, offset_chroma
 from fewatoms.io.tiff_new import write_tiff
 from fewatoms.io.tiff_pages import Pages
 from fewatoms.io.tiff_patch import Replacement, patch
 
-_XMP, _ICC = 700, 34675
 _STORAGE_TAGS = {*range(254, 267), *range(273, 285), 296, 297, 317, 320, *range(322, 326), 330}
 _CARRIED_TAGS = _STORAGE_TAGS | {
     332,
@@ -32,8 +40,8 @@ _CARRIED_TAGS = _STORAGE_TAGS | {
     530,
     531,
     532,
-    _XMP,
-    _ICC,
+    XMP,
+    ICC,
     *EXIF_TAGS,
 }
 _FILE_NAME = re.compile(rb"""(<(?:\w+:)?UUID\s+FileName=)("[^"]*"|'[^']*')""")
@@ -152,8 +160,8 @@ class Tiff(Portable):
         plain = page.photometric in (1, 2, 3, 4) or "S" in self.images[0].axes
         return Metadata(
             exif=exif,
-            icc=page.tags.valueof(_ICC),
-            xmp=page.tags.valueof(_XMP),
+            icc=page.tags.valueof(ICC),
+            xmp=page.tags.valueof(XMP),
             dpi=(page.resolution[0] * scale, page.resolution[1] * scale) if scale else None,
             colour=None if plain and page.photometric else page.photometric.name.lower(),
             premultiplied=1 in page.extrasamples,

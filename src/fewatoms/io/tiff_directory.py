@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple, TypeAlias
 from fewatoms.errors import FileError
 
 ASCII, SHORT, LONG, LONG8 = 2, 3, 4, 16
-DESCRIPTION, ORIENTATION, MAKER_NOTE = 270, 274, 37500
+DESCRIPTION, ORIENTATION, XMP, ICC, MAKER_NOTE = 270, 274, 700, 34675, 37500
 _SIZES = dict(enumerate([1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4], 1)) | {16: 8, 17: 8, 18: 8}
 _INTEGERS = {SHORT: "H", LONG: "I", 13: "I", LONG8: "Q", 18: "Q"}
 _POINTERS = 34665, 34853, 40965  # EXIF, GPS, interoperability

@@ -11,7 +11,7 @@ import tifffile
 
 from fewatoms.image import Image
 from fewatoms.io.portable import Metadata
-from fewatoms.io.tiff_directory import EXIF_TAGS, Directories
+from fewatoms.io.tiff_directory import EXIF_TAGS, XMP, Directories
 from fewatoms.io.windows import Block, mapped
 
 _CLASSIC_BYTES = (1 << 32) - (1 << 26)
@@ -37,7 +37,7 @@ def write_tiff(target: Path, images: Sequence[Image], metadata: Metadata) -> Non
                 software=False,
                 iccprofile=metadata.icc,
                 resolution=metadata.dpi,
-                extratags=[(700, 1, len(metadata.xmp), metadata.xmp, True)] if metadata.xmp else [],
+                extratags=[(XMP, 1, len(metadata.xmp), metadata.xmp, True)] if metadata.xmp else [],
                 **_arrangement(image, metadata),
             )
             assert place is not None

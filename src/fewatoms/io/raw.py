@@ -1,0 +1,109 @@
+"""Camera RAW and DNG. The mosaic is denoised while its noise is still independent from pixel to
+pixel, and is then developed to 16-bit sRGB."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from io import BytesIO
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+
+from fewatoms.errors import FileError, require
+from fewatoms.image import Image, Pixels, read_all
+from fewatoms.io.limits import check_size
+from fewatoms.io.portable import Metadata, Portable, dropped, picture
+from fewatoms.io.tiff_directory import XMP, Directories, Entry, exif_block
+from fewatoms.io.tiff_new import write_tiff
+
+_SRGB_CURVE = 2.4, 12.92
+_TIFF_LIKE = re.compile(rb"II\*\0|MM\0\*|IIR[OS]|MMOR")
+_LOST = ("the mosaic and its calibration (the result is developed to sRGB)", "maker notes")
+
+
+class Raw(Portable):
+    def __init__(self, sources: Sequence[Path]) -> None:
+        (self.path,) = sources
+        self.library = require("rawpy", "raw")
+        self.raw = self.library.RawPy()
+        self.raw.open_file(str(self.path))
+        sizes = self.raw.sizes
+        check_size((sizes.raw_height, sizes.raw_width, 4), np.uint16)
+        self.raw.unpack()
+        samples = self.raw.raw_image_visible
+        limits = 0, max(self.raw.white_level, int(samples.max()))
+        if samples.ndim == 3:  # a linear DNG, already demosaiced
+            pixels = samples[..., : self.raw.num_colors].copy()
+            axes = "YXS" if self.raw.num_colors == 3 else "YXB"
+        else:
+            pixels, axes = _phases(samples, len(self.raw.raw_pattern)), "YXB"
+        self.images = [Image(pixels, axes, limits=limits)]
+        self.notes = dropped(_LOST)
+
+    def layout(self) -> Sequence[Image]:
+        sizes = self.raw.sizes
+        sides = (sizes.width, sizes.height) if sizes.flip & 4 else (sizes.height, sizes.width)
+        return [picture(np.broadcast_to(np.uint16(0), (*sides, min(self.raw.num_colors, 3))))]
+
+    def rendered(self, pixels: Sequence[Pixels]) -> Sequence[Pixels]:
+        denoised, samples = np.asarray(read_all(pixels[0])), self.raw.raw_image_visible
+        if samples.ndim == 3:
+            samples[..., : denoised.shape[2]] = denoised
+        else:
+            samples[...] = _mosaic(denoised)[: samples.shape[0], : samples.shape[1]]
+        # No exposure is taken from the picture itself, so every frame of a sequence matches.
+        developed = self.raw.postprocess(
+            output_bps=16,
+            use_camera_wb=True,
+            no_auto_bright=True,
+            adjust_maximum_thr=0,
+            gamma=_SRGB_CURVE,
+        )
+        return [developed]
+
+    def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
+        developed = replace(self.layout()[0], pixels=self.rendered(pixels)[0])
+        write_tiff(targets[0], [developed], self.metadata())
+
+    def metadata(self) -> Metadata:
+        exif = xmp = None
+        with self.path.open("rb") as file:
+            if _TIFF_LIKE.match(file.read(4)):
+                directories = Directories(file)
+                entry = directories.read(directories.first, [XMP]).get(XMP)
+                xmp = entry.data if isinstance(entry, Entry) else None
+                exif = exif_block(file, upright=True)
+        exif = exif or self._preview_exif()
+        icc = imagecodecs.cms_profile("srgb") if self.raw.num_colors > 1 else None
+        return Metadata(exif, icc, xmp, others=_LOST if exif else (*_LOST, "EXIF"))
+
+    def _preview_exif(self) -> bytes | None:
+        """Cameras whose files are not TIFF repeat the EXIF in a JPEG preview."""
+        with suppress(self.library.LibRawError, FileError):
+            _, found, block = bytes(self.raw.extract_thumb().data).partition(b"Exif\0\0")
+            if found and _TIFF_LIKE.match(block):
+                return exif_block(BytesIO(block), upright=True)
+        return None
+
+    def close(self) -> None:
+        self.raw.close()
+
+
+def _phases(mosaic: np.ndarray, period: int) -> np.ndarray:
+    """One band for each place in the filter's pattern: 4 for Bayer, 36 for X-Trans."""
+    for axis, size in enumerate(mosaic.shape):
+        if size % period:  # complete the last cell from the one before it
+            places = np.arange(size + -size % period)
+            mosaic = mosaic.take(np.where(places < size, places, places - period), axis)
+    height, width = (size // period for size in mosaic.shape)
+    cells = mosaic.reshape(height, period, width, period).swapaxes(1, 2)
+    return cells.copy().reshape(height, width, period**2)
+
+
+def _mosaic(phases: np.ndarray) -> np.ndarray:
+    height, width, count = phases.shape
+    period = round(count**0.5)
+    cells = phases.reshape(height, width, period, period).swapaxes(1, 2)
+    return cells.reshape(height * period, width * period)
