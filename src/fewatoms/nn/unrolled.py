@@ -1,0 +1,137 @@
+"""The unrolled denoiser in PyTorch: differentiable, and on any device."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fewatoms.arrays import to_numpy
+from fewatoms.errors import InputError
+from fewatoms.weights import LOWEST_LEVEL, MEAN_RADIUS, Weights, atom_noise, dilation, shipped
+
+
+def local_mean(images: Tensor) -> Tensor:
+    for down, across in [(MEAN_RADIUS, 0), (0, MEAN_RADIUS)] * 2:
+        window = 2 * down + 1, 2 * across + 1
+        images = F.avg_pool2d(images, window, 1, (down, across), count_include_pad=False)
+    return images
+
+
+def _with_even_sides(images: Tensor) -> Tensor:
+    for axis in (2, 3):
+        if (size := images.shape[axis]) % 2:
+            images = torch.cat([images, images.narrow(axis, max(size - 2, 0), 1)], axis)
+    return images
+
+
+def _in_cells(atoms: Tensor) -> Tensor:
+    """(atoms, side, side, C) as filters over cells of 2 x 2 pixels, which convolve faster."""
+    return F.pixel_unshuffle(atoms.permute(0, 3, 1, 2), 2)
+
+
+def _convolve(grid: Tensor, filters: Tensor, padding: int, spacing: int = 1) -> Tensor:
+    """A convolution with the features on the last axis."""
+    return F.conv2d(grid.permute(0, 3, 1, 2), filters, None, 1, padding, spacing).permute(
+        0, 2, 3, 1
+    )
+
+
+class UnrolledISTA(nn.Module):
+    """What `fa.Unrolled` computes. Its parameters have the names and shapes of `Weights`."""
+
+    analysis: Tensor
+    synthesis: Tensor
+    squeeze: Tensor
+    mix: Tensor
+    expand: Tensor
+    spectrum: Tensor
+    mix_bias: Tensor
+    threshold_bias: Tensor
+
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        self.shape = weights.shape
+        for name, array in weights.to_arrays().items():
+            self.register_parameter(name, nn.Parameter(torch.tensor(array)))
+
+    @classmethod
+    def pretrained(cls, channels: int, fast: bool = False) -> "UnrolledISTA":
+        """With the shipped weights for 1 or 3 channels."""
+        return cls(shipped(channels, fast))
+
+    def to_weights(self) -> Weights:
+        return Weights(**{name: to_numpy(p.float()) for name, p in self.named_parameters()})
+
+    def forward(self, noisy: Tensor, noise: float | Tensor, level: Tensor | None = None) -> Tensor:
+        """Denoise (B, C, H, W) images of any size, in any units.
+
+        `noise` is the standard deviation of white noise, for all images or (B,); or the covariance
+        of a patch, (n, n) or (B, n, n), in (row, column, channel) order. `level` (B, 1, H, W)
+        multiplies the standard deviation pixel by pixel.
+        """
+        channels, side = self.shape[:2]
+        if noisy.ndim != 4 or noisy.shape[1] != channels or not noisy.is_floating_point():
+            raise InputError(
+                f"noisy must be floats of shape (B, {channels}, H, W), "
+                f"not {noisy.dtype} of shape {tuple(noisy.shape)}"
+            )
+        sigma, covariance = self._size_and_shape(noise, noisy)
+        scale = torch.where(sigma > 0, sigma, 1)
+        image = _with_even_sides(noisy)
+        image = ((image - local_mean(image)) / scale).to(self.analysis.dtype)
+        if level is not None:
+            level = F.pad(_with_even_sides(level.to(image.dtype)), (side - 2,) * 4, "replicate")
+            level = F.avg_pool2d(level, side, 2).clamp(min=LOWEST_LEVEL).permute(0, 2, 3, 1)
+        removed = self._removed(image, covariance.to(image.dtype), level)
+        return noisy - sigma * removed[..., : noisy.shape[2], : noisy.shape[3]]
+
+    def _size_and_shape(self, noise: float | Tensor, noisy: Tensor) -> tuple[Tensor, Tensor]:
+        """Sigma as (B or 1, 1, 1, 1), and the covariance over its square as (B or 1, n, n)."""
+        n = self.shape.side**2 * self.shape.channels
+        noise = torch.as_tensor(noise, dtype=noisy.dtype, device=noisy.device)
+        if noise.shape in ((), (1,), noisy.shape[:1]):
+            white = torch.eye(n, dtype=noisy.dtype, device=noisy.device)
+            return noise.abs().reshape(-1, 1, 1, 1), white[None]
+        if noise.shape not in ((n, n), (1, n, n), (len(noisy), n, n)):
+            raise InputError(
+                f"noise must be a sigma or a {n} x {n} covariance, for all images or for each, "
+                f"not of shape {tuple(noise.shape)}"
+            )
+        variance = noise.diagonal(0, -2, -1).mean(-1).reshape(-1, 1, 1)
+        return variance.sqrt()[..., None], noise / torch.where(variance > 0, variance, 1)
+
+    def _removed(self, image: Tensor, covariance: Tensor, level: Tensor | None) -> Tensor:
+        q = self.shape.side // 2
+        deviations, tilts = atom_noise(self.analysis.flatten(1, 3)[:, None], covariance)
+        offsets = (tilts @ self.spectrum + self.mix_bias[:, None])[:, :, None, None]
+        y = F.pixel_unshuffle(image, 2).permute(0, 2, 3, 1).contiguous()
+        removed = z = context = y.new_zeros(())
+        for k, deviation in enumerate(deviations[:, :, None, None]):
+            deviation = deviation if level is None else deviation * level
+            u = z + _convolve(y - removed, _in_cells(self.analysis[k].permute(3, 0, 1, 2)), q - 1)
+
+            size, context = u.abs(), context / 2
+            activity = (size / size.add(deviation, alpha=2)) @ self.squeeze[k] + context
+            mixed = _convolve(activity, self.mix[k].permute(3, 2, 0, 1), dilation(k), dilation(k))
+            context = context + F.relu(mixed + offsets[k])
+            scores = F.linear(context, self.expand[k].T, self.threshold_bias[k])
+            threshold = deviation * F.softplus(scores)
+
+            z = threshold * F.hardtanh(u / threshold.clamp(min=1e-12))
+            removed = self._average(
+                z @ (_in_cells(self.synthesis[k]) / q**2).permute(0, 2, 3, 1).flatten(1)
+            )
+        return F.pixel_shuffle(removed.permute(0, 3, 1, 2), 2)
+
+    def _average(self, patches: Tensor) -> Tensor:
+        """Add up what the q x q patches around each cell put on it."""
+        q = self.shape.side // 2
+        for axis in (1, 2):
+            length = patches.shape[axis] - q + 1
+            parts = [
+                part.narrow(axis, q - 1 - i, length) for i, part in enumerate(patches.chunk(q, -1))
+            ]
+            patches = sum(parts[1:], parts[0])
+        return patches
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={size}" for name, size in self.shape._asdict().items())

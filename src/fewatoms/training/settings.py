@@ -1,0 +1,46 @@
+"""How to train."""
+
+from dataclasses import dataclass
+
+from fewatoms.choices import TRAINING_NOISES
+from fewatoms.coding.checks import non_negative, one_of, whole_number
+from fewatoms.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    steps: int = 1000
+    minutes: float | None = None
+    """Train for this long instead. The result then depends on the machine's speed."""
+    batch: int = 4
+    crop: int = 64
+    """The side of an example, in pixels."""
+    rate: float | None = None
+    """The highest learning rate: by default 5e-4 to fine-tune, and 3e-3 from nothing."""
+    noise: str = "mixed"
+    """What is added to clean images: "white", "mixed" (also correlated, and varying with the
+    intensity) or "camera" (mostly like that of a camera's JPEG)."""
+    sigma: tuple[float, float] | None = None
+    """Its lowest and highest size, in the images' units. By default 0.3% to 43% of their range."""
+    augment: bool = False
+    """For a general model: also rescale the images, mix their channels and add drawn shapes."""
+
+    def __post_init__(self) -> None:
+        whole_number("steps", self.steps)
+        whole_number("batch", self.batch)
+        whole_number("crop", self.crop, 16)
+        if self.crop % 2:
+            raise InputError(f"crop must be even, not {self.crop}")
+        one_of("noise", self.noise, TRAINING_NOISES)
+        if self.sigma is not None and not (isinstance(self.sigma, tuple) and len(self.sigma) == 2):
+            raise InputError(f"sigma must be a tuple (lowest, highest), not {self.sigma!r}")
+        positive = [("minutes", self.minutes), ("rate", self.rate)]
+        for name, value in positive + [("sigma", end) for end in self.sigma or ()]:
+            if value is not None:
+                non_negative(name, value)
+            if value == 0:
+                raise InputError(f"{name} must be above 0")
+
+    def fraction(self, steps: int, seconds: float) -> float:
+        """How much of the training these make."""
+        return min(steps / self.steps if self.minutes is None else seconds / 60 / self.minutes, 1)

@@ -1,0 +1,38 @@
+"""The first guess at a model that is trained from nothing."""
+
+import numpy as np
+
+from fewatoms.coding.checks import whole_number
+from fewatoms.errors import InputError
+from fewatoms.weights import Shape, Weights
+
+
+def cosines(length: int) -> np.ndarray:
+    """The orthonormal DCT, one frequency a row. Of length 3, it is luma and two chromas."""
+    ramp = np.arange(length)
+    rows = np.cos((ramp + 0.5) * ramp[:, None] * np.pi / length)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def initial_weights(shape: Shape, rng: np.random.Generator) -> Weights:
+    """Plain ISTA: each step has the same tight frame of cosines and random atoms."""
+    for name, size in shape._asdict().items():
+        whole_number(name, size)
+    channels, side, atoms, steps, width = shape
+    if channels not in (1, 3) or side % 2:
+        raise InputError(f"a model has 1 or 3 channels and an even side, unlike {shape}")
+    basis = np.kron(np.kron(cosines(side), cosines(side)), cosines(channels))
+    n, sizes = len(basis), shape.arrays()
+    frame = np.vstack([rng.permutation(basis), rng.standard_normal((atoms, n)) / n**0.5])[:atoms]
+    left, _, right = np.linalg.svd(frame, full_matrices=False)
+    frame = np.tile(left @ right, (steps, 1, 1))
+    return Weights(
+        analysis=frame.swapaxes(1, 2).reshape(sizes["analysis"]),
+        synthesis=frame.reshape(sizes["synthesis"]),
+        squeeze=rng.normal(0, atoms**-0.5, sizes["squeeze"]),
+        mix=rng.normal(0, (9 * width) ** -0.5, sizes["mix"]),
+        expand=rng.normal(0, 0.01, sizes["expand"]),
+        spectrum=np.zeros(sizes["spectrum"]),
+        mix_bias=np.zeros(sizes["mix_bias"]),
+        threshold_bias=np.full(sizes["threshold_bias"], 0.3),
+    )
