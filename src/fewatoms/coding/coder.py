@@ -42,6 +42,9 @@ class Coder(ABC):
     def objective(self, squared_errors: np.ndarray, codes: Codes) -> np.ndarray:
         """What the coder minimises, for each signal, given each signal's |x - zD|^2."""
 
+    def prepare(self, dictionary: Dictionary, masked: bool, threads: int) -> None:  # noqa: B027
+        """Derive from the dictionary, with all threads, what the batches would each wait for."""
+
     def batch_size(self, dictionary: Dictionary) -> int:
         """How many signals make a few milliseconds of work."""
         return min(max(2**26 // dictionary.atoms.size, 128), 4096)

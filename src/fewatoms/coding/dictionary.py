@@ -1,5 +1,6 @@
 """Atoms, with whatever coders derive from them."""
 
+import math
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -16,10 +17,11 @@ Derived = TypeVar("Derived")
 class Dictionary:
     """A copy of the atoms that keeps the Gram matrix and the like between calls.
 
-    It goes wherever atoms go, and threads may share it. Do not write to its arrays.
+    It goes wherever atoms go, and threads may share it. Do not write to its arrays. `n_signals`
+    says how many signals it will code, if those are too few to repay much preparation.
     """
 
-    def __init__(self, atoms: Any, dtype: Any = None) -> None:
+    def __init__(self, atoms: Any, dtype: Any = None, n_signals: float = math.inf) -> None:
         rows = real_rows("atoms", atoms)
         if not len(rows):
             raise InputError("atoms must hold at least one atom")
@@ -27,23 +29,23 @@ class Dictionary:
         with np.errstate(over="ignore"):
             self.atoms = finite_rows("atoms", np.array(rows, dtype, order="C"), dtype)
         self.n_atoms, self.n_features = self.atoms.shape
-        self.dtype = self.atoms.dtype
+        self.dtype, self.n_signals = self.atoms.dtype, n_signals
         self._derived: dict[Any, Any] = {}
         self._lock = threading.RLock()
 
     @staticmethod
-    def of(atoms: Any, dtype: Any) -> "Dictionary":
+    def of(atoms: Any, dtype: Any, n_signals: float = math.inf) -> "Dictionary":
         """An array or a Dictionary as a Dictionary of that precision."""
         if not isinstance(atoms, Dictionary):
-            return Dictionary(atoms, dtype)
+            return Dictionary(atoms, dtype, n_signals)
         return atoms if atoms.dtype == dtype else atoms.derived(_other_precision)
 
-    def derived(self, build: Callable[["Dictionary"], Derived]) -> Derived:
-        """build(self), computed once. Coders keep their own layouts of the atoms this way."""
+    def derived(self, build: Callable[..., Derived], *hints: Any) -> Derived:
+        """build(self, *hints), computed once. Coders keep their layouts of the atoms this way."""
         with self._lock:
             if build not in self._derived:
                 with serial_blas():
-                    self._derived[build] = build(self)
+                    self._derived[build] = build(self, *hints)
             return self._derived[build]
 
     @property

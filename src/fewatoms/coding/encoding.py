@@ -33,7 +33,7 @@ def encode(
     check_coder(coder, valid=valid, start=start)
     signals = checks.real_rows("signals", signals)
     dtype = checks.working_dtype(signals)
-    dictionary = Dictionary.of(atoms, dtype)
+    dictionary = Dictionary.of(atoms, dtype, len(signals))
     check_lengths(signals, dictionary)
     valid = checks.mask_for(signals, valid)
     start = _checked_start(start, (len(signals), dictionary.n_atoms))
@@ -50,6 +50,7 @@ def encode(
     threads = thread_count(threads)
     if len(signals) <= 1:  # limiting BLAS's threads would take longer than the coding
         return code(slice(None))
+    coder.prepare(dictionary, valid is not None, threads)
     batches = even_slices(len(signals), coder.batch_size(dictionary))
     return Codes.concatenate(list(map_threads(code, batches, min(threads, len(batches)))))
 

@@ -12,7 +12,8 @@ from fewatoms.coding.cpu.update import WORK_ROWS, form_residuals, index_by_atom,
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.coding.encoding import even_slices
 from fewatoms.coding.renewal import Fit, Renewal
-from fewatoms.kernels.vector import aligned_zeros, whole_vectors
+from fewatoms.kernels.panel import whole_panels
+from fewatoms.kernels.vector import aligned_zeros
 from fewatoms.parallel import map_threads
 
 Rows: TypeAlias = range | np.ndarray
@@ -42,7 +43,9 @@ class Learner:
 
     def batch(self, rows: Rows) -> Batch:
         def take(array: np.ndarray) -> np.ndarray:
-            return array[rows.start : rows.stop] if isinstance(rows, range) else array[rows]
+            return (
+                array[rows.start : rows.stop] if isinstance(rows, range) else _gather(array, rows)
+            )
 
         valid = None if self.valid is None else checks.kernel_ready(take(self.valid), bool)
         return Batch(checks.finite_rows("signals", take(self.signals), self.dtype, valid), valid)
@@ -97,6 +100,7 @@ class Learner:
                 residuals[part] *= valid[part]
             return codes
 
+        self.coder.prepare(dictionary, valid is not None, self.threads)
         size = min(self.coder.batch_size(dictionary), max(len(rows) // 8, 1024))
         parts = even_slices(len(rows), size)
         return Codes.concatenate(list(map_threads(code, parts, min(self.threads, len(parts)))))
@@ -132,4 +136,13 @@ class Learner:
         return Fit(residuals[:, : self.n_features], squared_errors, starts, users, user_errors)
 
     def _padded(self, count: int) -> np.ndarray:
-        return aligned_zeros((count, whole_vectors(self.n_features, self.dtype)), self.dtype)
+        return aligned_zeros((count, whole_panels(self.n_features, self.dtype)), self.dtype)
+
+
+def _gather(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    # `take` is the faster, but would first copy the whole of an array that is not in C order.
+    return (
+        array.take(rows, axis=0)
+        if array.flags.c_contiguous and array.flags.aligned
+        else array[rows]
+    )

@@ -1,8 +1,7 @@
 """Orthogonal matching pursuit."""
 
-import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,10 +10,12 @@ from fewatoms.coding.coder import Batch, Coder
 from fewatoms.coding.codes import Codes
 from fewatoms.coding.cpu.omp import pursue
 from fewatoms.coding.cpu.omp_options import Options
-from fewatoms.coding.cpu.pursuit import PANEL, Layout, Slots
+from fewatoms.coding.cpu.pursuit import Layout, Slots, correlate
 from fewatoms.coding.dictionary import Dictionary
+from fewatoms.coding.encoding import even_slices
 from fewatoms.errors import InputError
-from fewatoms.kernels.vector import BYTES, aligned_zeros
+from fewatoms.kernels.panel import aligned_empty, panel_width, whole_panels
+from fewatoms.parallel import map_threads
 
 _BLOCK = 48  # signals whose correlations come from one matrix product
 _MOST_ATOMS_FOR_GRAM = 8192
@@ -51,13 +52,17 @@ class OMP(Coder):
         """The number of atoms under an error bound, and otherwise 0.5 |x - zD|^2."""
         return codes.counts if self.max_error else 0.5 * squared_errors
 
+    def prepare(self, dictionary: Dictionary, masked: bool, threads: int) -> None:
+        if not masked and _gram_pays(dictionary, self._limit(dictionary)):
+            dictionary.derived(_unit_gram, threads)
+
     def code(self, batch: Batch, dictionary: Dictionary) -> Codes:
         count, dtype = len(batch.signals), dictionary.dtype
         layout = dictionary.derived(_layout)
         width = len(layout.scales)
-        limit = min(self.n_nonzero or width, *dictionary.atoms.shape)
-        use_gram = batch.valid is None and dictionary.n_atoms <= _MOST_ATOMS_FOR_GRAM
-        group = 3 if use_gram else 6
+        limit = self._limit(dictionary)
+        use_gram = batch.valid is None and _gram_pays(dictionary, limit)
+        group = 3 if use_gram else 6  # Gram rows come from a product that takes six at a time
         plain = use_gram and not (self.nonnegative or self.order_recursive)
         indptr, reached = np.empty(count + 1, np.int64), np.empty(count, bool)
         indices, values = np.empty(count * limit, np.int32), np.empty(count * limit, dtype)
@@ -68,7 +73,7 @@ class OMP(Coder):
             -1.0 if self.max_error is None else float(self.max_error) ** 2,
             None if plain else self._options(batch, layout, use_gram, group, limit),
             _slots(group, limit, width, dtype),
-            _aligned((_BLOCK, width), dtype),
+            aligned_empty((_BLOCK, width), dtype),
             indptr,
             indices,
             values,
@@ -78,6 +83,9 @@ class OMP(Coder):
             indices, values = indices[: indptr[-1]].copy(), values[: indptr[-1]].copy()
         converged = None if self.max_error is None else reached
         return Codes(indptr, indices, values, dictionary.n_atoms, converged)
+
+    def _limit(self, dictionary: Dictionary) -> int:
+        return int(min(self.n_nonzero or dictionary.n_atoms, *dictionary.atoms.shape))
 
     def _options(
         self, batch: Batch, layout: Layout, use_gram: bool, group: int, limit: int
@@ -94,10 +102,10 @@ class OMP(Coder):
             use_gram,
             valid,
             lengths,
-            weights=_aligned((group, width), dtype),
-            scores=_aligned((group, width), dtype),
+            weights=aligned_empty((group, width), dtype),
+            scores=aligned_empty((group, width), dtype),
             probes=np.empty((group, n_features), dtype),
-            gram_rows=_aligned((group, width), dtype),
+            gram_rows=aligned_empty((group, width), dtype),
             feasible=np.empty((group, limit), dtype),
             size=np.empty(group, np.uint32),
             additions=np.empty(group, np.uint32),
@@ -105,8 +113,11 @@ class OMP(Coder):
 
 
 def _slots(group: int, limit: int, width: int, dtype: np.dtype) -> Slots:
+    panel = panel_width(dtype)
     return Slots(
-        basis=_aligned((group, limit, width + BYTES // dtype.itemsize), dtype),
+        basis=aligned_empty(
+            (group, width // panel, limit | 1, panel), dtype
+        ),  # odd, to use all cache sets
         factor=np.empty((group, limit, limit), dtype),
         gains=np.empty((group, limit), dtype),
         code=np.empty((group, limit), dtype),
@@ -119,24 +130,31 @@ def _slots(group: int, limit: int, width: int, dtype: np.dtype) -> Slots:
     )
 
 
-def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    memory = np.empty(math.prod(shape) * dtype.itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
-
-
 def _layout(dictionary: Dictionary) -> Layout:
     dtype, count, norms = dictionary.dtype, dictionary.n_atoms, dictionary.norms
-    panel = PANEL * BYTES // dtype.itemsize
-    width = count + -count % panel
-    scales = np.zeros(width, dtype)
+    width, panel = whole_panels(count, dtype), panel_width(dtype)
+    scales, atoms = np.zeros(width, dtype), np.zeros((width, dictionary.n_features), dtype)
     np.divide(1, norms, out=scales[:count], where=norms > np.finfo(dtype).tiny)
-    atoms = aligned_zeros((width, dictionary.n_features), dtype)
     np.multiply(dictionary.atoms, scales[:count, None], out=atoms[:count])
-    panels = _aligned((width // panel, dictionary.n_features, panel), dtype)
+    panels = aligned_empty((width // panel, dictionary.n_features, panel), dtype)
     panels[:] = atoms.reshape(len(panels), panel, -1).transpose(0, 2, 1)
     return Layout(atoms, scales, panels)
 
 
-def _unit_gram(dictionary: Dictionary) -> np.ndarray:
-    atoms = dictionary.derived(_layout).atoms
-    return np.matmul(atoms, atoms.T, out=_aligned((len(atoms), len(atoms)), atoms.dtype))
+def _gram_pays(dictionary: Dictionary, limit: int) -> bool:
+    """Whether to compute the whole Gram matrix, or else each row when an atom is chosen."""
+    n_atoms = dictionary.n_atoms
+    cheap = n_atoms * dictionary.atoms.size <= 2**28
+    return n_atoms <= _MOST_ATOMS_FOR_GRAM and (cheap or 4 * limit * dictionary.n_signals > n_atoms)
+
+
+def _unit_gram(dictionary: Dictionary, threads: int = 1) -> np.ndarray:
+    atoms, _, panels = dictionary.derived(_layout)
+    gram = aligned_empty((len(atoms), len(atoms)), atoms.dtype)
+    parts = even_slices(len(atoms), max(2**26 // atoms.size, 4 * _BLOCK))
+    list(
+        map_threads(
+            lambda rows: correlate(atoms[rows], panels, gram[rows]), parts, min(threads, len(parts))
+        )
+    )
+    return gram

@@ -15,7 +15,8 @@ from fewatoms.coding.cpu.pursuit import (
     sweep,
 )
 from fewatoms.kernels.jit import helper, kernel
-from fewatoms.kernels.vector import lanes, load, splat, store, total
+from fewatoms.kernels.panel import load_panel, panel_lanes, short_loop, store_panel, zero_panel
+from fewatoms.kernels.vector import total
 
 
 @kernel
@@ -61,6 +62,7 @@ def pursue(
         while n_live:
             n_before, n_live = n_live, 0
             for turn in range(n_before):
+                short_loop()
                 slot, signal = live[turn], first + live[turn]
                 if reached[signal]:
                     continue
@@ -101,6 +103,7 @@ def pursue(
         for slot in range(count):
             solve(slots, slot)
             for k in range(slots.depth[slot]):
+                short_loop()
                 indices[np.uintp(end)] = atom = slots.support[slot, k]
                 values[np.uintp(end)] = slots.code[slot, k] * layout.scales[atom]
                 end += 1
@@ -119,14 +122,15 @@ def _truly_within(
 ) -> bool:
     """Form the residual. The running error is a difference, and loses its digits as it falls."""
     solve(slots, slot)
-    squares, scale = splat(0, signals), 1 / np.sqrt(slots.energy[slot])
-    for i in range(0, signals.shape[1], lanes(signals)):
+    squares, scale = zero_panel(signals), 1 / np.sqrt(slots.energy[slot])
+    for i in range(0, signals.shape[1], panel_lanes(signals)):
         left = signals.shape[1] - i
-        part = load(signals, (signal, i), left)
+        part = load_panel(signals, (signal, i), left)
         for k in range(slots.depth[slot]):
-            part -= slots.code[slot, k] * load(atoms, (slots.support[slot, k], i), left)
+            short_loop()
+            part -= slots.code[slot, k] * load_panel(atoms, (slots.support[slot, k], i), left)
         if options is not None:
-            part *= load(options.valid, (signal % len(options.valid), i), left)
+            part *= load_panel(options.valid, (signal % len(options.valid), i), left)
         part *= scale
         squares += part * part
     rounding = (4 * NOISE * np.finfo(signals.dtype).eps) ** 2
@@ -136,8 +140,13 @@ def _truly_within(
 @helper
 def _begin(options: Options, slot: int, signal: int) -> None:
     options.size[slot] = options.additions[slot] = 0
-    for j in range(0, options.weights.shape[1], lanes(options.weights)):
-        store(options.weights, (slot, j), load(options.lengths, (signal % len(options.valid), j)))
+    for j in range(0, options.weights.shape[1], panel_lanes(options.weights)):
+        short_loop()
+        store_panel(
+            options.weights,
+            (slot, j),
+            load_panel(options.lengths, (signal % len(options.valid), j)),
+        )
 
 
 @helper

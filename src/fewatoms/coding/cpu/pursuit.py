@@ -9,26 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewatoms.kernels.jit import helper
+from fewatoms.kernels.jit import helper, kernel
 from fewatoms.kernels.matmul import matmul
-from fewatoms.kernels.vector import (
-    bits,
-    fma,
-    lanes,
-    largest,
-    load,
-    lowest_bit,
-    maximum,
-    splat,
-    store,
-)
-
-PANEL = 4
-"""Vectors that the loops over atoms take at a time. Atoms are padded with zeros to match."""
+from fewatoms.kernels.panel import load_panel, panel_lanes, short_loop, store_panel, zero_panel
+from fewatoms.kernels.vector import bits, fma, largest, lowest_bit, maximum
 
 
 class Layout(NamedTuple):
-    """A dictionary as the kernel reads it."""
+    """A dictionary as the kernel reads it, padded with zero atoms to whole panels."""
 
     atoms: np.ndarray
     """Scaled to length 1, or zero."""
@@ -42,6 +30,7 @@ class Slots(NamedTuple):
     """The state of a few signals, which take turns so that one's latency hides behind another."""
 
     basis: np.ndarray
+    """Slots x panels x rows x one panel's atoms, so that a sweep reads it in order."""
     factor: np.ndarray
     """The Cholesky factor of the chosen atoms' Gram matrix, with its diagonal inverted."""
     gains: np.ndarray
@@ -63,7 +52,7 @@ DEPENDENT = 64.0  # an atom with less of its energy outside the span of the chos
 DRIFT = 256.0  # how far the running error may be off, as a share of the signal's energy
 
 
-@helper
+@kernel
 def correlate(rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
     width = panels.shape[2]
     for panel in range(len(panels)):
@@ -71,42 +60,39 @@ def correlate(rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
 
 
 @helper
-def _locate(scores: np.ndarray, row: int, a: Any, b: Any, c: Any, d: Any) -> int:
+def _locate(scores: np.ndarray, row: int, peaks: Any) -> int:
     """Where a row is largest in size, given the largest size at each place of a panel."""
-    step = lanes(scores)
-    peak = largest(maximum(maximum(a, b), maximum(c, d)))
-    places = bits(a == peak) | bits(b == peak) << step
-    places |= (bits(c == peak) | bits(d == peak) << step) << 2 * step
-    found = place = lowest_bit(places) & (PANEL * step - 1)
-    for j in range(place + PANEL * step, scores.shape[1], PANEL * step):
-        found = j if abs(scores[row, np.uintp(j)]) == peak else found
+    peak, step = largest(peaks), panel_lanes(scores)
+    found = place = lowest_bit(bits(peaks == peak)) & (step - 1)
+    for j in range(place + step, scores.shape[1], step):
+        short_loop()
+        found = j if abs(scores[np.uintp(row), np.uintp(j)]) >= peak else found
     return found
 
 
 @helper
 def strongest(scores: np.ndarray, row: int) -> int:
-    step = lanes(scores)
-    a = b = c = d = splat(0, scores)
-    for j in range(0, scores.shape[1], PANEL * step):
-        a = maximum(abs(load(scores, (row, j))), a)
-        b = maximum(abs(load(scores, (row, j + step))), b)
-        c = maximum(abs(load(scores, (row, j + 2 * step))), c)
-        d = maximum(abs(load(scores, (row, j + 3 * step))), d)
-    return _locate(scores, row, a, b, c, d)
+    peaks = zero_panel(scores)
+    for j in range(0, scores.shape[1], panel_lanes(scores)):
+        short_loop()
+        peaks = maximum(abs(load_panel(scores, (row, j))), peaks)
+    return _locate(scores, row, peaks)
 
 
 @helper
 def add_atom(slots: Slots, slot: int, atom: int, correlation: float, length: float) -> bool:
     """Extend the factor by an atom of this squared length, unless the chosen atoms span it."""
     basis, factor, k = slots.basis, slots.factor, slots.depth[slot]
+    panel, place = divmod(np.uint32(atom), np.uint32(panel_lanes(basis)))
     for i in range(k):
-        factor[slot, k, i] = overlap = basis[slot, i, atom]
+        short_loop()
+        factor[slot, k, i] = overlap = basis[slot, panel, i, place]
         length -= overlap * overlap
     if not length > DEPENDENT * np.finfo(basis.dtype).eps:
         return False
-    factor[slot, k, k] = inverse = np.float32(1) / np.sqrt(length)
+    factor[slot, k, k] = inverse = 1 / np.sqrt(np.float64(length))
     slots.gains[slot, k] = gain = correlation * inverse
-    slots.error[slot] -= np.float64(gain) * gain
+    slots.error[slot] -= gain * gain
     slots.support[slot, k] = atom
     slots.depth[slot] = k + 1
     return True
@@ -118,35 +104,20 @@ def sweep(
 ) -> int:
     """Take the newest atom out of the correlations, and return the strongest that remains."""
     basis, factor, k = slots.basis, slots.factor, np.uint32(slots.depth[slot] - 1)
-    step = lanes(basis)
-    inverse, loss = splat(factor[slot, k, k]), splat(-slots.gains[slot, k])
-    peak_a = peak_b = peak_c = peak_d = splat(0, basis)
-    for j in range(0, correlations.shape[1], PANEL * step):
-        ja, jb, jc, jd = j, j + step, j + 2 * step, j + 3 * step
-        a, b = load(gram, (gram_row, ja)), load(gram, (gram_row, jb))
-        c, d = load(gram, (gram_row, jc)), load(gram, (gram_row, jd))
+    inverse, loss = factor[slot, k, k], -slots.gains[slot, k]
+    peaks = zero_panel(basis)
+    for panel in range(basis.shape[1]):
+        j = panel * panel_lanes(basis)
+        overlaps = load_panel(gram, (gram_row, j))
         for i in range(k):
-            overlap = splat(factor[slot, k, i])
-            a -= overlap * load(basis, (slot, i, ja))
-            b -= overlap * load(basis, (slot, i, jb))
-            c -= overlap * load(basis, (slot, i, jc))
-            d -= overlap * load(basis, (slot, i, jd))
-        a, b, c, d = a * inverse, b * inverse, c * inverse, d * inverse
-        store(basis, (slot, k, ja), a)
-        store(basis, (slot, k, jb), b)
-        store(basis, (slot, k, jc), c)
-        store(basis, (slot, k, jd), d)
-        a = fma(loss, a, load(correlations, (row, ja)))
-        b = fma(loss, b, load(correlations, (row, jb)))
-        c = fma(loss, c, load(correlations, (row, jc)))
-        d = fma(loss, d, load(correlations, (row, jd)))
-        store(correlations, (row, ja), a)
-        store(correlations, (row, jb), b)
-        store(correlations, (row, jc), c)
-        store(correlations, (row, jd), d)
-        peak_a, peak_b = maximum(abs(a), peak_a), maximum(abs(b), peak_b)
-        peak_c, peak_d = maximum(abs(c), peak_c), maximum(abs(d), peak_d)
-    return _locate(correlations, row, peak_a, peak_b, peak_c, peak_d)
+            short_loop()
+            overlaps = fma(-factor[slot, k, i], load_panel(basis, (slot, panel, i)), overlaps)
+        overlaps *= inverse
+        store_panel(basis, (slot, panel, k), overlaps)
+        remaining = fma(loss, overlaps, load_panel(correlations, (row, j)))
+        store_panel(correlations, (row, j), remaining)
+        peaks = maximum(abs(remaining), peaks)
+    return _locate(correlations, row, peaks)
 
 
 @helper
@@ -157,6 +128,7 @@ def solve(slots: Slots, slot: int) -> None:
         k = np.uintp(depth - 1 - done)
         rest = slots.gains[slot, k]
         for back in range(done):
+            short_loop()
             later = np.uintp(depth - 1 - back)
             rest -= factor[slot, later, k] * code[slot, later]
         code[slot, k] = rest * factor[slot, k, k]

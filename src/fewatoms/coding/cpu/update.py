@@ -1,12 +1,13 @@
-"""K-SVD's atom updates. Atoms, residuals and masks are padded with zeros to whole vectors."""
+"""K-SVD's atom updates. Atoms, residuals and masks are padded with zeros to whole panels."""
 
 import numpy as np
 
 from fewatoms.kernels.jit import helper, kernel
-from fewatoms.kernels.vector import fma, lanes, largest, load, maximum, splat, store, total
+from fewatoms.kernels.panel import load_panel, panel_lanes, short_loop, store_panel, zero_panel
+from fewatoms.kernels.vector import fma, largest, maximum, total
 
-_FIRST, _NEW, _SEEN = range(3)  # the rows of `work`
-WORK_ROWS = 3
+WORK_ROWS = 2
+_FIRST, _NEW = range(WORK_ROWS)  # the atom before its update, and its next value
 
 
 @kernel
@@ -19,11 +20,12 @@ def form_residuals(
     residuals: np.ndarray,
 ) -> None:
     for signal in range(len(signals)):
-        for f in range(0, residuals.shape[1], lanes(residuals)):
-            part = load(signals, (signal, f), signals.shape[1] - f)
+        for f in range(0, residuals.shape[1], panel_lanes(residuals)):
+            part = load_panel(signals, (signal, f), signals.shape[1] - f)
             for entry in range(np.uintp(indptr[signal]), np.uintp(indptr[signal + 1])):
-                part -= values[entry] * load(atoms, (indices[entry], f))
-            store(residuals, (signal, f), part)
+                short_loop()
+                part -= values[entry] * load_panel(atoms, (indices[entry], f))
+            store_panel(residuals, (signal, f), part)
 
 
 @kernel
@@ -37,12 +39,15 @@ def index_by_atom(
 ) -> None:
     """Sort the codes so that atom j has places starts[j]:starts[j + 1]. `starts` comes zeroed."""
     for entry in range(len(indices)):
+        short_loop()
         starts[np.uint32(indices[entry]) + 1] += 1
     before = 0
     for atom in range(1, len(starts)):
+        short_loop()
         starts[atom], before = before, before + starts[atom]
     for signal in range(len(indptr) - 1):
         for entry in range(np.uintp(indptr[signal]), np.uintp(indptr[signal + 1])):
+            short_loop()
             following = np.uint32(indices[entry]) + 1
             place = np.uintp(starts[following])
             users[place], coefficients[place] = signal, values[entry]
@@ -72,12 +77,13 @@ def update_atoms(
     back, so rounds converge to their leading singular pair. `weights` holds each atom near its old
     value as that much squared coefficient would, and has these signals' share added to it.
     """
-    step = lanes(atoms)
+    step = panel_lanes(atoms)
     settled = (16 * np.finfo(atoms.dtype).eps) ** 2
     for atom in range(len(atoms)):
         entries = np.uintp(starts[atom]), np.uintp(starts[atom + 1])
         for f in range(0, atoms.shape[1], step):
-            store(work, (_FIRST, f), load(atoms, (atom, f)))
+            short_loop()
+            store_panel(work, (_FIRST, f), load_panel(atoms, (atom, f)))
         weight = 0.0
         for _ in range(rounds):
             weight = 0.0
@@ -101,22 +107,27 @@ def update_atoms(
             _fit_coefficients(
                 atoms, atom, residuals, valid, users, coefficients, entries, refit, lowest, work
             )
-            change = splat(0, atoms)
+            change = zero_panel(atoms)
             for f in range(0, atoms.shape[1], step):
-                new = load(work, (_NEW, f))
-                change += (new - load(atoms, (atom, f))) * (new - load(atoms, (atom, f)))
-                store(atoms, (atom, f), new)
+                short_loop()
+                new = load_panel(work, (_NEW, f))
+                change += (new - load_panel(atoms, (atom, f))) * (
+                    new - load_panel(atoms, (atom, f))
+                )
+                store_panel(atoms, (atom, f), new)
             if total(change) < settled:
                 break
         weights[atom] += weight
     for signal in range(len(squared_errors)):
-        squares = splat(0, residuals)
+        squares = zero_panel(residuals)
         for f in range(0, residuals.shape[1], step):
-            squares += load(residuals, (signal, f)) * load(residuals, (signal, f))
+            short_loop()
+            squares += load_panel(residuals, (signal, f)) * load_panel(residuals, (signal, f))
         squared_errors[signal] = total(squares)
     for atom in range(len(atoms)):
         error = 0.0
         for entry in range(np.uintp(starts[atom]), np.uintp(starts[atom + 1])):
+            short_loop()
             error += squared_errors[users[entry]]
         user_errors[atom] = error
 
@@ -135,34 +146,33 @@ def _fit_atom(
     work: np.ndarray,
 ) -> bool:
     """Put the best unit atom for these coefficients in work[_NEW], if there is one."""
-    step, width = lanes(atoms), atoms.shape[1]
-    scale, curvature = splat(1 / (weight + inertia), atoms), 1.0
+    step, width = panel_lanes(atoms), atoms.shape[1]
+    scale, held = 1 / (weight + inertia), inertia / (weight + inertia)
+    most = zero_panel(work)
     for f in range(0, width, step):
-        store(work, (_NEW, f), splat(0, work))
-        store(work, (_SEEN, f), splat(0, work))
-    for entry in range(*entries):
-        signal, share = users[entry], coefficients[entry] * scale
-        for f in range(0, width, step):
-            store(work, (_NEW, f), fma(share, load(residuals, (signal, f)), load(work, (_NEW, f))))
+        pull = seen = zero_panel(work)
+        for entry in range(*entries):
+            short_loop()
+            signal, share = users[entry], coefficients[entry] * scale
+            pull = fma(share, load_panel(residuals, (signal, f)), pull)
             if valid is not None:
-                seen = share * coefficients[entry] * load(valid, (signal, f))
-                store(work, (_SEEN, f), load(work, (_SEEN, f)) + seen)
-    held = inertia / (weight + inertia)
-    if valid is not None:  # the entry seen most often sets a step that is safe for all
-        most = splat(0, work)
-        for f in range(0, width, step):
-            most = maximum(load(work, (_SEEN, f)), most)
-        curvature = largest(most) + held
-    squares = splat(0, work)
+                seen = fma(share * coefficients[entry], load_panel(valid, (signal, f)), seen)
+        store_panel(work, (_NEW, f), pull)
+        most = maximum(seen, most)
+    # With missing entries, the entry seen most often sets a step that is safe for all.
+    curvature = 1.0 if valid is None else largest(most) + held
+    squares = zero_panel(work)
     for f in range(0, width, step):
-        old = load(atoms, (atom, f))
-        pull = load(work, (_NEW, f)) + held * (load(work, (_FIRST, f)) - old)
+        short_loop()
+        old = load_panel(atoms, (atom, f))
+        pull = load_panel(work, (_NEW, f)) + held * (load_panel(work, (_FIRST, f)) - old)
         new = old + pull / curvature
-        store(work, (_NEW, f), new)
+        store_panel(work, (_NEW, f), new)
         squares += new * new
     length = np.sqrt(total(squares))
     for f in range(0, width, step):
-        store(work, (_NEW, f), load(work, (_NEW, f)) / length)
+        short_loop()
+        store_panel(work, (_NEW, f), load_panel(work, (_NEW, f)) / length)
     return 0 < length < np.inf
 
 
@@ -180,25 +190,29 @@ def _fit_coefficients(
     work: np.ndarray,
 ) -> None:
     """Swap the atom for work[_NEW] in its users' residuals."""
-    step, width = lanes(atoms), atoms.shape[1]
+    step, width = panel_lanes(atoms), atoms.shape[1]
     for entry in range(*entries):
         signal, old = users[entry], coefficients[entry]
         if refit:
-            overlap = length = splat(0, atoms)
+            overlap = length = zero_panel(atoms)
             for f in range(0, width, step):
-                new = load(work, (_NEW, f))
+                short_loop()
+                new = load_panel(work, (_NEW, f))
                 if valid is not None:
-                    new *= load(valid, (signal, f))
+                    new *= load_panel(valid, (signal, f))
                     length += new * new
-                overlap += new * fma(old, load(atoms, (atom, f)), load(residuals, (signal, f)))
+                overlap += new * fma(
+                    old, load_panel(atoms, (atom, f)), load_panel(residuals, (signal, f))
+                )
             if valid is None:
                 coefficients[entry] = max(total(overlap), lowest)
             elif total(length) > 0:
                 coefficients[entry] = max(total(overlap) / total(length), lowest)
         fitted = coefficients[entry]
         for f in range(0, width, step):
-            part = fma(old, load(atoms, (atom, f)), load(residuals, (signal, f)))
-            part -= fitted * load(work, (_NEW, f))
+            short_loop()
+            part = fma(old, load_panel(atoms, (atom, f)), load_panel(residuals, (signal, f)))
+            part -= fitted * load_panel(work, (_NEW, f))
             if valid is not None:
-                part *= load(valid, (signal, f))
-            store(residuals, (signal, f), part)
+                part *= load_panel(valid, (signal, f))
+            store_panel(residuals, (signal, f), part)
