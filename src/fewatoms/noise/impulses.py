@@ -25,6 +25,11 @@ class Impulses:
     density: float = 0.0
     """The share of the sample that they mark."""
 
+    @property
+    def are_guessed(self) -> bool:
+        """Whether the marks are only a start, to be judged again against a model of the image."""
+        return isinstance(self.outliers, RandomValues)
+
     def marks(self, tile: Tile) -> Array:
         """(Z, Y, X, C), True at an impulse."""
         xp, pixels = namespace(tile.pixels), tile.pixels
@@ -43,7 +48,7 @@ class Impulses:
         return replace(tile, valid=sound if tile.valid is None else sound & tile.valid)
 
     def describe(self) -> str:
-        if isinstance(self.outliers, RandomValues):
+        if self.are_guessed:
             kind = "random impulses"
         else:
             kind = "salt and pepper" if self.density >= 0.005 else "hot or dead pixels"

@@ -1,0 +1,98 @@
+"""Missing pixels filled from the sparse model, by denoising again and again at a falling level."""
+
+from dataclasses import dataclass, replace
+
+from fewatoms.arrays import Array, like, namespace
+from fewatoms.denoising.holes import FILL_REACH, filled
+from fewatoms.noise.impulses import Impulses
+from fewatoms.noise.neighbours import over_ring
+from fewatoms.tile import Halo, Stage, Tile
+
+_MARGIN = Halo(16)
+"""Around the core, missing pixels are refined this far. Beyond it they keep their first guess."""
+_WIDEST_HOLE = Halo(256)
+_OVERSHOOT = 1.8
+_FILLED_LEVEL = 0.45
+"""A filled pixel has only the noise that it takes from its neighbours."""
+
+
+def first_guess(tile: Tile) -> Array:
+    """A smooth fill, drawn towards each missing pixel's direct neighbours."""
+    xp, pixels = namespace(tile.pixels), filled(tile).pixels
+    count = over_ring(xp.add, xp.ones_like(pixels), 0).clip(min=1)
+    for _ in range(2):
+        pixels = xp.where(tile.valid, pixels, over_ring(xp.add, pixels, 0) / count)
+    return pixels
+
+
+@dataclass(frozen=True)
+class Annealing:
+    """Coarse structure settles at the high levels, and detail at the low ones."""
+
+    stage: Stage
+    levels: tuple[float, ...]
+    """Multiples of the white noise that `stage` removes."""
+    tolerances: tuple[float, ...] = ()
+    """If given, which pixels are missing is judged anew after each level: those that are further
+    than this from the result."""
+
+    def __call__(self, tile: Tile, data: Array | None = None) -> Tile:
+        """The tile with its missing pixels filled. Only those in `data` may turn out to be sound."""
+        xp, pixels, sound = namespace(tile.pixels), first_guess(tile), tile.valid | False
+        area = tile.widened(_MARGIN).core
+        given = tile.pixels[area]
+        for number, level in enumerate(self.levels):
+            levels = xp.full_like(pixels[..., 0], level)
+            result = self.stage(Tile(pixels, area, tile.origin, level=levels))
+            if self.tolerances:
+                sound[area] = (abs(given - result) < self.tolerances[number]) & data[area]
+            elif number < len(self.levels) - 1:
+                result = result + (_OVERSHOOT - 1) * (result - pixels[area])
+            pixels[area] = xp.where(sound[area], given, result)
+        return replace(tile, pixels=pixels, valid=sound)
+
+
+@dataclass(frozen=True)
+class Inpaint:
+    """Fills the pixels that are not valid, and leaves the others as they are."""
+
+    annealing: Annealing
+
+    @property
+    def halo(self) -> Halo:
+        return _WIDEST_HOLE
+
+    def __call__(self, tile: Tile) -> Array:
+        if tile.valid is None or tile.valid[tile.core].all():
+            return tile.pixels[tile.core]
+        return self.annealing(tile).pixels[tile.core]
+
+
+@dataclass(frozen=True)
+class RemoveImpulses:
+    """Fills impulses and holes, and then denoises."""
+
+    impulses: Impulses
+    annealing: Annealing | None
+    """None leaves them at the first guess, for `inner` to refine."""
+    inner: Stage | None
+
+    @property
+    def halo(self) -> Halo:
+        stages = [self.inner, self.annealing and self.annealing.stage]
+        plane, depth = map(max, zip(*(stage.halo for stage in stages if stage), strict=True))
+        return Halo(plane, depth).plus(_MARGIN).plus(FILL_REACH)
+
+    def __call__(self, tile: Tile) -> Array:
+        xp, masked = namespace(tile.pixels), self.impulses.masked(tile)
+        data = xp.ones_like(masked.valid) if tile.valid is None else tile.valid
+        if self.annealing:
+            repaired = self.annealing(masked, data)
+        else:
+            repaired = replace(masked, pixels=first_guess(masked))
+        if self.inner is None:
+            return repaired.pixels[tile.core]
+        # Holes keep the full level, as they do where there are no impulses.
+        share = like((data & ~repaired.valid) * 1, tile.pixels).mean(axis=-1)
+        level = 1 - (1 - _FILLED_LEVEL) * share
+        return self.inner(replace(repaired, valid=None, level=level).trimmed(self.inner.halo))
