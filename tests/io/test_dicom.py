@@ -202,6 +202,13 @@ def test_an_enhanced_file_is_sorted_and_marked_frame_by_frame(tmp_path):
     assert derivation.SourceImageSequence[0].ReferencedFrameNumber == 3
 
 
+def test_the_pulse_sequence_of_enhanced_mr_is_set_aside_and_not_lost(tmp_path):
+    enhanced = dict(SOPClassUID=uid.EnhancedMRImageStorage, PulseSequenceName="T1TFE")
+    (result,) = rewritten([write_dicom(tmp_path / "a", noisy(), **enhanced)])
+    (moved,) = result.OriginalAttributesSequence[0].ModifiedAttributesSequence
+    assert moved.PulseSequenceName == "T1TFE" and "PulseSequenceName" not in result
+
+
 def test_padding_is_a_range_of_stored_values_whatever_its_sign(tmp_path):
     path = write_dicom(
         tmp_path / "a", noisy(), RescaleIntercept=-1024, PixelPaddingRangeLimit=-3000

@@ -24,6 +24,13 @@ _ABOUT_OLD_BYTES = (
     "MACParametersSequence",
     "DigitalSignaturesSequence",
 )
+_ABOUT_ACQUISITION = """
+    PulseSequenceName MRAcquisitionType EchoPulseSequence MultipleSpinEcho MultiPlanarExcitation
+    PhaseContrast VelocityEncodingAcquisitionSequence TimeOfFlightContrast SteadyStatePulseSequence
+    EchoPlanarPulseSequence SaturationRecovery SpectrallySelectedSuppression OversamplingPhase
+    GeometryOfKSpaceTraversal RectilinearPhaseEncodeReordering SegmentedKSpaceTraversal
+    CoverageOfKSpace NumberOfKSpaceTrajectories BulkMotionCompensationTechnique
+    BulkMotionSignalSource"""
 _OVERLAY_GROUPS = range(0x6000, 0x6020, 2)
 
 
@@ -41,6 +48,7 @@ class Derivation:
             self.notes["digital signatures are dropped: they sign the old pixels"] = None
         syntax = self._replace_pixels(dataset, pixels)
         _refer_to_source(dataset)
+        self._set_acquisition_aside(dataset)
         self._rename(dataset)
         for keyword in _ABOUT_OLD_BYTES:
             dataset.pop(keyword, None)
@@ -48,6 +56,8 @@ class Derivation:
         dataset.file_meta = FileMetaDataset()
         dataset.file_meta.TransferSyntaxUID = syntax
         dataset.preamble = bytes(128)  # it may be a TIFF header that points into the old file
+        if any(element.VR is None for element in dataset.values()):  # whatever its meta said
+            dataset.set_original_encoding(True, True, dataset.original_character_set)
         file = BytesIO()
         dcmwrite(file, dataset, enforce_file_format=True)
         return file.getbuffer()
@@ -99,6 +109,25 @@ class Derivation:
             if dataset.pop(keyword, None) is not None and 0 <= value + 32768 * signed < 65536:
                 dataset.add_new(keyword, "SS" if signed else "US", int(value))
 
+    def _set_acquisition_aside(self, dataset: Dataset) -> None:
+        """The standard lets a derived enhanced MR image keep these, but dciodvfy does not."""
+        if sop_class(dataset) not in (uid.EnhancedMRImageStorage, uid.EnhancedMRColorImageStorage):
+            return
+        moved = Dataset()
+        for keyword in filter(dataset.__contains__, _ABOUT_ACQUISITION.split()):
+            moved.add(dataset[keyword])
+            del dataset[keyword]
+        if moved:
+            self.notes["its pulse sequence attributes move to OriginalAttributesSequence"] = None
+            record = _item(
+                SourceOfPreviousValues="",
+                AttributeModificationDateTime=f"{datetime.now():%Y%m%d%H%M%S}",
+                ModifyingSystem="fewatoms",
+                ReasonForTheAttributeModification="CORRECT",
+                ModifiedAttributesSequence=[moved],
+            )
+            _extend(dataset, "OriginalAttributesSequence", record)
+
     def _rename(self, dataset: Dataset) -> None:
         dataset.SOPClassUID = sop_class(dataset) or uid.SecondaryCaptureImageStorage
         dataset.SOPInstanceUID = uid.generate_uid(None)
@@ -107,14 +136,9 @@ class Derivation:
             if keyword in dataset:
                 dataset[keyword].value = self._new_uids[dataset[keyword].value]
         dataset.SeriesDescription = f"{_text(dataset, 'SeriesDescription')[:55]} denoised".strip()
-        for keyword, pattern in (
-            ("InstanceCreationDate", "%Y%m%d"),
-            ("InstanceCreationTime", "%H%M%S"),
-        ):
-            if keyword in dataset:
-                dataset.add_new(
-                    keyword, "DA" if "Y" in pattern else "TM", f"{datetime.now():{pattern}}"
-                )
+        if "InstanceCreationDate" in dataset or "InstanceCreationTime" in dataset:
+            day, time = f"{datetime.now():%Y%m%d %H%M%S}".split()
+            dataset.InstanceCreationDate, dataset.InstanceCreationTime = day, time
 
 
 def _overlay_bits(dataset: Dataset) -> int:
