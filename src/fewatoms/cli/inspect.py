@@ -39,7 +39,7 @@ def inspect(
         pipeline = measure(image, denoiser, threads)
     found = [
         (
-            [frame + channel + 1 for channel in group.channels[group.guides :]],
+            [frame + channel + 1 for channel in group.channels],
             group.noise,
             group.notes,
         )

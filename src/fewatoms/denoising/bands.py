@@ -1,4 +1,4 @@
-"""Images of several bands. A few go through a method in threes; many, as spectral components."""
+"""Images of several bands. A few are denoised alone or as colours; many, as components."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewatoms.arrays import Array, like, namespace
-from fewatoms.denoising.pipeline import Group
+from fewatoms.denoising.settings import Settings
+from fewatoms.denoising.unrolled import Unrolled
 from fewatoms.noise import NoiseModel
 from fewatoms.noise.gaussian import GaussianNoise
 from fewatoms.tile import Halo, Stage, Tile
 
 MANY_BANDS = 20
 """From here on, the other bands predict a band's signal well enough to expose its noise."""
-_SPECTRA_PER_BAND = 10
+MANY_BANDS_OF_KNOWN_NOISE = 6
+_REFINEMENTS = 6
 _LUMA_CHROMA = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 
 
@@ -26,21 +28,72 @@ def _spectra(samples: Sequence[Tile], channels: Sequence[int] | slice = slice(No
     return np.concatenate([part.reshape(-1, part.shape[-1]) for part in rows], dtype=np.float64)
 
 
-def grouped(channels: tuple[int, ...], samples: Sequence[Tile], spectral: bool) -> list[Group]:
-    if len(channels) not in (1, 3):
-        spread = np.max([np.ptp(tile.pixels, axis=(0, 1, 2)) for tile in samples], axis=0)
-        channels = tuple(channel for channel in channels if spread[channel] > 0)
-    count = len(channels)
+def _suits_components(count: int, settings: Settings) -> bool:
+    """Components need additive noise, whose size is known or can be found in each band."""
+    if isinstance(settings.noise, str):
+        additive = settings.noise in ("auto", "white", "gaussian")
+        return additive and settings.flat is None and count >= MANY_BANDS
+    if settings.noise_models:
+        return count > 3 and settings.noise_models[0].channels == count
+    return count >= MANY_BANDS_OF_KNOWN_NOISE
+
+
+def grouped(
+    channels: tuple[int, ...], samples: Sequence[Tile], settings: Settings, components: bool
+) -> list[tuple[int, ...]]:
+    """All the bands as one group, or else groups of one and of three. Dead bands are left out."""
+    spread = np.max([np.ptp(tile.pixels, axis=(0, 1, 2)) for tile in samples], axis=0)
+    rest = tuple(channel for channel in channels if spread[channel] > 0)
+    count = len(rest)
     if (
-        spectral
-        and count >= MANY_BANDS
-        and len(_spectra(samples, channels)) > _SPECTRA_PER_BAND * count
+        components
+        and _suits_components(count, settings)
+        and len(_spectra(samples, rest)) > 10 * count
     ):
-        return [Group(channels)]
-    if count < 3:
-        return [Group((channel,)) for channel in channels]
-    threes = [Group(channels[start : start + 3]) for start in range(0, count - 2, 3)]
-    return threes + [Group(channels[-3:], guides=-count % 3)] * (count % 3 > 0)
+        return [rest]
+    sizes = [model.channels for model in settings.noise_models]
+    method = settings.chosen_method
+    has_both_weights = isinstance(method, Unrolled) and method.weights is None
+    groups: list[tuple[int, ...]] = []
+    while rest:
+        if sum(sizes) == count:
+            size = sizes[len(groups)]
+        else:
+            size = (
+                3 if has_both_weights and len(rest) >= 3 and _like_colours(samples, rest[:3]) else 1
+            )
+        groups.append(rest[:size])
+        rest = rest[size:]
+    return groups
+
+
+def _like_colours(samples: Sequence[Tile], three: tuple[int, ...]) -> bool:
+    """Whether the bands show the same edges at a similar contrast. If not, joining them harms."""
+    steps = []
+    for tile in samples:
+        pixels = tile.pixels[..., three].astype(np.float64)
+        if tile.valid is not None:
+            pixels[~tile.valid[..., three]] = np.nan
+        # Means of 4 x 4 pixels show the edges without most of the noise.
+        depth, rows, columns = (len(pixels), *(size // 4 for size in pixels.shape[1:3]))
+        blocks = pixels[:, : 4 * rows, : 4 * columns].reshape(depth, rows, 4, columns, 4, 3)
+        steps.append(np.diff(blocks.mean((2, 4)), axis=2).reshape(-1, 3))
+    edges = np.concatenate(steps)
+    edges = edges[~np.isnan(edges).any(1)]
+    products = edges.T @ edges
+    contrasts = np.sqrt(products.diagonal())
+    alike = (products > 0.8 * np.outer(contrasts, contrasts)).all()
+    return bool(alike and contrasts.max() < 3 * contrasts.min())
+
+
+def _components(
+    covariance: np.ndarray, sigmas: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """The whitened spectra's powers and directions, strongest first, and how many hold signal."""
+    powers, directions = np.linalg.eigh(covariance / np.outer(sigmas, sigmas))
+    # Noise alone gives powers up to the Marchenko-Pastur edge.
+    above_noise = np.count_nonzero(powers > (1 + np.sqrt(len(powers) / count)) ** 2)
+    return powers[::-1], directions[:, ::-1].T, int(above_noise)
 
 
 def regressed_noise(samples: Sequence[Tile]) -> NoiseModel:
@@ -49,7 +102,13 @@ def regressed_noise(samples: Sequence[Tile]) -> NoiseModel:
     count, bands = spectra.shape
     covariance = np.cov(spectra.T)
     ridge = np.diag(1e-12 * covariance.diagonal() + np.finfo(np.float32).tiny)
-    variances = 1 / np.linalg.inv(covariance + ridge).diagonal() * count / (count - bands)
+    left = variances = 1 / np.linalg.inv(covariance + ridge).diagonal() * count / (count - bands)
+    # The fit also brings in the other bands' noise, by as much as the band weighs in the signal.
+    for _ in range(_REFINEMENTS):
+        powers, directions, rank = _components(covariance, np.sqrt(variances), count)
+        rank = min(rank, bands // 2)
+        weight = (1 - 1 / powers[:rank]) @ directions[:rank] ** 2
+        variances = left * (1 - weight).clip(min=0.05)
     return NoiseModel.from_gaussian(GaussianNoise(np.diag(variances)[None, None]))
 
 
@@ -88,7 +147,7 @@ class Spectral:
         rest = white[tile.core] - components[tile.core] @ basis
         dropped = len(self.mean) - len(basis)
         bound = max(1.5 * dropped, dropped + 6 * (2 * dropped) ** 0.5, 1)
-        rest *= 1 - bound / xp.clip((rest * rest).sum(-1)[..., None], bound, None)
+        rest *= 1 - (bound / xp.clip((rest * rest).sum(-1)[..., None], bound, None)) ** 2
         result = xp.concatenate(denoised, axis=-1) @ basis + rest
         return result * like(self.sigmas, result) + like(self.mean, result)
 
@@ -100,17 +159,15 @@ def fit(
     count, bands = spectra.shape
     gaussian = noise.gaussian
     variances = gaussian.autocovariance[gaussian.radius, gaussian.radius].diagonal()
-    sigmas = np.sqrt(np.broadcast_to(variances, bands))
-    powers, directions = np.linalg.eigh(np.cov((spectra / sigmas).T))
-    # Noise alone gives eigenvalues up to the Marchenko-Pastur edge.
-    above_noise = np.count_nonzero(powers > (1 + np.sqrt(bands / count)) ** 2)
-    threes = int(np.clip(-(-above_noise // 3), 1, bands // 3))
-    leading = directions[:, ::-1].T[: 3 * threes].reshape(threes, 3, bands)
+    sigmas = np.sqrt(variances)
+    _, directions, above_noise = _components(np.cov(spectra.T), sigmas, count)
+    groups = int(np.clip(-(-above_noise // 3), 1, bands // 3))
+    leading = directions[: 3 * groups].reshape(groups, 3, bands)
     # The strongest of each three plays luma, which is what a colour method takes as its guide.
     basis = (_LUMA_CHROMA.T @ leading).reshape(-1, bands)
     spectral = Spectral(spectra.mean(0), sigmas, basis, [])
     whitened = [spectral.whitened(tile.pixels) for tile in samples]
-    for three in np.split(basis, threes):
+    for three in np.split(basis, groups):
         tiles = [
             replace(t, pixels=w @ like(three.T, w)) for t, w in zip(samples, whitened, strict=True)
         ]

@@ -31,8 +31,6 @@ class Group:
     noise: NoiseModel | None = None
     method: Method | None = None
     notes: tuple[str, ...] = ()
-    guides: int = 0
-    """How many of the first channels only guide the rest, and are written by another group."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,12 +87,11 @@ class Pipeline:
 
     def _denoise_into(self, result: Array, group: Group, tile: Tile) -> None:
         assert group.stage is not None
-        own = (*tile.core, slice(group.guides, None))
-        changed = None if tile.valid is None else tile.valid[own] != self.inpaint
+        changed = None if tile.valid is None else tile.valid[tile.core] != self.inpaint
         if self.inpaint if changed is None else not changed.any():
             return
-        denoised = self._storable(group.stage(tile)[..., own[-1]], tile.pixels[own], result)
-        written = list(group.channels[group.guides :])
+        denoised = self._storable(group.stage(tile), tile.pixels[tile.core], result)
+        written = list(group.channels)
         if changed is not None:
             denoised = namespace(result).where(changed, denoised, result[..., written])
         result[..., written if len(written) < result.shape[-1] else slice(None)] = denoised

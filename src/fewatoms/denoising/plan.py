@@ -26,7 +26,7 @@ class Sampled:
 
     frame: int
     """Its index on the C axis."""
-    group: Group
+    channels: tuple[int, ...]
     samples: list[Tile]
 
 
@@ -106,14 +106,16 @@ class Planner:
                 self.notes += [f"padding at {value:g} left as it is" for value, _ in padding]
                 samples = [without_nodata(tile, padding) for tile in samples]
             for group in self._grouped(channels, samples):
-                yield Sampled(frame, group, [channels_of(t, group.channels) for t in samples])
+                yield Sampled(frame, group, [channels_of(t, group) for t in samples])
 
-    def _grouped(self, channels: tuple[int, ...], samples: list[Tile]) -> list[Group]:
+    def _grouped(self, channels: tuple[int, ...], samples: list[Tile]) -> list[tuple[int, ...]]:
         def are_classes(tested: tuple[int, ...]) -> bool:
-            told = self.inpaint or self.image.jpeg is not None or not self.settings.estimates_noise
-            return not told and holds_classes([channels_of(tile, tested) for tile in samples])
+            doubted = self.image.scientific or self.settings.estimates_noise
+            suspect = doubted and not self.inpaint and self.image.jpeg is None
+            return suspect and holds_classes([channels_of(tile, tested) for tile in samples])
 
-        if self.layout.channel_axis == "S" and len(channels) in (1, 3):
+        picture = self.layout.channel_axis == "S" and len(channels) in (1, 3)
+        if picture:
             classes = channels if are_classes(channels) else ()
         else:
             classes = tuple(channel for channel in channels if are_classes((channel,)))
@@ -121,8 +123,9 @@ class Planner:
             which = "" if classes == channels else f"band {', '.join(str(c + 1) for c in classes)} "
             self.notes.append(f"{which}passed through: a class map or a drawing, with no noise")
         rest = tuple(channel for channel in channels if channel not in classes)
-        gaussian = self.settings.noise not in ("poisson", "rician", "speckle") and not self.inpaint
-        return bands.grouped(rest, samples, spectral=gaussian and self.settings.flat is None)
+        if picture:
+            return [rest] if rest else []
+        return bands.grouped(rest, samples, self.settings, components=not self.inpaint)
 
     def _given_noise(self, number: int, channels: int) -> NoiseModel | None:
         noise, models = self.settings.noise, self.settings.noise_models
@@ -135,7 +138,7 @@ class Planner:
         return models[number if len(models) > 1 else 0].for_shape(self.plane)
 
     def noise(self, sampled: Sampled, number: int, samples: Sequence[Tile]) -> NoiseModel:
-        settings, channels = self.settings, sampled.group.channels
+        settings, channels = self.settings, sampled.channels
         model = self._given_noise(number, len(channels))
         if model is None and len(channels) > 3:
             model = bands.regressed_noise(samples)
@@ -176,7 +179,7 @@ class Planner:
         )
 
     def _fit(self, sampled: Sampled, number: int) -> Group:
-        settings, group, method = self.settings, sampled.group, self.method
+        settings, group, method = self.settings, Group(sampled.channels), self.method
         picture = self.layout.channel_axis == "S" and len(group.channels) <= 3
 
         def build(noise: NoiseModel, samples: Sequence[Tile]) -> Stage:
@@ -199,7 +202,7 @@ class Planner:
             estimate=lambda samples: self.noise(sampled, number, samples),
             build=build,
             impulses=settings.impulses,
-            limits=self.limits,
+            strength=settings.strength,
             jpeg=self.image.jpeg if picture and settings.estimates_noise else None,
             inpaint=self.inpaint,
         )

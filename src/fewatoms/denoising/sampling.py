@@ -9,6 +9,7 @@ import numpy as np
 from fewatoms.arrays import to_numpy
 from fewatoms.denoising.layout import Layout, Slices, as_floats, read, without_nodata
 from fewatoms.image import Image
+from fewatoms.io.labels import looks_like_labels
 from fewatoms.tile import ALIGNMENT, Tile
 
 SAMPLE_PIXELS = 2**20
@@ -16,6 +17,7 @@ SAMPLE_VALUES = 2**24
 WINDOW_SIDE = 128
 WINDOW_DEPTH = 8
 MAX_TRIES = 4096
+_PAIRS = 2**14
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -99,9 +101,9 @@ def slices_of(tiles: Sequence[Tile]) -> list[Tile]:
     ]
 
 
-def _neighbours(tiles: Sequence[Tile], most: int) -> tuple[np.ndarray, np.ndarray]:
+def _neighbours(tiles: Sequence[Tile]) -> tuple[np.ndarray, np.ndarray]:
     """Some valid pixels, and the valid pixel to the right of each."""
-    step = sum(tile.pixels.size for tile in tiles) // most | 1
+    step = sum(tile.pixels.size for tile in tiles) // _PAIRS | 1
     pairs = []
     for tile in tiles:
         rows = tile.pixels.reshape(-1, *tile.pixels.shape[2:])[::step]
@@ -115,7 +117,7 @@ def _neighbours(tiles: Sequence[Tile], most: int) -> tuple[np.ndarray, np.ndarra
 
 def find_padding(tiles: Sequence[Tile]) -> tuple[tuple[float, float], ...]:
     """An extreme value that fills whole areas and lies far from all the data."""
-    left, right = _neighbours(tiles, 2**15)
+    left, right = _neighbours(tiles)
     found = []
     for value in {left.min(), left.max()} if left.size else ():
         padded = left == value
@@ -131,11 +133,5 @@ def find_padding(tiles: Sequence[Tile]) -> tuple[tuple[float, float], ...]:
 
 
 def holds_classes(tiles: Sequence[Tile]) -> bool:
-    """Whether the values are a few labels in patches, where an average would mean nothing."""
-    left, right = _neighbours(tiles, 2**15)
-    if left.size == 0 or (left != np.rint(left)).any():
-        return False
-    values, counts = np.unique(left, return_counts=True)
-    # Sparse photon counts also have few values, but apart from 0 they do not form patches.
-    rare = left != values[counts.argmax()]
-    return len(values) <= 64 and rare.any() and (left == right)[rare].mean() > 0.6
+    """Whether the values are labels, whose average would mean nothing."""
+    return looks_like_labels(np.stack(_neighbours(tiles), axis=-1))

@@ -1,0 +1,148 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+import fewatoms as fa
+from tests.scenes import noisy, noisy_bytes, rms, scene
+
+
+def pixels(path):
+    return np.asarray(Image.open(path))
+
+
+@pytest.mark.parametrize("method", ["auto", "ksvd"])
+def test_the_command_equals_the_function(run, method):
+    said = run("denoise", "noisy.png", "--method", method).stdout
+    assert said.startswith("noisy.png -> noisy.denoised.png: sigma ")
+    assert np.array_equal(
+        pixels("noisy.denoised.png"), fa.denoise(pixels("noisy.png"), method=method)
+    )
+    assert {path.name for path in Path().iterdir()} == {"noisy.png", "noisy.denoised.png"}
+
+
+def test_flags_reach_ksvd(run):
+    flags = "--patch-size 6 --stride 2 --atoms 64 --iterations 2 --sparsity 3 --init kmeans"
+    run("denoise", "noisy.png", "-o", "out.png", "--update", "exact", *flags.split())
+    method = fa.KSVD(6, 2, 64, n_iter=2, n_nonzero=3, init="kmeans", update="exact")
+    assert np.array_equal(pixels("out.png"), fa.denoise(pixels("noisy.png"), method=method))
+
+
+def test_sixteen_bits_stay_sixteen_bits(run):
+    tifffile.imwrite("deep.tif", (noisy(scene(64, 64, 3)) * 250).astype(np.uint16))
+    run("denoise", "deep.tif", "-o", "out.tif", "--sigma", 2500)
+    result = tifffile.imread("out.tif")
+    assert result.dtype == np.uint16
+    assert rms(result / 250 - scene(64, 64, 3)) < 3
+
+
+def test_nothing_is_overwritten_unasked(run):
+    Path("out.png").write_bytes(b"precious")
+    original = Path("noisy.png").read_bytes()
+    assert "--force" in run("denoise", "noisy.png", "-o", "out.png", status=1).stderr
+    assert Path("out.png").read_bytes() == b"precious"
+    run("denoise", "noisy.png", "-o", "noisy.png", "--force", status=1)
+    run("denoise", "noisy.png", "--report", "noisy.png", "--force", status=1)
+    run("denoise", "noisy.png", "--crop", "0,0,8,8", "-o", "noisy.png", "--force", status=1)
+    run("learn", "noisy.png", "-o", "noisy.png", "--force", status=1)
+    assert Path("noisy.png").read_bytes() == original
+    run("denoise", "noisy.png", "-o", "out.png", "--force")
+    assert pixels("out.png").shape == (96, 112, 3)
+
+
+def test_a_batch_goes_on_past_a_bad_file_and_resumes(run):
+    Path("in/夜 景").mkdir(parents=True)
+    for number in range(5):
+        Image.fromarray(noisy_bytes(40, 40, seed=number)).save(f"in/夜 景/{number}.png")
+    Path("in/cut.png").write_bytes(Path("noisy.png").read_bytes()[:999])
+    Path("in/notes.txt").write_text("not an image")
+    first = run("denoise", "in", "-o", "out", status=1)
+    problems = [line for line in first.stderr.splitlines() if "Compiling" not in line]
+    assert ["cut.png" in problems[0], "notes.txt: skipped" in problems[1]] == [True, True]
+    assert len(problems) == 2
+    assert len(list(Path("out/夜 景").glob("*.png"))) == 5
+    Path("in/cut.png").unlink()
+    assert run("denoise", "in", "-o", "out").stdout.count("done earlier") == 5
+    assert run("denoise", "in", "-o", "out", "--strength", 2, status=1).stderr.count("--force") == 5
+
+
+def test_a_named_file_that_is_no_image_fails(run):
+    Path("notes.txt").write_text("not an image")
+    run("denoise", "notes.txt", status=1)
+    assert "no such file" in run("denoise", "absent.png", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--sigma -1",
+        "--sigma nan",
+        "--sigma 1,5",
+        "--method bm3d",
+        "--method unrolled --atoms 9",
+        "--fast --method ksvd",
+        "--noise pink",
+        "--looks 4",
+        "--crop 1,2,3",
+        "--bands 0",
+        "--bands x",
+        "--patch-size 4 --stride 5",
+    ],
+)
+def test_wrong_usage_exits_with_2(run, flags):
+    run("denoise", "noisy.png", *flags.split(), status=2)
+    assert not Path("noisy.denoised.png").exists()
+
+
+def test_a_crop_equals_the_full_run_there(run):
+    Image.fromarray(noisy_bytes(260, 300)).save("big.png")
+    run("denoise", "big.png")
+    run("denoise", "big.png", "--crop", "101,37,90,150")
+    assert np.array_equal(
+        pixels("big.denoised.crop.png"), pixels("big.denoised.png")[37:187, 101:191]
+    )
+    assert "inside" in run("denoise", "noisy.png", "--crop", "100,0,50,50", status=1).stderr
+
+
+def test_residual_and_json(run):
+    record = json.loads(run("denoise", "noisy.png", "--residual", "r.npy", "--json").stdout)
+    assert record["status"] == "done"
+    assert record["noise"][0]["sigma"] == pytest.approx(10, rel=0.1)
+    assert np.array_equal(pixels(record["targets"][0]) + np.load("r.npy"), pixels("noisy.png"))
+
+
+def test_other_bands_are_untouched(run):
+    run("denoise", "noisy.png", "--bands", "1,3")
+    changed = (pixels("noisy.png") != pixels("noisy.denoised.png")).any((0, 1))
+    assert changed.tolist() == [True, False, True]
+    assert "no band 4" in run("denoise", "noisy.png", "-f", "--bands", "2-4", status=1).stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no such file name")
+def test_a_name_cannot_drive_the_terminal(run):
+    Path("noisy.png").rename("a\x1b[2J\n.png")
+    assert run("denoise", "a\x1b[2J\n.png").stdout.startswith(r"a\x1b[2J\n.png -> ")
+
+
+def test_denoise_file(run):
+    (outcome,) = fa.denoise_file("noisy.png", "out.png", noise=10.0)
+    assert outcome.noise[0]["sigma"] == 10
+    assert np.array_equal(pixels("out.png"), fa.denoise(pixels("noisy.png"), 10))
+    with pytest.raises(fa.FewatomsError, match="exists"):
+        fa.denoise_file("noisy.png", "out.png")
+
+
+def test_help_loads_no_heavy_library():
+    program = """if True:
+        import sys
+        from fewatoms.cli import COMMANDS, main
+        for command in [[], *([name] for name in COMMANDS)]:
+            main([*command, "--help"], standalone_mode=False)
+        sys.exit(str({"numba", "numpy", "torch"} & set(sys.modules) or "none"))"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stderr.strip() == "none"

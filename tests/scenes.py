@@ -1,0 +1,28 @@
+"""Small made-up images for tests."""
+
+import numpy as np
+
+
+def scene(height=96, width=112, channels=None, seed=0):
+    """Smooth shading, soft discs and a step, between about 40 and 215."""
+    rng = np.random.default_rng(seed)
+    y, x = np.mgrid[:height, :width]
+    image = 100 + 25 * np.sin(x / 23) * np.cos(y / 31) + 30 * (x + y / 3 > width / 2)
+    for _ in range(5):
+        distance = np.hypot(y - rng.uniform(0, height), x - rng.uniform(0, width))
+        image += rng.uniform(-14, 14) * (1 - np.tanh(distance - rng.uniform(6, 20)))
+    if channels:
+        return image[..., None] * np.linspace(0.8, 1.1, channels)
+    return image
+
+
+def noisy(clean, sigma=10.0, seed=1):
+    return clean + sigma * np.random.default_rng(seed).standard_normal(clean.shape)
+
+
+def noisy_bytes(*shape, **options):
+    return noisy(scene(*shape, **options)).round().clip(0, 255).astype(np.uint8)
+
+
+def rms(difference):
+    return float(np.sqrt(np.mean(np.square(difference, dtype=np.float64))))
