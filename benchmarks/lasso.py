@@ -136,6 +136,7 @@ def speed_one_signal(data):
     } | {
         "SPAMS lasso": lambda x: spams.lasso(x.T, D=atoms.T, **options),
         "SPAMS lasso, given Q": lambda x: spams.lasso(x.T, Q=gram, q=atoms @ x.T, **options),
+        "SPAMS fistaFlat, 200 steps": lambda x: spams_fista(x, atoms, LAM, gram=False),
         "scikit-learn lasso_cd": lambda x: scikit(x, atoms, LAM, "lasso_cd", gram.T),
         "scikit-learn lasso_lars": lambda x: scikit(x, atoms, LAM, "lasso_lars", gram.T),
     }

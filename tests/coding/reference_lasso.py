@@ -47,3 +47,12 @@ def violation(signal, atoms, code, penalties, l2=0.0, nonnegative=False):
     unused = (pull if nonnegative else abs(pull)) - penalties
     used = abs(pull - penalties * np.sign(code))
     return max(np.where(code == 0, unused, used).max(), -code.min() if nonnegative else 0, 0)
+
+
+def problem(n_features=20, n_atoms=50, count=8, seed=0):
+    """Signals of three atoms and some noise, and random atoms of length 1."""
+    rng = np.random.default_rng(seed)
+    atoms = rng.standard_normal((n_atoms, n_features))
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+    parts = atoms[rng.integers(n_atoms, size=(count, 3))] * rng.standard_normal((count, 3, 1))
+    return parts.sum(axis=1) + 0.05 * rng.standard_normal((count, n_features)), atoms

@@ -1,5 +1,6 @@
 """LARS and Lasso: the exact solution, by following it as lam falls."""
 
+import threading
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -11,11 +12,16 @@ from fewatoms.coding.codes import Codes
 from fewatoms.coding.cpu import homotopy, lasso, products
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.coding.encoding import check_lengths
+from fewatoms.coding.ista import FISTA
 from fewatoms.coding.l1 import L1Coder
 from fewatoms.errors import FewatomsError, InputError
 
-# noise, dependent, slack, leeway and resolution of `homotopy.Settings`, by bytes per number.
-_ROUNDING = {4: (2e-7, 1e-5, 5e-4, 2e-6, 1e-3), 8: (1e-12, 1e-14, 1e-6, 1e-7, 0.0)}
+_ROUNDING = {
+    "float32": dict(noise=2e-7, dependent=1e-5, slack=5e-4, leeway=2e-6, resolution=1e-3),
+    "float64": dict(noise=1e-12, dependent=1e-14, slack=1e-6, leeway=1e-7, resolution=0.0),
+}
+# A path costs the square of its non-zeros, and FISTA the root of the condition number.
+_MANY_NON_ZEROS, _WELL_CONDITIONED = 64, 50
 
 
 class Path(NamedTuple):
@@ -28,14 +34,21 @@ class Path(NamedTuple):
 
 class _Homotopy(L1Coder):
     def code(self, batch: Batch, dictionary: Dictionary) -> Codes:
-        codes, _, outcomes = self._follow(batch.signals, dictionary)
+        # An elastic net can use every atom, but seldom does.
+        most = max(2 * dictionary.n_features, 512)
+        codes, _, outcomes = self._follow(batch.signals, dictionary, most)
         if not np.count_nonzero(outcomes):
             return codes
-        inexact = np.flatnonzero(outcomes == lasso.INEXACT)
-        if not len(inexact) or (dictionary.dtype == np.float64 and not self.l2):
+        unsolved = np.flatnonzero(outcomes == homotopy.UNSOLVED)
+        if not len(unsolved) or (dictionary.dtype == np.float64 and not self.l2):
             return codes
-        signals, precise = batch.signals[inexact].astype(float), Dictionary.of(dictionary, float)
-        return _with_rows(codes, inexact, self._follow(signals, precise, retry=True)[0])
+        signals, precise = batch.signals[unsolved].astype(float), Dictionary.of(dictionary, float)
+        better = self._follow(signals, precise, precise.n_atoms)[0]
+        if not self.lam:  # an exact fit spends atoms on the rounding of the signal itself
+            rounding = 8 * np.finfo(dictionary.dtype).eps * np.linalg.norm(signals, axis=1)
+            sizes = abs(better.values) * dictionary.norms[better.indices]
+            better = _keep_values(better, sizes > rounding[better.rows])
+        return _with_rows(codes, unsolved, better)
 
     def batch_size(self, dictionary: Dictionary) -> int:
         return min(max(2**18 // dictionary.n_atoms, 256), 4096)
@@ -50,43 +63,48 @@ class _Homotopy(L1Coder):
         self,
         signals: np.ndarray,
         dictionary: Dictionary,
-        retry: bool = False,
+        most: int,
         every_knot: bool = False,
     ) -> tuple[Codes, np.ndarray, np.ndarray]:
-        """The codes, their lams, and each signal's outcome."""
-        padded, dtype = dictionary.derived(products.padded), dictionary.dtype
-        n_atoms, n_features, width = *dictionary.atoms.shape, padded.transposed.shape[1]
-        # An elastic net can use every atom, but seldom does.
-        most = n_features if not self.l2 else n_atoms if retry else max(2 * n_features, 512)
-        most = min(most, n_atoms)
-        weights, unit = self._relative_weights(n_atoms, width, dtype)
-        bound, max_steps = self._error_bound(), 20 * most + n_atoms
-        settings = homotopy.Settings(
-            float(self.lam) * unit,
-            -1.0 if bound is None else float(bound),
-            float(self.l2),
-            1.0 if self.nonnegative else -1.0,
-            self._shortlist(dictionary),
-            max_steps,
-            every_knot,
-            *_ROUNDING[dtype.itemsize],
-        )
-        rows = max_steps + 1 if every_knot else len(signals)
-        out = homotopy.Output(
-            np.empty(rows + 1, np.int64),
-            np.empty(rows * most, np.int32),
-            np.empty(rows * most, dtype),
-            np.empty(rows),
-        )
-        space, outcomes = homotopy.allocate(padded, most), np.empty(len(signals), np.int8)
-        correlations = signals @ padded.transposed
+        """The codes, of at most `most` atoms; their lams; and each signal's outcome."""
+        # Setting up takes longer than coding one signal, so each thread keeps its last setup.
+        kept, key = vars(dictionary.derived(_per_thread)), (self, most, every_knot)
+        if kept.get("key") != key:
+            kept.update(key=key, setup=self._set_up(dictionary, most, every_knot))
+        padded, weights, unit, settings, space = kept["setup"]
+        rows = settings.max_steps + 1 if every_knot else len(signals)
+        room = rows * len(space.active)
+        indptr, lams = np.empty(rows + 1, np.int64), np.empty(rows)
+        indices, values = np.empty(room, np.int32), np.empty(room, signals.dtype)
+        out, outcomes = homotopy.Output(indptr, indices, values, lams), np.empty(len(signals), int)
+        correlations = np.dot(signals, padded.transposed)
         rows = lasso.follow_paths(
             signals, correlations, padded, weights, settings, space, out, outcomes
         )
-        end, converged = out.indptr[rows], None if every_knot else outcomes == lasso.SOLVED
-        indices, values = out.indices[:end].copy(), out.values[:end].copy()
-        codes = Codes(out.indptr[: rows + 1], indices, values, n_atoms, converged)
-        return codes, out.lams[:rows] / unit if every_knot else out.lams, outcomes
+        end, converged = indptr[rows], None if every_knot else outcomes == homotopy.SOLVED
+        indices, values = indices[:end].copy(), values[:end].copy()
+        codes = Codes(indptr[: rows + 1], indices, values, dictionary.n_atoms, converged)
+        return codes, lams[:rows] / unit if every_knot else lams, outcomes
+
+    def _set_up(self, dictionary: Dictionary, most: int, every_knot: bool) -> tuple[Any, ...]:
+        padded, dtype = dictionary.derived(products.padded), dictionary.dtype
+        n_atoms = dictionary.n_atoms
+        rank = n_atoms if self.l2 else min(dictionary.atoms.shape)
+        most = min(most, rank)
+        weights, unit = self._relative_weights(n_atoms, padded.transposed.shape[1], dtype)
+        bound = self._error_bound()
+        settings = homotopy.Settings(
+            lam=float(self.lam) * unit,
+            max_error=-1.0 if bound is None else float(bound),
+            l2=float(self.l2),
+            mirror=1.0 if self.nonnegative else -1.0,
+            shortlist=self._shortlist(dictionary),
+            max_steps=20 * most + n_atoms,
+            every_knot=every_knot,
+            cramped=most < rank,
+            **_ROUNDING[dtype.name],
+        )
+        return padded, weights, unit, settings, homotopy.allocate(padded, most)
 
     def _relative_weights(self, n_atoms: int, width: int, dtype: Any) -> tuple[np.ndarray, float]:
         """The weights as a padded row, in units of the least that is not 0; and that unit.
@@ -137,8 +155,8 @@ class LARS(_Homotopy):
         weights = self.atom_weights(dictionary.n_atoms)
         if not weights.all():
             raise InputError("a path needs weights above 0, or it has no start")
-        codes, lams, outcomes = self._follow(rows, dictionary, retry=True, every_knot=True)
-        if outcomes[0] == lasso.INEXACT:
+        codes, lams, outcomes = self._follow(rows, dictionary, len(dictionary), every_knot=True)
+        if outcomes[0] == homotopy.UNSOLVED:
             raise FewatomsError("the path was lost in rounding, as atoms are too nearly dependent")
         # Knots that only rounding sets apart count as one.
         distinct = np.flatnonzero(np.append(-np.diff(lams) > 1e-12 * lams[0], True))
@@ -153,11 +171,39 @@ class Lasso(_Homotopy):
     """Minimise 0.5 |x - zD|^2 + lam |z|_1 exactly, by the fastest route for the shape.
 
     With few atoms that is `LARS`. With many, the path is followed on a shortlist of the most
-    promising atoms, which grows until no atom outside it would improve the code.
+    promising atoms, which grows until no atom outside it would improve the code. Codes with
+    many non-zeros, on a well-conditioned problem, go to `FISTA`, run until rounding stops it.
     """
+
+    def code(self, batch: Batch, dictionary: Dictionary) -> Codes:
+        overcomplete = dictionary.n_atoms > dictionary.n_features
+        if dictionary.n_atoms <= 2 * _MANY_NON_ZEROS or (overcomplete and not self.l2):
+            return super().code(batch, dictionary)
+        codes, _, outcomes = self._follow(batch.signals, dictionary, _MANY_NON_ZEROS)
+        unsolved = np.flatnonzero(outcomes)
+        if not len(unsolved):
+            return codes
+        flattest = self.l2 + (0 if overcomplete else dictionary.derived(_least_eigenvalue))
+        solve = super().code
+        if self.l2 + dictionary.largest_eigenvalue < _WELL_CONDITIONED * flattest:
+            solve = FISTA(**vars(self), tol=0).code
+        return _with_rows(codes, unsolved, solve(Batch(batch.signals[unsolved]), dictionary))
 
     def _shortlist(self, dictionary: Dictionary) -> int:
         return 64 if dictionary.n_atoms > 768 else dictionary.n_atoms
+
+
+def _least_eigenvalue(dictionary: Dictionary) -> float:
+    return float(np.linalg.eigvalsh(dictionary.gram)[0])
+
+
+def _per_thread(_: Dictionary) -> threading.local:
+    return threading.local()
+
+
+def _keep_values(codes: Codes, kept: np.ndarray) -> Codes:
+    indptr = np.append(0, np.cumsum(kept))[codes.indptr]
+    return replace(codes, indptr=indptr, indices=codes.indices[kept], values=codes.values[kept])
 
 
 def _take_rows(codes: Codes, rows: np.ndarray) -> Codes:

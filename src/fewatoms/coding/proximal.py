@@ -130,7 +130,6 @@ def solve(
     problem = replace(
         problem, penalties=xp.broadcast_to(like(problem.penalties, state.codes), state.codes.shape)
     )
-    rounding = float(xp.finfo(state.codes.dtype).eps) ** 2
     codes, latest = xp.zeros_like(state.codes), xp.zeros_like(state.codes[:, 0])
     running = xp.arange(len(codes), device=codes.device)
     converged, stalled, history = astype(latest, "bool"), False, []
@@ -152,11 +151,17 @@ def solve(
             )
         if count == max_iter or not len(running):
             break
-        origin, state = state.origin, step(problem, state, accelerate, restart)
-        move = state.codes - origin
-        stalled = _dots(move, move) <= rounding * _dots(state.codes, state.codes)
+        before, state = state, step(problem, state, accelerate, restart)
+        stalled = _is_stalled(problem, before, state.codes)
     codes[running] = state.codes
     return codes, converged, xp.stack(history, 1) if record else None
+
+
+def _is_stalled(problem: Problem, before: State, codes: Array) -> Array:
+    """Whether the step to these codes was within rounding, which grows with the terms summed."""
+    move, moved = codes - before.origin, before.origin + before.origin_descent / problem.lipschitz
+    rounding = float(namespace(codes).finfo(codes.dtype).eps) ** 2 * _dots(moved, moved)
+    return _dots(move, move) <= rounding * (1 + (before.codes != 0).sum(-1) / 4)
 
 
 def _slope(problem: Problem, codes: Array) -> tuple[Array, Array]:

@@ -36,7 +36,7 @@ CODES, DESCENT, PENALTIES, CORRELATIONS, FIT, WORK_ROWS = np.array([0, 2, 4, 5, 
 
 @helper
 def _step(
-    work: np.ndarray, now: int, width: int, size: float, reach: float, nonnegative: bool
+    work: np.ndarray, now: int, width: int, count: int, size: float, reach: float, nonnegative: bool
 ) -> tuple[bool, bool, bool]:
     """Write the next codes over the last. Did they go uphill, stall, or change their support?"""
     uphill = moves = squares = splat(0, work)
@@ -50,9 +50,9 @@ def _step(
         store(work, (CODES + 1 - now, j), new)
         move = origin - new
         uphill, moves = fma(move, new - codes, uphill), fma(move, move, moves)
-        squares = fma(new, new, squares)
+        squares = fma(moved, moved, squares)
         changed |= bits((new != 0) ^ (codes != 0))
-    stalled = total(moves - squares * np.finfo(work.dtype).eps ** 2) <= 0
+    stalled = total(moves - squares * (np.finfo(work.dtype).eps ** 2 * (1 + count / 4))) <= 0
     return total(uphill) > 0, stalled, changed != 0
 
 
@@ -140,7 +140,9 @@ def descend(
             if done or steps == max_iter:
                 converged[signal] = done
                 break
-            uphill, stalled, changed = _step(work, now, width, 1 / lipschitz, reach, nonnegative)
+            uphill, stalled, changed = _step(
+                work, now, width, count, 1 / lipschitz, reach, nonnegative
+            )
             now = 1 - now
             if accelerate:
                 momentum = 1.0 if restart and uphill else momentum

@@ -33,6 +33,7 @@ from fewatoms.kernels.vector import (
 
 FRESH, WEIGHTS, WORK_ROWS = SPARE + 1, SPARE + 2, int(SPARE) + 3
 """More rows of `work`: the correlations of the last answer, and the weights of the shortlist."""
+SOLVED, SHORT_OF_BOUND, UNSOLVED = range(3)
 
 
 class Settings(NamedTuple):
@@ -46,6 +47,8 @@ class Settings(NamedTuple):
     """How many atoms the shortlist starts with."""
     max_steps: int
     every_knot: bool
+    cramped: bool
+    """Whether the tableau may lack the rows for an answer. A path that fills it is given up."""
     noise: float
     """Rounding, as a share of the signal's largest correlation."""
     dependent: float
@@ -135,16 +138,16 @@ def walk(
     settings: Settings,
     out: Output,
     out_row: int,
-) -> tuple[int, bool]:
+) -> tuple[int, int]:
     """Follow the path from BASE, the correlations of the shortlist, and write where it ends.
 
-    Returns the last row written, and whether the path ended at lam 0 with too large an error.
+    Returns the last row written, and the outcome.
     """
     work, tableau, active, factors = space.work, space.tableau, space.active, space.factors
     span = width = size + -size % lanes(work)
     clear_row(work, SLOPE, width)
     copy_row(work, WEIGHTS, work, LIMITS, width)
-    lam, bound, barred, short = np.inf, settings.max_error**2, False, False
+    lam, bound, barred, outcome = np.inf, settings.max_error**2, False, UNSOLVED
     count = row = np.intp(0)
     clear_row(tableau, row, width)
     scale = explained = tilt = 0.0
@@ -162,9 +165,13 @@ def walk(
             if bound > 0 and (a * lam + 2 * b) * lam + c <= 0:
                 if a > 0:
                     lam = max(min((np.sqrt(max(b * b - a * c, 0.0)) - b) / a, above), lam)
+                outcome = SOLVED
                 break
-            short = lam == 0 and c > 100 * settings.noise * energy
+            if lam == 0 and c > 100 * settings.noise * energy:
+                outcome = SHORT_OF_BOUND
+                break
         if lam == settings.lam:
+            outcome = SOLVED
             break
         if settings.every_knot and lam < above:
             _write_code(out, out_row, lam, space, width, count, settings.noise)
@@ -186,11 +193,14 @@ def walk(
                 barred = False
             continue
 
+        full = count == len(active)
+        if full and settings.cramped:
+            break
         _fetch_gram_row(padded, space, column, size, count)
         tableau[count, column] += settings.l2
         pivot = outside_span(tableau, column, count, factors)
         work[LIMITS, column] = np.inf
-        if count == len(tableau) - 1 or not pivot > settings.dependent * tableau[count, column]:
+        if full or not pivot > settings.dependent * tableau[count, column]:
             row, scale, explained, tilt, barred = 0, 1.0, 0.0, 0.0, True
             continue
         span = append_row(work, tableau, width, count, padded.in_order, factors)
@@ -202,4 +212,4 @@ def walk(
         active[count], row = column, count
         count += 1
     _write_code(out, out_row, lam, space, width, count, settings.noise)
-    return out_row, short
+    return out_row, outcome

@@ -7,7 +7,7 @@ the shortlist lacked.
 
 import numpy as np
 
-from fewatoms.coding.cpu.homotopy import FRESH, WEIGHTS, Output, Settings, Space, walk
+from fewatoms.coding.cpu.homotopy import FRESH, UNSOLVED, WEIGHTS, Output, Settings, Space, walk
 from fewatoms.coding.cpu.products import (
     Padded,
     compute_fit,
@@ -30,8 +30,6 @@ from fewatoms.kernels.vector import (
     total,
     where,
 )
-
-SOLVED, SHORT_OF_BOUND, INEXACT = range(3)
 
 
 @helper
@@ -126,7 +124,7 @@ def follow_paths(
             peaks = maximum(abs(load(correlations, (signal, j))), peaks)
         peak = np.float64(largest(peaks))
         noise = settings.noise * peak
-        outcomes[signal], out.indptr[row + 1] = INEXACT, out.indptr[row]
+        outcomes[signal], out.indptr[row + 1] = UNSOLVED, out.indptr[row]
         if settings.max_error > 0:
             within_precision = settings.max_error**2 >= settings.resolution * energy
         else:
@@ -150,12 +148,14 @@ def follow_paths(
                     listed[j] = j
                 copy_row(correlations, signal, work, BASE, width)
                 copy_row(weights, 0, work, WEIGHTS, width)
-            row, short = walk(padded, space, size, energy, noise, settings, out, row)
+            row, outcome = walk(padded, space, size, energy, noise, settings, out, row)
+            if outcome == UNSOLVED:
+                break
             leeway = settings.leeway * peak if size == n_atoms else 8 * noise
             if _is_optimal(
                 padded, space, correlations, signal, weights, leeway, settings, out, row
             ):
-                outcomes[signal] = SHORT_OF_BOUND if short else SOLVED
+                outcomes[signal] = outcome
                 break
             wanted = max(size // 2, 2 * (out.indptr[row + 1] - out.indptr[row]))
         row += 1

@@ -10,6 +10,7 @@ from fewatoms.kernels.vector import aligned_zeros, fma, lanes, load, splat, stor
 
 MOST_ATOMS_WITH_GRAM = 8192
 """Beyond this the Gram matrix would dwarf the atoms, and kernels compute what they need of it."""
+_BLOCK = 192
 
 
 class Padded(NamedTuple):
@@ -36,7 +37,12 @@ def padded(dictionary: Dictionary) -> Padded:
     if len(atoms) > MOST_ATOMS_WITH_GRAM:
         return layout
     gram = aligned_zeros((len(atoms), layout.transposed.shape[1]), atoms.dtype)
-    np.matmul(atoms, atoms.T, out=gram[:, : len(atoms)])
+    # NumPy's own symmetric product spends half of its time in mirroring the triangle.
+    for start in range(0, len(atoms), _BLOCK):
+        stop = min(start + _BLOCK, len(atoms))
+        gram[:stop, start:stop] = panel = atoms[:stop] @ atoms[start:stop].T
+        for j in range(0, start, _BLOCK):
+            gram[start:stop, j : j + _BLOCK] = panel[j : j + _BLOCK].T
     return layout._replace(gram=gram)
 
 
