@@ -1,14 +1,44 @@
 """Checking the training images, setting some aside, and cutting random squares from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fewatoms.denoising.layout import Layout, as_floats, read, without_nodata
 from fewatoms.errors import InputError
+from fewatoms.image import CHANNEL_AXES, Image
+from fewatoms.tile import Tile
 
 _HELD_OUT = 0.1
 _TRIES = 1000
+
+
+def planes_of(image: Image) -> Iterator[np.ndarray]:
+    """Every slice, frame and band as (H, W, 1), or (H, W, 3) for colour.
+
+    They are in physical units, with NaN for no data, and keep their dtype where that allows.
+    """
+    layout = Layout.of(image)
+    kept_axis = next((axis for axis in CHANNEL_AXES if axis in layout.axes), "")
+    for frame in layout.frames():
+        if (
+            kept_axis in set(layout.frame_axes)
+            and layout.part(frame, kept_axis).start in image.kept
+        ):
+            continue
+        stored, mask = read(image, frame)
+        block, mask = layout.to_block(stored), None if mask is None else layout.to_block(mask)
+        tile = replace(Tile.whole(as_floats(block)), valid=mask)
+        valid = without_nodata(tile, (image.nodata,) if image.nodata else ()).valid
+        if valid is not None or image.scale != 1:
+            block = np.where(True if valid is None else valid, tile.pixels * image.scale, np.nan)
+        if kept_axis == layout.channel_axis:
+            block = np.delete(block, image.kept, 3)
+        for plane in block:
+            colour = layout.channel_axis == "S" and plane.shape[2] == 3
+            yield from [plane] if colour else np.split(plane, plane.shape[2], 2)
 
 
 def as_planes(name: str, images: Sequence[Any], crop: int) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fewatoms.noise.levels import REACH
 from fewatoms.training.start import cosines
 
 _BLOCK = 8
@@ -23,6 +24,11 @@ class Batch(NamedTuple):
 
 def _unit(power: Tensor) -> Tensor:
     return power / power.mean((2, 3), keepdim=True)
+
+
+def _tone(images: Tensor) -> Tensor:
+    grey = images.mean(1, keepdim=True)
+    return ((grey - grey.mean((2, 3), keepdim=True)) / 128).clamp(-2, 2)
 
 
 def _blurred(images: Tensor, width: Tensor) -> Tensor:
@@ -105,16 +111,16 @@ class Simulator:
     def _gaussian(self, white: Tensor, uneven: bool, sigma: Tensor | None) -> Batch:
         u = self.uniform
         noise, covariance = self._stationary(white)
-        grey = self.clean.mean(1, keepdim=True)
-        grey = ((grey - grey.mean((2, 3), keepdim=True)) / 128).clamp(-2, 2)
         slope = u(-1, 1) * (u() < torch.where(white, 0.1 * uneven, 0.5))
         # Real noise is never known exactly: half the correlated examples are told it a little wrong.
-        error = (~white & (u() < 0.5)) * (u(-0.15, 0.15) + u(-0.25, 0.25) * grey)
+        error = (~white & (u() < 0.5)) * (u(-0.15, 0.15) + u(-0.25, 0.25) * _tone(self.clean))
         if sigma is None:
             usual = u(8, 60) * torch.where(white, 1.0, 0.5)
             sigma = torch.where(u() < 0.65, usual, torch.exp(u(math.log(0.7), math.log(110))))
-        clean, level = self.clean / sigma, torch.exp(slope * grey)
-        return Batch(clean + noise * level * torch.exp(error), clean, covariance, level)
+        noisy = self.clean + sigma * noise * torch.exp(slope * _tone(self.clean) + error)
+        # As in use, the level is read from the noisy image: the true one would reveal the target.
+        seen = F.avg_pool2d(noisy, 2 * REACH + 1, 1, REACH, count_include_pad=False)
+        return Batch(noisy / sigma, self.clean / sigma, covariance, torch.exp(slope * _tone(seen)))
 
     def _quantised(self, images: Tensor) -> Tensor:
         """JPEG's rounding of block DCTs, with steps near the noise's standard deviation."""
