@@ -11,6 +11,7 @@ from fewatoms.denoising.denoiser import Denoiser, run
 from fewatoms.denoising.inputs import as_image
 from fewatoms.denoising.plan import Planner
 from fewatoms.errors import FileError, InputError
+from fewatoms.image import read_all
 from fewatoms.noise import NoiseModel
 
 if TYPE_CHECKING:
@@ -96,7 +97,8 @@ def inpaint(
     """
     denoiser, layout = _split(options | {"noise": noise, "method": method})
     damaged = as_image(image, valid=missing, **layout)
-    damaged = replace(damaged, valid=~damaged.valid)
+    if damaged.valid is not None:
+        damaged = replace(damaged, valid=~read_all(damaged.valid))
     return run(
         damaged, Planner(damaged, denoiser, threads, inpaint=True).pipeline(), device, threads
     )

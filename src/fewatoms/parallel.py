@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -92,6 +92,6 @@ def map_threads(
             return
         pool = ThreadPoolExecutor(count, initializer=_mark_worker)
         try:
-            yield from in_order(partial(pool.submit, function), items, count)
+            yield from in_order(lambda item: pool.submit(function, item), items, count)
         finally:
             pool.shutdown(cancel_futures=True)

@@ -49,7 +49,7 @@ class Planner:
         self.dtype = dtype_of(image.pixels)
         if self.dtype.kind not in "iuf":
             raise InputError(f"pixels must be integers or real numbers, not {self.dtype}")
-        self.nodata = () if image.nodata is None else (image.nodata,)
+        self.nodata: tuple[tuple[float, float], ...] = (image.nodata,) if image.nodata else ()
         self.notes: list[str] = []
 
     def pipeline(self) -> Pipeline:

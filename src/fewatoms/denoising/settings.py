@@ -83,7 +83,7 @@ class Settings:
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         plain = {field.name: getattr(self, field.name) for field in fields(self)}
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         if not isinstance(self.method, str):
             plain["method"] = self.method.name
             arrays |= nested("method", self.method.to_arrays())

@@ -21,4 +21,4 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """A function that only kernels call. It has no Python wrapper, so it compiles sooner."""
-    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})(function)
