@@ -50,7 +50,7 @@ class KSVD:
     gain: float | None = None
     """A code ends when the root mean square residual is this many sigmas."""
     init: Any = field(default="dct", repr=False)
-    """The start: "dct", "random", "kmeans", or the `atoms` of an earlier fit."""
+    """The start: "dct", "random", "kmeans", a fitted `KSVD`, or atoms as rows."""
     update: str = "approximate"
     coder: str = "omp"
     rng: Any = 0
@@ -65,7 +65,7 @@ class KSVD:
     atoms: np.ndarray | None = field(default=None, repr=False)
     """After `fit`: rows of length 1 and mean 0, in pixel space, so that they suit any noise."""
     patch_shape: PatchShape | None = None
-    """After `fit`: an atom's slices, rows, columns and channels."""
+    """An atom's slices, rows, columns and channels. `fit` chooses it unless it is given."""
     errors: np.ndarray | None = field(default=None, repr=False)
     """After `fit`: the coder's objective after each iteration, with the noise at sigma 1."""
 
@@ -89,6 +89,11 @@ class KSVD:
             raise InputError(f"n_nonzero is for the omp coder: {self.coder} is governed by gain")
         if self.stride > (self.patch_size or math.inf):
             raise InputError(f"a stride of {self.stride} leaves gaps between the patches")
+        if isinstance(earlier := self.init, KSVD):
+            if earlier.atoms is None:
+                raise InputError("init is a KSVD that has not been fitted")
+            object.__setattr__(self, "init", earlier.atoms)
+            object.__setattr__(self, "patch_shape", earlier.patch_shape)
         if isinstance(self.init, str):
             checks.one_of("init", self.init, ("dct", "random", "kmeans"))
         else:
@@ -97,7 +102,10 @@ class KSVD:
                 raise InputError(f"n_atoms is {self.n_atoms}, but init has {len(self.init)} atoms")
         if self.atoms is not None:
             object.__setattr__(self, "atoms", _atom_rows("atoms", self.atoms))
-            shapes.check(self.patch_shape, self.atoms.shape[1])
+            shapes.check(self.patch_shape, self.atoms.shape[1], self.patch_size)
+        elif self.patch_shape is not None:
+            size = None if isinstance(self.init, str) else self.init.shape[1]
+            shapes.check(self.patch_shape, size, self.patch_size)
 
     def fit(self, samples: Sequence[Tile], scene: Scene, threads: int | None = None) -> Self:
         if self.atoms is not None:
@@ -130,14 +138,7 @@ class KSVD:
     def stage(self, scene: Scene) -> PatchAveraging:
         if self.atoms is None or self.patch_shape is None:
             raise InputError("this KSVD has no atoms yet: fit it first")
-        depth, side, _, channels = self.patch_shape
-        if channels != scene.noise.channels:
-            raise InputError(
-                f"the atoms were learned on {channels} channel(s), but this image has "
-                f"{scene.noise.channels}"
-            )
-        if depth > 1 and scene.depth == 1:
-            raise InputError("the atoms were learned on a volume, but this image is not one")
+        depth, side, *_ = shapes.checked_against(self.patch_shape, scene)
         with serial_blas():
             model = self._model(self.atoms, self.patch_shape, scene, _CODING_MARGIN)
         blend = self.blend * scene.data_range / (255 * scene.noise.sigma) / (depth * side**2)
@@ -153,11 +154,15 @@ class KSVD:
         return cls(**settings_from_arrays(arrays))
 
     def _shape_for(self, scene: Scene) -> PatchShape:
+        if self.patch_shape is not None:
+            return shapes.checked_against(self.patch_shape, scene)
         if not isinstance(self.init, str):
             return shapes.of_size(self.init.shape[1], self.patch_size, scene)
         return shapes.choose(self.patch_size, scene)
 
-    def _model(self, atoms: np.ndarray, shape: PatchShape, scene: Scene, margin: float) -> PatchModel:
+    def _model(
+        self, atoms: np.ndarray, shape: PatchShape, scene: Scene, margin: float
+    ) -> PatchModel:
         whitening = Whitening.of(scene.noise, shape)
         whitened = whitening.whiten(without_means(atoms, shape).astype(np.float32))
         variances, size = whitening.variances, math.prod(shape)
