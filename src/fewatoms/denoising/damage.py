@@ -1,22 +1,28 @@
 """Fits the stages that repair what is not Gaussian noise: holes, impulses and JPEG's blocks."""
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from fewatoms.denoising import deblocking
+from fewatoms.denoising import deblocking, real_noise
 from fewatoms.denoising.holes import FillHoles, filled
 from fewatoms.denoising.inpainting import Annealing, Inpaint, RemoveImpulses, first_guess
+from fewatoms.denoising.unrolled import Unrolled
 from fewatoms.image import JpegCoding
 from fewatoms.noise import NoiseModel
-from fewatoms.noise.impulses import Impulses, find_impulses
-from fewatoms.noise.neighbours import box_sum
+from fewatoms.noise.evidence import roughness
+from fewatoms.noise.impulses import Impulses, data_of, find_impulses
 from fewatoms.tile import Stage, Tile
 
+Estimate = Callable[[Sequence[Tile]], NoiseModel]
 Build = Callable[[NoiseModel, Sequence[Tile]], Stage]
 
 _INPAINTING_PASSES = 16
+_REVISING_PASSES = 6
+_PASS_DENSITIES = 0.002, 0.02, 0.1, 0.2, 0.4, 0.5, 0.6
+"""Impulses get one pass for each of these that they exceed. A pass costs as much as denoising."""
 _FIRST_SIGMA, _LAST_SIGMA = 0.2, 0.04
 """Of annealing, as shares of the picture's range."""
 
@@ -24,7 +30,7 @@ _FIRST_SIGMA, _LAST_SIGMA = 0.2, 0.04
 def fit(
     samples: Sequence[Tile],
     *,
-    estimate: Callable[[Sequence[Tile]], NoiseModel],
+    estimate: Estimate,
     build: Build,
     impulses: str = "auto",
     jpeg: JpegCoding | None = None,
@@ -39,13 +45,11 @@ def fit(
     if inpaint:
         noise = estimate(samples)
         whole = [filled(sample) for sample in samples]
-        return Inpaint(_annealing(whole, noise, build, _INPAINTING_PASSES)), noise, []
+        return Inpaint(_annealing(whole, noise.sigma, build, _INPAINTING_PASSES)), noise, []
 
     # JPEG smears an impulse over its block, so a lone pixel in such a file is part of the picture.
     if found := find_impulses(samples, kind="none" if jpeg and impulses == "auto" else impulses):
-        masked = [found.masked(sample) for sample in samples]
-        noise = estimate(list(map(_imputed, masked, samples)))
-        return _without_impulses(found, masked, noise, build), noise, [found.describe()]
+        return *_remove_impulses(found, samples, estimate, build), [found.describe()]
 
     noise = estimate(samples)
     whole = [filled(sample) for sample in samples]
@@ -56,53 +60,54 @@ def fit(
     return FillHoles(build(noise, whole)) if noise.sigma > 0 else None, noise, []
 
 
-def _imputed(masked: Tile, sample: Tile) -> Tile:
-    """The sample with plausible noisy values for its impulses, since a smooth fill would make the
-    noise look weak and correlated. Each takes a local mean, and a near pixel's noise."""
-    sound, rng = masked.valid, np.random.default_rng(0)
-    data = np.where(sound, masked.pixels, 0)
-    counts = box_sum(sound.view(np.uint8), 2)
-    means = np.where(counts > 0, box_sum(data, 2) / counts.clip(min=1), filled(masked).pixels)
-    z, y, x, c = np.nonzero(~sound)
-    noise, waiting = np.zeros(len(z)), np.arange(len(z))
-    for _ in range(16):
-        rows, columns = (
-            (at[waiting] + rng.integers(-3, 4, len(waiting))).clip(0, size - 1)
-            for at, size in zip((y, x), sound.shape[1:3], strict=True)
-        )
-        donors = z[waiting], rows, columns, c[waiting]
-        noise[waiting] = (data[donors] - means[donors]) * sound[donors]
-        waiting = waiting[~sound[donors]]
-    data[z, y, x, c] = means[z, y, x, c] + noise * rng.choice([-1, 1], len(z))
-    return replace(sample, pixels=data)
-
-
 def _annealing(
-    samples: Sequence[Tile], noise: NoiseModel, build: Build, passes: int, revise: bool = False
+    samples: Sequence[Tile], sigma: float, build: Build, passes: int, revise: bool = False
 ) -> Annealing:
     values = np.concatenate([sample.pixels.ravel()[::7] for sample in samples])
     span = float(np.ptp(np.percentile(values, [0.5, 99.5])) or np.ptp(values)) or 1.0
-    last = float(np.hypot(_LAST_SIGMA * span, noise.sigma))
+    last = float(np.hypot(_LAST_SIGMA * span, sigma))
     first = max(_FIRST_SIGMA * span, 1.5 * last)
     sigmas = np.geomspace(first, last, passes + 1)[1:]
     stage = build(NoiseModel.white(last, samples[0].pixels.shape[-1]), samples)
-    tolerances = np.hypot(1.5 * sigmas, 2 * noise.sigma).tolist() if revise else ()
+    tolerances = np.hypot(1.5 * sigmas, 2 * sigma).tolist() if revise else ()
     return Annealing(stage, tuple((sigmas / last).tolist()), tuple(tolerances))
 
 
-def _passes(impulses: Impulses, noise: NoiseModel) -> int:
-    """Each costs as much as denoising, which a few hot pixels are not worth."""
-    if impulses.are_guessed:
-        return 6
-    passes = int(np.searchsorted([0.002, 0.02, 0.1, 0.2, 0.4, 0.5, 0.6], impulses.density))
-    return passes if noise.sigma > 0 else passes + 1
+def _build_unrolled(noise: NoiseModel, samples: Sequence[Tile]) -> Stage:
+    return real_noise.fit(Unrolled(), noise, samples)[1]
 
 
-def _without_impulses(
-    impulses: Impulses, masked: Sequence[Tile], noise: NoiseModel, build: Build
-) -> Stage:
-    whole = [replace(tile, pixels=first_guess(tile), valid=None) for tile in masked]
+def _noise_between(
+    repaired: Sequence[Tile], samples: Sequence[Tile], density: float, estimate: Estimate
+) -> NoiseModel:
+    """The noise of the sound pixels. The repaired ones have none, so they are given their share."""
+    pairs = list(zip(repaired, samples, strict=True))
+    diluted = estimate([replace(sample, pixels=tile.pixels) for tile, sample in pairs])
+    if density < _PASS_DENSITIES[1] or diluted.sigma == 0:
+        return diluted
+    rng, noisy = np.random.default_rng(0), []
+    for tile, sample in pairs:
+        pixels, missing = tile.pixels.copy(), ~tile.valid
+        pixels[missing] += rng.normal(0, diluted.std(pixels[missing]) / np.sqrt(1 - density))
+        noisy.append(replace(sample, pixels=pixels))
+    return estimate(noisy)
+
+
+def _remove_impulses(
+    impulses: Impulses, samples: Sequence[Tile], estimate: Estimate, build: Build
+) -> tuple[Stage, NoiseModel]:
+    revise = impulses.are_guessed
+    passes = _REVISING_PASSES if revise else bisect(_PASS_DENSITIES, impulses.density)
+    masked = [impulses.masked(sample) for sample in samples]
+    repaired = [replace(tile, pixels=first_guess(tile)) for tile in masked]
+    if passes:
+        # The noise is the image's, whatever the method, so a fixed one repairs the sample.
+        rough = float(np.median([roughness(tile.pixels, tile.valid)[0] for tile in masked]))
+        annealing = _annealing(repaired, rough, _build_unrolled, (passes + 1) // 2, revise)
+        repaired = [annealing(*each) for each in zip(masked, map(data_of, samples), strict=True)]
+    noise = _noise_between(repaired, samples, impulses.density, estimate)
+    whole = [replace(tile, valid=None) for tile in repaired]
     inner = build(noise, whole) if noise.sigma > 0 else None
-    passes = _passes(impulses, noise)
-    annealing = _annealing(whole, noise, build, passes, impulses.are_guessed) if passes else None
-    return RemoveImpulses(impulses, annealing, inner)
+    passes += inner is None
+    final = _annealing(whole, noise.sigma, build, passes, revise) if passes else None
+    return RemoveImpulses(impulses, final, inner), noise

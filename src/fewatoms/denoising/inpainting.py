@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from fewatoms.arrays import Array, like, namespace
+from fewatoms.arrays import Array, namespace
 from fewatoms.denoising.holes import FILL_REACH, filled
-from fewatoms.noise.impulses import Impulses
+from fewatoms.noise.impulses import Impulses, data_of
 from fewatoms.noise.neighbours import over_ring
 from fewatoms.tile import Halo, Stage, Tile
 
@@ -12,8 +12,6 @@ _MARGIN = Halo(16)
 """Around the core, missing pixels are refined this far. Beyond it they keep their first guess."""
 _WIDEST_HOLE = Halo(256)
 _OVERSHOOT = 1.8
-_FILLED_LEVEL = 0.45
-"""A filled pixel has only the noise that it takes from its neighbours."""
 
 
 def first_guess(tile: Tile) -> Array:
@@ -37,7 +35,7 @@ class Annealing:
     than this from the result."""
 
     def __call__(self, tile: Tile, data: Array | None = None) -> Tile:
-        """The tile with its missing pixels filled. Only those in `data` may turn out to be sound."""
+        """The tile with its missing pixels filled. Only `data` may turn out to be sound."""
         xp, pixels, sound = namespace(tile.pixels), first_guess(tile), tile.valid | False
         area = tile.widened(_MARGIN).core
         given = tile.pixels[area]
@@ -85,14 +83,12 @@ class RemoveImpulses:
 
     def __call__(self, tile: Tile) -> Array:
         xp, masked = namespace(tile.pixels), self.impulses.masked(tile)
-        data = xp.ones_like(masked.valid) if tile.valid is None else tile.valid
         if self.annealing:
-            repaired = self.annealing(masked, data)
+            repaired = self.annealing(masked, data_of(tile))
         else:
             repaired = replace(masked, pixels=first_guess(masked))
         if self.inner is None:
             return repaired.pixels[tile.core]
-        # Holes keep the full level, as they do where there are no impulses.
-        share = like((data & ~repaired.valid) * 1, tile.pixels).mean(axis=-1)
-        level = 1 - (1 - _FILLED_LEVEL) * share
+        # The filled pixels bring next to no noise of their own.
+        level = xp.full_like(tile.pixels[..., 0], (1 - self.impulses.density) ** 0.5)
         return self.inner(replace(repaired, valid=None, level=level).trimmed(self.inner.halo))

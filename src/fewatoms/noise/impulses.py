@@ -16,6 +16,12 @@ from fewatoms.tile import Tile
 _MOST_VALUES = 2**21
 
 
+def data_of(tile: Tile) -> Array:
+    """`tile.valid`, spelled out where it is None."""
+    xp = namespace(tile.pixels)
+    return xp.ones_like(tile.pixels, dtype=bool) if tile.valid is None else tile.valid
+
+
 @dataclass(frozen=True, eq=False)
 class Impulses:
     """Rules that judge each pixel by the 5 x 5 around it, the same in every tile."""
@@ -32,8 +38,7 @@ class Impulses:
 
     def marks(self, tile: Tile) -> Array:
         """(Z, Y, X, C), True at an impulse."""
-        xp, pixels = namespace(tile.pixels), tile.pixels
-        valid = xp.ones_like(pixels, dtype=bool) if tile.valid is None else tile.valid
+        pixels, valid = tile.pixels, data_of(tile)
         ordinary = ordinary_data(pixels, valid, [stuck.value for stuck in self.stuck])
         sound = valid
         for stuck in self.stuck:
@@ -44,8 +49,7 @@ class Impulses:
 
     def masked(self, tile: Tile) -> Tile:
         """The tile with its impulses marked as not valid."""
-        sound = ~self.marks(tile)
-        return replace(tile, valid=sound if tile.valid is None else sound & tile.valid)
+        return replace(tile, valid=data_of(tile) & ~self.marks(tile))
 
     def describe(self) -> str:
         if self.are_guessed:
@@ -59,9 +63,8 @@ def _side_by_side(windows: Sequence[Tile]) -> Tile:
     """Windows of one size as the slices of one tile, as many as are worth looking at."""
     alike = [w for w in windows if w.pixels.shape[1:] == windows[0].pixels.shape[1:]]
     alike = alike[:: -(-sum(window.pixels.size for window in alike) // _MOST_VALUES)]
-    masks = [np.ones(w.pixels.shape, bool) if w.valid is None else w.valid for w in alike]
     stack = Tile.whole(np.concatenate([window.pixels for window in alike]))
-    return replace(stack, valid=np.concatenate(masks))
+    return replace(stack, valid=np.concatenate([data_of(window) for window in alike]))
 
 
 def find_impulses(windows: Sequence[Tile], *, kind: str = "auto") -> Impulses | None:
