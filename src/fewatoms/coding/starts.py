@@ -13,7 +13,7 @@ def dct_atoms(signal_shape: Sequence[int], n_atoms: int) -> np.ndarray:
     """An overcomplete DCT for flattened signals of this shape, as unit rows in float64.
 
     The atoms are products of one cosine for each axis, and all but the first have mean 0. Where
-    no grid of frequencies has exactly `n_atoms` points, the highest frequencies are left out.
+    no grid of frequencies has exactly `n_atoms` points, the highest spare ones are left out.
     """
     checks.whole_number("n_atoms", n_atoms)
     for side in signal_shape:
@@ -25,6 +25,10 @@ def dct_atoms(signal_shape: Sequence[int], n_atoms: int) -> np.ndarray:
         counts[min(axes, key=lambda i: counts[i] / signal_shape[i])] += 1
     grid = np.indices(counts).reshape(len(counts), -1)
     height = np.square(grid.T / counts).sum(axis=1)
+    for side, count, frequencies in zip(signal_shape, counts, grid, strict=True):
+        height += len(counts) * ~np.isin(
+            frequencies, np.arange(side) * count // side
+        )  # spare a basis
     kept = grid[:, np.sort(np.argsort(height, kind="stable")[:n_atoms])]
     atoms = np.ones((n_atoms, 1))
     for side, count, frequencies in zip(signal_shape, counts, kept, strict=True):

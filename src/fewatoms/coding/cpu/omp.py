@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewatoms.coding.cpu.omp_options import Options, choose, first_to_turn_negative, remove_atom
+from fewatoms.coding.cpu.omp_options import Options, add_feasibly, begin, choose, sweep_all
 from fewatoms.coding.cpu.pursuit import (
     DRIFT,
     NOISE,
@@ -55,7 +55,7 @@ def pursue(
             if options is None:
                 slots.best[slot] = strongest(correlations, top + slot)
             else:
-                _begin(options, slot, first + slot)
+                begin(options, slot, first + slot)
                 slots.best[slot] = choose(options, slots, slot, correlations, top + slot)
 
         n_live = count
@@ -67,20 +67,12 @@ def pursue(
                 if reached[signal]:
                     continue
                 if options is None:
-                    atom = slots.best[slot]
-                    correlation = correlations[np.uintp(top + slot), atom]
-                    if (
-                        not np.float64(correlation) ** 2
-                        > (NOISE * epsilon) ** 2 * slots.energy[slot]
-                    ):
-                        continue
-                    if not add_atom(slots, slot, atom, correlation, np.float32(1)):
-                        continue
-                    settled = True
+                    added = settled = _add_best(slots, slot, correlations, top + slot)
                 else:
-                    if not _add_feasibly(options, slots, slot, signal, correlations, top + slot):
-                        continue
+                    added = add_feasibly(options, slots, slot, signal, correlations, top + slot)
                     settled = slots.depth[slot] == options.size[slot]
+                if not added:
+                    continue
                 if settled:
                     doubt = DRIFT * epsilon * slots.energy[slot]
                     if bound >= 0 and slots.error[slot] - doubt <= bound:
@@ -98,16 +90,26 @@ def pursue(
                     atom = slots.best[slot]
                     slots.best[slot] = sweep(slots, slot, gram, atom, correlations, top + slot)
             else:
-                _sweep_all(options, slots, n_live, layout, gram, first, correlations, top)
+                sweep_all(options, slots, n_live, layout, gram, first, correlations, top)
 
         for slot in range(count):
-            solve(slots, slot)
+            solve(slots, slot, slots.gains)
             for k in range(slots.depth[slot]):
                 short_loop()
                 indices[np.uintp(end)] = atom = slots.support[slot, k]
                 values[np.uintp(end)] = slots.code[slot, k] * layout.scales[atom]
                 end += 1
             indptr[first + slot + 1] = end
+
+
+@helper
+def _add_best(slots: Slots, slot: int, correlations: np.ndarray, row: int) -> bool:
+    atom = slots.best[slot]
+    correlation = correlations[np.uintp(row), atom]
+    floor = (NOISE * np.finfo(correlations.dtype).eps) ** 2 * slots.energy[slot]
+    if not np.float64(correlation) ** 2 > floor:
+        return False
+    return add_atom(slots, slot, atom, correlation, np.float32(1))
 
 
 @helper
@@ -121,7 +123,7 @@ def _truly_within(
     options: Options | None,
 ) -> bool:
     """Form the residual. The running error is a difference, and loses its digits as it falls."""
-    solve(slots, slot)
+    solve(slots, slot, slots.gains)
     squares, scale = zero_panel(signals), 1 / np.sqrt(slots.energy[slot])
     for i in range(0, signals.shape[1], panel_lanes(signals)):
         left = signals.shape[1] - i
@@ -135,68 +137,3 @@ def _truly_within(
         squares += part * part
     rounding = (4 * NOISE * np.finfo(signals.dtype).eps) ** 2
     return total(squares) <= max(bound * scale * scale, rounding)
-
-
-@helper
-def _begin(options: Options, slot: int, signal: int) -> None:
-    options.size[slot] = options.additions[slot] = 0
-    for j in range(0, options.weights.shape[1], panel_lanes(options.weights)):
-        short_loop()
-        store_panel(
-            options.weights,
-            (slot, j),
-            load_panel(options.lengths, (signal % len(options.valid), j)),
-        )
-
-
-@helper
-def _add_feasibly(
-    options: Options, slots: Slots, slot: int, signal: int, correlations: np.ndarray, row: int
-) -> bool:
-    """Add the best atom, and drop any that this drives negative. False if the code is finished."""
-    if slots.depth[slot] == options.size[slot]:
-        options.additions[slot] += 1
-        cycling = options.additions[slot] > 3 * slots.support.shape[1] + 8  # only by rounding
-        if cycling or options.scores[slot, slots.best[slot]] == 0:
-            return False
-        options.feasible[slot, slots.depth[slot]] = 0
-    while True:
-        atom = slots.best[slot]
-        length = options.lengths[signal % len(options.valid), atom]
-        if not add_atom(slots, slot, atom, correlations[row, atom], length):
-            return False
-        options.size[slot] = max(options.size[slot], slots.depth[slot])
-        if not options.nonnegative or slots.depth[slot] < options.size[slot]:
-            return True
-        place = first_to_turn_negative(options, slots, slot)
-        if place < 0:
-            return True
-        remove_atom(options, slots, slot, place, correlations, row)
-        if options.size[slot] == 0:
-            return False
-
-
-@helper
-def _sweep_all(
-    options: Options,
-    slots: Slots,
-    n_live: int,
-    layout: Layout,
-    gram: np.ndarray,
-    first: int,
-    correlations: np.ndarray,
-    top: int,
-) -> None:
-    if not options.use_gram:
-        for turn in range(n_live):
-            slot = slots.live[turn]
-            atom, mask = slots.best[slot], (first + slot) % len(options.valid)
-            for i in range(layout.atoms.shape[1]):
-                options.probes[turn, i] = layout.atoms[atom, i] * options.valid[mask, i]
-        correlate(options.probes[:n_live], layout.panels, options.gram_rows)
-    rows = gram if options.use_gram else options.gram_rows
-    for turn in range(n_live):
-        slot = slots.live[turn]
-        gram_row = np.intp(slots.best[slot]) if options.use_gram else turn
-        sweep(slots, slot, rows, gram_row, correlations, top + slot)
-        slots.best[slot] = choose(options, slots, slot, correlations, top + slot)

@@ -4,7 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewatoms.coding.cpu.pursuit import DEPENDENT, NOISE, Slots, solve, strongest
+from fewatoms.coding.cpu.pursuit import (
+    DEPENDENT,
+    NOISE,
+    Layout,
+    Slots,
+    add_atom,
+    correlate,
+    solve,
+    strongest,
+    sweep,
+)
 from fewatoms.kernels.jit import helper
 from fewatoms.kernels.panel import load_panel, panel_lanes, short_loop, store_panel
 from fewatoms.kernels.vector import where
@@ -25,6 +35,8 @@ class Options(NamedTuple):
     scores: np.ndarray
     probes: np.ndarray
     gram_rows: np.ndarray
+    unit_gains: np.ndarray
+    """Zeros."""
     feasible: np.ndarray
     """The last code that had no negative coefficient."""
     size: np.ndarray
@@ -47,6 +59,7 @@ def choose(options: Options, slots: Slots, slot: int, correlations: np.ndarray, 
         share = load_panel(correlations, (row, j)) * scale
         share = share if options.nonnegative else abs(share)
         usable = (share > NOISE * epsilon) & (weight > DEPENDENT * epsilon)
+        weight += DEPENDENT * epsilon  # or ties would go to the atom with the most rounding in it
         store_panel(options.scores, (slot, j), where(usable, share * share / weight, 0))
     if depth < options.size[slot]:
         return np.intp(slots.support[slot, depth])
@@ -54,12 +67,103 @@ def choose(options: Options, slots: Slots, slot: int, correlations: np.ndarray, 
 
 
 @helper
-def first_to_turn_negative(options: Options, slots: Slots, slot: int) -> int:
+def begin(options: Options, slot: int, signal: int) -> None:
+    options.size[slot] = options.additions[slot] = 0
+    for j in range(0, options.weights.shape[1], panel_lanes(options.weights)):
+        short_loop()
+        lengths = load_panel(options.lengths, (signal % len(options.valid), j))
+        store_panel(options.weights, (slot, j), lengths)
+
+
+@helper
+def add_feasibly(
+    options: Options, slots: Slots, slot: int, signal: int, correlations: np.ndarray, row: int
+) -> bool:
+    """Add the best atom, and drop any that this drives negative. False if the code is finished."""
+    is_new = slots.depth[slot] == options.size[slot]
+    if is_new:
+        options.additions[slot] += 1
+        if options.additions[slot] > 3 * slots.support.shape[1] + 8:  # rounding can make it cycle
+            return False
+        options.feasible[slot, slots.depth[slot]] = 0
+    while True:
+        atom = slots.best[slot]
+        if is_new and not options.scores[slot, atom] > 0:
+            return False
+        length = options.lengths[signal % len(options.valid), atom]
+        added = add_atom(slots, slot, atom, correlations[row, atom], length)
+        if is_new and not (added and _is_trustworthy(options, slots, slot)):
+            options.scores[slot, atom] = options.weights[slot, atom] = 0
+            slots.best[slot] = strongest(options.scores, slot)
+            continue
+        if not added:
+            return False
+        is_new = False
+        options.size[slot] = max(options.size[slot], slots.depth[slot])
+        if not options.nonnegative or slots.depth[slot] < options.size[slot]:
+            return True
+        place = _first_to_turn_negative(options, slots, slot)
+        if place < 0:
+            return True
+        _remove_atom(options, slots, slot, place, correlations, row)
+        if options.size[slot] == 0:
+            return False
+
+
+@helper
+def sweep_all(
+    options: Options,
+    slots: Slots,
+    n_live: int,
+    layout: Layout,
+    gram: np.ndarray,
+    first: int,
+    correlations: np.ndarray,
+    top: int,
+) -> None:
+    if not options.use_gram:
+        for turn in range(n_live):
+            slot = slots.live[turn]
+            atom, mask = slots.best[slot], (first + slot) % len(options.valid)
+            for i in range(layout.atoms.shape[1]):
+                options.probes[turn, i] = layout.atoms[atom, i] * options.valid[mask, i]
+        correlate(options.probes[:n_live], layout.panels, options.gram_rows)
+    rows = gram if options.use_gram else options.gram_rows
+    for turn in range(n_live):
+        slot = slots.live[turn]
+        gram_row = np.intp(slots.best[slot]) if options.use_gram else turn
+        sweep(slots, slot, rows, gram_row, correlations, top + slot)
+        slots.best[slot] = choose(options, slots, slot, correlations, top + slot)
+
+
+@helper
+def _is_trustworthy(options: Options, slots: Slots, slot: int) -> bool:
+    """Whether what the newest atom adds is more than magnified rounding; if not, it is taken back.
+
+    The order-recursive rule seeks out atoms that are nearly in the span, which plain OMP shuns.
+    """
+    newest = slots.depth[slot] - 1
+    options.unit_gains[slot, newest] = 1
+    solve(slots, slot, options.unit_gains)
+    options.unit_gains[slot, newest] = magnification = 0.0
+    for k in range(newest + 1):
+        short_loop()
+        magnification += slots.code[slot, k] * slots.code[slot, k]
+    # Twice as strict as `add_atom`, which must accept the atom again if the factor is rebuilt.
+    if 2 * magnification * DEPENDENT * np.finfo(slots.code.dtype).eps < 1:
+        return True
+    slots.error[slot] += np.float64(slots.gains[slot, newest]) ** 2
+    slots.depth[slot] = newest
+    return False
+
+
+@helper
+def _first_to_turn_negative(options: Options, slots: Slots, slot: int) -> int:
     """Move the feasible code towards the least-squares one, as Lawson and Hanson do.
 
     Returns the place of the coefficient that reaches 0 on the way, or -1 if none does.
     """
-    solve(slots, slot)
+    solve(slots, slot, slots.gains)
     code, feasible = slots.code, options.feasible
     blocked, reach = -1, 1.0
     for k in range(slots.depth[slot]):
@@ -75,7 +179,7 @@ def first_to_turn_negative(options: Options, slots: Slots, slot: int) -> int:
 
 
 @helper
-def remove_atom(
+def _remove_atom(
     options: Options, slots: Slots, slot: int, place: int, correlations: np.ndarray, row: int
 ) -> None:
     """Drop an atom and rewind, so that the atoms after it are added again."""

@@ -121,12 +121,12 @@ def sweep(
 
 
 @helper
-def solve(slots: Slots, slot: int) -> None:
-    """Fill in the least-squares code on the chosen atoms."""
+def solve(slots: Slots, slot: int, gains: np.ndarray) -> None:
+    """Fill in the code that has these gains: with the slots' own, the least-squares code."""
     factor, code, depth = slots.factor, slots.code, np.intp(slots.depth[slot])
     for done in range(depth):
         k = np.uintp(depth - 1 - done)
-        rest = slots.gains[slot, k]
+        rest = gains[slot, k]
         for back in range(done):
             short_loop()
             later = np.uintp(depth - 1 - back)
