@@ -4,13 +4,14 @@ import re
 import struct
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from io import BytesIO
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from imagecodecs import jpeg8_decode
 from PIL import Image as Pillow
 from PIL.JpegImagePlugin import JpegImageFile
 
@@ -39,6 +40,7 @@ class _Stream:
         self.coded: list[bytes] = []
         self.index_base = None
         """What the offsets of an MPO count from."""
+        self.frame: tuple[int, ...] = ()
         position, marker = start + 2, 0
         while marker != _END:
             found = _MARKER.search(data, position)
@@ -58,6 +60,8 @@ class _Stream:
                 self.coded.append(data[found.start() : position])
             if marker in _FRAME_MARKERS:
                 self.process, self.frame = marker, struct.unpack_from(">BHHB", body)
+        if not self.frame:
+            raise FileError("it is damaged: the JPEG data has no frame header")
         self.start, self.end = start, position
 
 
@@ -72,7 +76,8 @@ class _Picture(_Stream):
             check_length(height * width // 512, sum(map(len, self.coded)))
         # Not Image.open, which refuses a 200 MP photo.
         with JpegImageFile(BytesIO(data[start : self.end])) as file:
-            pixels = np.asarray(file)
+            # Pillow takes more time and memory, but knows Adobe's ways of storing CMYK.
+            pixels = np.asarray(file) if components == 4 else jpeg8_decode(data[start : self.end])
             self.info, self.layers = file.info, file.layer
             self.tables = np.array([file.quantization[layer[3]] for layer in self.layers])
         (_, across, down, _), chroma = self.layers[0], self.layers[min(1, components - 1)]
@@ -94,13 +99,17 @@ class _Picture(_Stream):
             pixels = np.dstack([~luma_chroma, pixels[..., 3]])
         has_chroma = len(self.layers) == 3 and not self.is_rgb
         standard = _standard_tables()[[0, 1, 1] if has_chroma else [0] * len(self.layers)]
-        data = _saved(
+        save = partial(
+            _saved,
             pixels,
             qtables=np.clip(self.tables, 1, standard).tolist(),
             subsampling=_SUBSAMPLING.get(self.chroma_step if has_chroma else (1, 1), "4:4:4"),
-            progressive="progressive" in self.info,
             keep_rgb=self.is_rgb,
         )
+        data = save()
+        # Pillow fails on a progressive file of more than two bytes a pixel.
+        if "progressive" in self.info and len(data) < 1.8 * prod(pixels.shape[:2]):
+            data = save(progressive=True)
         extras = (
             bytes([0xFF, marker]) + (len(body) + 2).to_bytes(2) + body
             for marker, body in self.extras

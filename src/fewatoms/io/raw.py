@@ -10,12 +10,13 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
+import tifffile
 
 from fewatoms.errors import FileError, require
 from fewatoms.image import Image, Pixels, read_all
-from fewatoms.io.limits import check_size
+from fewatoms.io.limits import check_length, check_size
 from fewatoms.io.portable import Metadata, Portable, dropped, picture
-from fewatoms.io.tiff_directory import XMP, Directories, Entry, exif_block
+from fewatoms.io.tiff_directory import XMP, exif_block, first_value
 from fewatoms.io.tiff_new import write_tiff
 
 _SRGB_CURVE = 2.4, 12.92
@@ -27,6 +28,8 @@ class Raw(Portable):
     def __init__(self, sources: Sequence[Path]) -> None:
         (self.path,) = sources
         self.library = require("rawpy", "raw")
+        if self.path.suffix.lower() == ".dng":
+            _check_complete(self.path)
         self.raw = self.library.RawPy()
         self.raw.open_file(str(self.path))
         sizes = self.raw.sizes
@@ -71,10 +74,7 @@ class Raw(Portable):
         exif = xmp = None
         with self.path.open("rb") as file:
             if _TIFF_LIKE.match(file.read(4)):
-                directories = Directories(file)
-                entry = directories.read(directories.first, [XMP]).get(XMP)
-                xmp = entry.data if isinstance(entry, Entry) else None
-                exif = exif_block(file, upright=True)
+                exif, xmp = exif_block(file, upright=True), first_value(self.path, XMP)
         exif = exif or self._preview_exif()
         icc = imagecodecs.cms_profile("srgb") if self.raw.num_colors > 1 else None
         return Metadata(exif, icc, xmp, others=_LOST if exif else (*_LOST, "EXIF"))
@@ -89,6 +89,14 @@ class Raw(Portable):
 
     def close(self) -> None:
         self.raw.close()
+
+
+def _check_complete(path: Path) -> None:
+    """LibRaw prints a line of its own for a short file, or fills in what is missing."""
+    with tifffile.TiffFile(path) as file:
+        for page in (file.pages.first, *(file.pages.first.pages or ())):
+            ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
+            check_length(max(ends, default=0), file.filehandle.size)
 
 
 def _phases(mosaic: np.ndarray, period: int) -> np.ndarray:

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
 
-from fewatoms.image import CHANNEL_AXES
-
 STRIP_SAMPLES = 1 << 24
 SLAB_DEPTH = 32
 
@@ -13,14 +11,17 @@ SLAB_DEPTH = 32
 def strips(
     shape: Sequence[int], axes: str, chunks: Sequence[int] | None = None
 ) -> Iterator[tuple[slice, ...]]:
-    """Windows that cover an image once: frame by frame, slab by slab, and top to bottom.
+    """Windows that cover an image once, in the order of its axes, which is also the tiles' order.
 
-    Each has the full width and every channel, and is made of whole `chunks`: the file's tiles or
+    Each has the full width and every colour or band, and is made of whole `chunks`: the file's tiles or
     strips, as one length an axis.
     """
+    if axes.index("X") < axes.index("Y"):
+        axes = axes.translate(str.maketrans("XY", "YX"))
     sizes = dict(zip(axes, shape, strict=True))
     steps = dict(zip(axes, chunks or [1] * len(axes), strict=True))
-    steps |= {axis: sizes[axis] for axis in axes if axis in "X" + CHANNEL_AXES}
+    # Unrelated channels (C) are denoised one after another, like frames.
+    steps |= {axis: sizes[axis] for axis in axes if axis in ("XS" if "S" in axes else "XB")}
 
     def grow(axis: str, most: int) -> None:
         while steps.get(axis, most) < min(most, sizes.get(axis, 0)):
@@ -32,7 +33,9 @@ def strips(
     grow("Z", SLAB_DEPTH)
     grow("Y", sizes["Y"])
     grow("Z", sizes.get("Z", 1))
-    order = sorted(axes, key="ZY".find)
-    for corner in product(*(range(0, sizes[axis], steps[axis]) for axis in order)):
-        start = dict(zip(order, corner, strict=True))
-        yield tuple(slice(start[a], min(start[a] + steps[a], sizes[a])) for a in axes)
+    return product(
+        *(
+            [slice(start, min(start + steps[axis], size)) for start in range(0, size, steps[axis])]
+            for axis, size in sizes.items()
+        )
+    )

@@ -20,13 +20,13 @@ from fewatoms.io.tiff_directory import (
     EXIF_TAGS,
     ICC,
     XMP,
-    Directories,
     Entry,
     exif_block,
+    first_value,
 )
 from fewatoms.io.tiff_meaning import describe, offset_chroma
 from fewatoms.io.tiff_new import write_tiff
-from fewatoms.io.tiff_pages import Pages
+from fewatoms.io.tiff_pages import Pages, SegmentCache
 from fewatoms.io.tiff_patch import Replacement, patch
 
 _STORAGE_TAGS = {*range(254, 267), *range(273, 285), 296, 297, 317, 320, *range(322, 326), 330}
@@ -52,24 +52,36 @@ class Tiff(Portable):
     def __init__(self, sources: Sequence[Path]) -> None:
         (self.path,) = sources
         self.notes: list[str] = []
-        self.file = tifffile.TiffFile(self.path)
+        self.description = first_value(self.path, DESCRIPTION) or b""
+        self.file = self._open()
         try:
             self._read_layout()
         except BaseException:
             self.close()
             raise
 
+    def _open(self) -> tifffile.TiffFile:
+        """So that tifffile never takes pages from the files next to this one."""
+        options: dict[str, Any] = {"is_mmstack": False, "is_ndtiff": False}
+        names = {match[2] for match in _FILE_NAME.finditer(self.description)}
+        if len(names) > 1 or b"BinaryOnly" in self.description:
+            options["is_ome"] = False
+            self.notes.append(
+                "it is one file of an OME set, whose XML still gives the files' old names"
+            )
+        elif names:
+            options["omexml"] = self._xml_naming(self.path.name).strip(b"\0 \n").decode()
+        return tifffile.TiffFile(self.path, **options)
+
+    def _xml_naming(self, name: str) -> bytes:
+        quoted = quoteattr(name).encode("ascii", "xmlcharrefreplace")
+        return _FILE_NAME.sub(lambda match: match[1] + quoted, self.description)
+
     def _read_layout(self) -> None:
         self._check_complete()
-        if self.file.is_ome and self._has_companions():
-            self.file.close()
-            self.file = tifffile.TiffFile(self.path, is_ome=False)
-            self.notes.append(
-                "it is one file of an OME set: its planes are denoised one by one, and its XML "
-                "names the set's files as they were called"
-            )
         levels = [(n, level) for n, s in enumerate(self.file.series) for level in s.levels]
-        self.series = [Pages(self.path, level) for _, level in levels]
+        cache = SegmentCache()
+        self.series = [Pages(self.path, level, cache) for _, level in levels]
         self.images = [
             describe(pages, level, number)
             for pages, (number, level) in zip(self.series, levels, strict=True)
@@ -104,16 +116,6 @@ class Tiff(Portable):
         if promised > len(pages) and self.file.series[0].kind != "imagej":
             raise FileError(f"it is truncated: it holds fewer than the {promised} planes it lists")
 
-    def _has_companions(self) -> bool:
-        names = {match[2] for match in _FILE_NAME.finditer(self._description())}
-        return len(names) > 1 or b"BinaryOnly" in self._description()
-
-    def _description(self) -> bytes:
-        with self.path.open("rb") as file:
-            directories = Directories(file)
-            entry = directories.read(directories.first, [DESCRIPTION]).get(DESCRIPTION)
-        return entry.data if isinstance(entry, Entry) else b""
-
     def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
         if not self.in_place:
             pairs = zip(self.images, self.rendered(pixels), strict=True)
@@ -132,9 +134,7 @@ class Tiff(Portable):
         """OME-XML names its file, and readers follow that name: back to the noisy original."""
         if self.file.series[0].kind != "ome":
             return {}
-        final_name = target.name.removeprefix(".")  # it is written hidden, and then renamed
-        name = quoteattr(final_name).encode("ascii", "xmlcharrefreplace")
-        xml = _FILE_NAME.sub(lambda match: match[1] + name, self._description())
+        xml = self._xml_naming(target.name.removeprefix("."))  # written hidden, then renamed
         return {DESCRIPTION: Entry(ASCII, len(xml), xml)}
 
     def rendered(self, pixels: Sequence[Pixels]) -> Sequence[Pixels]:

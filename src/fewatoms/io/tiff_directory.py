@@ -139,6 +139,13 @@ def first_tags(path: Path) -> set[int]:
         return directories.tags(directories.first)
 
 
+def first_value(path: Path, tag: int) -> bytes | None:
+    with path.open("rb") as file:
+        directories = Directories(file)
+        entry = directories.read(directories.first, [tag]).get(tag)
+    return entry.data if isinstance(entry, Entry) else None
+
+
 def exif_block(file: BinaryIO, *, upright: bool = False, described: bool = True) -> bytes | None:
     """The descriptive tags of a TIFF-like file, as the EXIF block of any other format."""
     source = Directories(file)

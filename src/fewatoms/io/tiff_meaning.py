@@ -75,7 +75,8 @@ def _with_samples(image: Image, page: Any) -> Image:
     alpha = tuple(index for index, kind in extras if kind in _ALPHA)
     expected = 3 if _is_rgb(page) else 1 if page.photometric in _GREY else None
     if count - len(alpha) != expected and "B" not in image.axes:
-        image = replace(image, axes=image.axes.replace("S", "B"))
+        scientific = image.scientific or expected is not None
+        image = replace(image, axes=image.axes.replace("S", "B"), scientific=scientific)
     if not alpha:
         return image
     pixels = image.pixels

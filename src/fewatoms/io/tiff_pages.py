@@ -18,7 +18,7 @@ from fewatoms.io.portable import QUALITY
 from fewatoms.io.windows import Block, Window, bounded, extent
 
 JPEG = 7
-_CACHE_BYTES = 64 << 20
+_LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 32 << 20, 384 << 20
 _BYTE_CODECS: dict[int, Callable[..., Any]] = {
     1: bytes,
     5: imagecodecs.lzw_encode,
@@ -36,10 +36,27 @@ _LOSSLESS_IMAGE_CODECS = {
 }
 
 
+class SegmentCache:
+    """The strips and tiles of one file that were decoded last, by offset."""
+
+    def __init__(self) -> None:
+        self._segments: OrderedDict[int, np.ndarray] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, offset: int, decode: Callable[[], np.ndarray], room: int) -> np.ndarray:
+        if offset not in self._segments:
+            while self._bytes > room:
+                self._bytes -= self._segments.popitem(last=False)[1].nbytes
+            self._segments[offset] = decode()
+            self._bytes += self._segments[offset].nbytes
+        self._segments.move_to_end(offset)
+        return self._segments[offset]
+
+
 class Pages:
     """Equal pages, as an array of shape (*counts, *page.shape)."""
 
-    def __init__(self, path: Path, series: Any) -> None:
+    def __init__(self, path: Path, series: Any, cache: SegmentCache) -> None:
         self.page = page = series.keyframe
         self.path, self.dtype = path, np.dtype(page.dtype)
         self.counts = _counts(series.shape, page.shape)
@@ -49,7 +66,7 @@ class Pages:
         # Always five axes: planes of samples, depth, height, width, interleaved samples.
         self._present = [i for i, n in enumerate(page.shaped) if n > 1 or i in (2, 3)]
         self._stored = self.dtype.newbyteorder(page.parent.byteorder)
-        self._cache: OrderedDict[int, np.ndarray] = OrderedDict()
+        self._cache = cache
         if series.dataoffset is not None:  # ImageJ gives a large stack only one directory
             end = series.dataoffset + prod(self.counts) * page.nbytes
             check_length(end, size)
@@ -110,34 +127,30 @@ class Pages:
     def __getitem__(self, window: Window, /) -> np.ndarray:
         window = bounded(window, self.shape)
         array = np.empty(extent(window), self.dtype)
+        # Room for two rows of segments, which the windows to the right and below will need.
+        rows = 2 * prod(self.segment) * self._grid[0] * self._grid[3] * self.dtype.itemsize
+        slab = min(rows * prod(array.shape[: len(self.counts)]), _MOST_CACHE_BYTES)
+        room = max(_LEAST_CACHE_BYTES, rows, slab)
         for number, part, values in self.split(window, array) if array.size else ():
             if self.offsets:
                 values[...] = self.block(number)[part]
                 continue
+            frame = self.frames[number]
             for index, in_segment, in_part in self.segments(part):
-                segment = self._decoded(self.frames[number], index)
-                values[in_part] = self.page.nodata if segment is None else segment[in_segment]
+                offset = frame.dataoffsets[index]
+                if offset and frame.databytecounts[index]:
+                    segment = self._cache.get(offset, partial(self._decode, frame, index), room)
+                    values[in_part] = segment[in_segment]
+                else:
+                    values[in_part] = self.page.nodata
         return array
 
-    def _decoded(self, frame: Any, index: int) -> np.ndarray | None:
-        offset, length = frame.dataoffsets[index], frame.databytecounts[index]
-        if not (offset and length):
-            return None
-        if offset not in self._cache:
-            with self.path.open("rb") as file:
-                file.seek(offset)
-                data = file.read(length)
-            tables = {"jpegtables": frame.jpegtables, "jpegheader": self.page.jpegheader}
-            self._cache[offset] = self.page.decode(data, index, **tables)[0][None]
-            if len(self._cache) > max(_CACHE_BYTES // self._cache[offset].nbytes, self._row):
-                self._cache.popitem(last=False)
-        self._cache.move_to_end(offset)
-        return self._cache[offset]
-
-    @property
-    def _row(self) -> int:
-        """Two rows of segments, in every plane of samples, are cached whatever their size."""
-        return 2 * self._grid[0] * self._grid[3]
+    def _decode(self, frame: Any, index: int) -> np.ndarray:
+        with self.path.open("rb") as file:
+            file.seek(frame.dataoffsets[index])
+            data = file.read(frame.databytecounts[index])
+        tables = {"jpegtables": frame.jpegtables, "jpegheader": self.page.jpegheader}
+        return self.page.decode(data, index, **tables)[0][None]
 
     @property
     def can_encode(self) -> bool:

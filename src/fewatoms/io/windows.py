@@ -95,9 +95,7 @@ class Block:
     def fill(self, pixels: Pixels, axes: str) -> None:
         """Write all of `pixels` here, strip by strip."""
         chunks = [1] * len(axes)
-        fastest = 0 if self.fortran else -1
-        if axes[fastest] != "Y":  # or else every value would need a seek of its own
-            chunks[fastest] = self.shape[fastest]
+        chunks[0 if self.fortran else -1] = 256  # or every value could need a seek of its own
         with self.path.open("r+b") as file:
             for window in strips(self.shape, axes, chunks):
                 self.store(file, window, np.asarray(pixels[window]))

@@ -37,6 +37,9 @@ class Zarr(BareArrays):
         (self.path,) = sources
         self.library = require("zarr", "zarr")
         found = list(self._walk(self.library.open(self.path, mode="r"), {}))
+        # By the CF conventions, these arrays say where the others' values lie.
+        places = " ".join(str(array.attrs.get("coordinates", "")) for array, _ in found).split()
+        found = [(array, ome) for array, ome in found if array.basename not in places]
         if not found:
             raise NotAnImageError("it holds no array of two or more axes")
         self.arrays = [array for array, _ in found]
