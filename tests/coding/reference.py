@@ -8,7 +8,7 @@ def unit(rows):
 
 
 def planted(n_features=20, n_atoms=50, n_signals=60, n_nonzero=3, noise=0.0, seed=0):
-    """Signals, the unit atoms they are made of, and their codes. `noise` is relative to their rms."""
+    """Signals, the unit atoms they are made of, and their codes. `noise` is a share of rms."""
     rng = np.random.default_rng(seed)
     atoms = unit(rng.standard_normal((n_atoms, n_features)))
     codes = np.zeros((n_signals, n_atoms))

@@ -15,7 +15,7 @@ class Codes:
     """One sparse row for each signal, in compressed-row form.
 
     Signal i has `values[indptr[i]:indptr[i + 1]]` on the atoms at the same places of `indices`,
-    in the order in which the coder chose them.
+    in no particular order.
     """
 
     indptr: np.ndarray

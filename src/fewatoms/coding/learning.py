@@ -65,8 +65,7 @@ def learn_dictionary(
     signals = checks.real_rows("signals", signals)
     if not len(signals):
         raise InputError("signals must hold at least one signal to learn from")
-    if coder is None:
-        coder = OMP(n_nonzero=min(max(signals.shape[1] // 6, 1), 10))
+    coder = default_coder(signals.shape[1]) if coder is None else coder
     check_coder(coder, valid=valid)
     checks.whole_number("n_iter", n_iter, least=0)
     checks.one_of("update", update, UPDATES)
@@ -96,6 +95,10 @@ def learn_dictionary(
         if learned.n_iter > 1 and abs(np.diff(learned.errors[-2:])) < tol * learned.errors[-2]:
             break
     return learned
+
+
+def default_coder(n_features: int) -> Coder:
+    return OMP(n_nonzero=min(max(n_features // 6, 1), 10))
 
 
 def _is_named(init: Any) -> bool:

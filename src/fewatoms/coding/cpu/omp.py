@@ -15,7 +15,7 @@ from fewatoms.coding.cpu.pursuit import (
     sweep,
 )
 from fewatoms.kernels.jit import helper, kernel
-from fewatoms.kernels.panel import load_panel, panel_lanes, short_loop, store_panel, zero_panel
+from fewatoms.kernels.panel import load_panel, panel_lanes, short_loop, zero_panel
 from fewatoms.kernels.vector import total
 
 
