@@ -7,6 +7,7 @@ which stay in the first-level cache.
 import numpy as np
 
 from fewatoms.coding.cpu.products import (
+    ZERO,
     Padded,
     clear_row,
     compute_fit,
@@ -117,7 +118,7 @@ def descend(
         if len(start):
             for j in range(n_atoms):
                 work[CODES, j] = max(start[signal, j], 0) if nonnegative else start[signal, j]
-        now = count = np.intp(0)
+        now = count = ZERO
         momentum, reach, changed, stalled = 1.0, 0.0, True, False
         for steps in range(max_iter + 1):
             if changed:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fewatoms.coding.cpu.products import (
+    ZERO,
     Padded,
     clear_row,
     copy_row,
@@ -148,7 +149,7 @@ def walk(
     clear_row(work, SLOPE, width)
     copy_row(work, WEIGHTS, work, LIMITS, width)
     lam, bound, barred, outcome = np.inf, settings.max_error**2, False, UNSOLVED
-    count = row = np.intp(0)
+    count = row = ZERO
     clear_row(tableau, row, width)
     scale = explained = tilt = 0.0
     # The squared error, with the elastic-net term, is unexplained + curvature * lam^2.

@@ -9,6 +9,7 @@ import numpy as np
 
 from fewatoms.coding.cpu.homotopy import FRESH, UNSOLVED, WEIGHTS, Output, Settings, Space, walk
 from fewatoms.coding.cpu.products import (
+    ZERO,
     Padded,
     compute_fit,
     copy_row,
@@ -117,7 +118,7 @@ def follow_paths(
     """Write a code for each signal, or for each knot of one signal. Returns how many."""
     work, listed, step = space.work, space.listed, lanes(space.work)
     n_atoms, width = len(padded.atoms), weights.shape[1]
-    row = out.indptr[0] = np.intp(0)
+    row = out.indptr[0] = ZERO
     for signal in range(len(signals)):
         energy, peaks = energy_of(signals, signal), splat(0, work)
         for j in range(0, width, step):
@@ -129,7 +130,7 @@ def follow_paths(
             within_precision = settings.max_error**2 >= settings.resolution * energy
         else:
             within_precision = settings.lam >= settings.resolution * peak
-        size, wanted = np.intp(0), settings.shortlist
+        size, wanted = ZERO, settings.shortlist
         if wanted < n_atoms:
             copy_row(correlations, signal, work, FRESH, width)
         while within_precision and size < n_atoms:

@@ -1,6 +1,6 @@
 """Products of one sparse code with the dictionary, which the lasso kernels share."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from fewatoms.kernels.vector import aligned_zeros, fma, lanes, load, splat, stor
 
 MOST_ATOMS_WITH_GRAM = 8192
 """Beyond this the Gram matrix would dwarf the atoms, and kernels compute what they need of it."""
+ZERO: Any = np.intp(0)
+"""A counter that starts from a plain 0 makes Numba compile its helpers twice."""
 _BLOCK = 192
 
 

@@ -44,7 +44,7 @@ def advance(
     span: int,
     mirror: float,
     noise: float,
-) -> tuple[float, int]:
+) -> tuple[float, np.intp]:
     """Scale a row and apply it to base and slope. Returns the next knot's lam and column.
 
     `mirror` is -1 if negative correlations count as well, and otherwise 1.
