@@ -1,19 +1,22 @@
 """Turns real noise into the Gaussian noise of order 1 that a method expects, and back."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fewatoms.arrays import Array, astype, namespace
+from fewatoms.denoising import pyramid
 from fewatoms.denoising.method import Method, Scene
 from fewatoms.errors import InputError
-from fewatoms.noise import GaussianNoise, NoiseModel, levels
+from fewatoms.noise import GaussianNoise, NoiseModel
 from fewatoms.tile import Halo, Stage, Tile
 
-_LARGEST = 2.0**19
-"""In sigmas: float32 rounds larger values by more than a few per cent of the noise."""
-_SAMPLED_VALUES = 20_000
+_PERIOD = 2.0**17
+"""In sigmas. float32 would round larger values by a noticeable part of the noise, so they wrap
+around. A method takes that for one more edge, and only the noise that it finds is used."""
+_SAMPLED_PIXELS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,18 +27,17 @@ class _Standardiser:
     centre: float
     unit: float
 
-    def __call__(self, tile: Tile) -> tuple[Array, Tile]:
-        """The stabilised pixels at full precision, and the tile that a method is given."""
+    def __call__(self, tile: Tile) -> tuple[Array, Array, Tile]:
+        """The stabilised pixels, the size of their noise, and the tile that a method is given."""
         xp, stabilised = namespace(tile.pixels), self.noise.stabilise(tile.pixels)
-        pixels = xp.clip((stabilised - self.centre) / self.unit, -_LARGEST, _LARGEST)
         level = self.noise.level(stabilised, tile.origin)
-        if level is None:
-            level = tile.level
-        else:
-            given = xp.ones_like(pixels[..., 0]) if tile.level is None else tile.level
-            level = level * given
-        level = None if level is None else astype(level, "float32")
-        return stabilised, replace(tile, pixels=astype(pixels, "float32"), level=level)
+        unit = self.unit if level is None else self.unit * level[..., None]
+        turns = (stabilised - self.centre) / (unit * _PERIOD)
+        pixels = astype((turns - xp.round(turns)) * _PERIOD, "float32")
+        given = None if tile.level is None else astype(tile.level, "float32")
+        if level is not None:
+            unit = unit[:, tile.core[1], tile.core[2]]
+        return stabilised[tile.core], unit, replace(tile, pixels=pixels, level=given)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,17 +49,14 @@ class RealNoise:
 
     @property
     def halo(self) -> Halo:
-        if self.standardise.noise.tone_curve is None:
-            return self.inner.halo
-        return self.inner.halo._replace(plane=self.inner.halo.plane + levels.REACH)
+        return self.inner.halo
 
     def __call__(self, tile: Tile) -> Array:
-        stabilised, standard = self.standardise(tile)
+        stabilised, unit, standard = self.standardise(tile)
         # Only the noise passes through float32, so float64 pixels keep their precision.
         removed = standard.pixels[tile.core] - self.inner(standard)
         removed = namespace(removed).asarray(removed, dtype=stabilised.dtype)
-        clean = stabilised[tile.core] - removed * self.standardise.unit
-        return self.standardise.noise.restore(clean)
+        return self.standardise.noise.restore(stabilised - removed * unit)
 
 
 class Unchanged:
@@ -80,11 +79,16 @@ def _for_channels(noise: GaussianNoise, channels: int, chroma: float) -> Gaussia
     return GaussianNoise(lags)
 
 
-def _sampled_values(samples: Sequence[Tile]) -> np.ndarray:
-    step = max(sum(sample.pixels.size for sample in samples) // _SAMPLED_VALUES, 1)
-    step += {0: 1, 2: 3, 3: 2, 4: 1}.get(step % 6, 0)  # so as to visit every column and channel
-    values = [s.pixels.ravel() if s.valid is None else s.pixels[s.valid] for s in samples]
-    return np.concatenate([part[::step] for part in values]).astype(np.float64)
+def _sampled_pixels(samples: Sequence[Tile]) -> np.ndarray:
+    """(N, C)."""
+    step = sum(math.prod(sample.pixels.shape[:3]) for sample in samples) // _SAMPLED_PIXELS | 1
+    parts = []
+    for sample in samples:
+        rows = sample.pixels.reshape(-1, sample.pixels.shape[3])[::step]
+        if sample.valid is not None:
+            rows = rows[sample.valid.reshape(-1, rows.shape[1])[::step].all(1)]
+        parts.append(rows if len(rows) else sample.pixels[0, 0, :1])
+    return np.concatenate(parts, dtype=np.float64)
 
 
 def fit(
@@ -104,15 +108,14 @@ def fit(
     `strength` multiplies the noise's standard deviation, and `chroma_strength` that of its colour
     part once more. `wrap` goes around the Gaussian stage, and is told the noise that it sees.
     """
-    values = noise.stabilise(_sampled_values(samples))
-    if noise.sigma == 0 or strength == 0 or not values.size:
+    if noise.sigma == 0 or strength == 0:
         return method, Unchanged()
     gaussian = _for_channels(noise.gaussian, samples[0].pixels.shape[-1], chroma_strength)
-    unit = gaussian.sigma * strength
-    low, centre, high = np.quantile(values, [0.005, 0.5, 0.995])
+    unit = gaussian.sigma * noise.margin * strength
+    low, centre, high = np.quantile(noise.stabilise(_sampled_pixels(samples)), [0.005, 0.5, 0.995])
     standardise = _Standardiser(noise, float(centre), unit)
     span = max(float(high - low) / unit, 1.0)
     scene = Scene(gaussian.scaled(1 / gaussian.sigma), span, depth, slice_ratio)
-    method = method.fit([standardise(sample)[1] for sample in samples], scene, threads)
-    stage = method.stage(scene)
+    method = method.fit([standardise(sample)[2] for sample in samples], scene, threads)
+    stage = pyramid.stage(method, scene)
     return method, RealNoise(wrap(stage, scene.noise) if wrap else stage, standardise)

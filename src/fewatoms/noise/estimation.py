@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from fewatoms.choices import NOISE_KINDS
 from fewatoms.errors import InputError
 from fewatoms.noise import trends
 from fewatoms.noise.gaussian import GaussianNoise
@@ -16,9 +17,9 @@ from fewatoms.noise.transforms import Additive, Clipped, PoissonGaussian, Rician
 from fewatoms.noise.windows import Window, count_lattice, neighbours
 from fewatoms.tile import Tile
 
-KINDS = ("auto", "white", "gaussian", "poisson", "rician", "speckle")
 _ROUNDING = 0.35
 """Rounding to integers alone leaves noise of 0.29."""
+_UNEVEN_MARGIN = 1.15
 
 Surveyor = Callable[[Sequence[Window]], Survey]
 
@@ -39,8 +40,8 @@ def estimate(
     `limits` are where integer data is clipped. `flat` says that the windows hold no signal.
     `looks` and `scale` describe speckle; the looks are estimated if left out.
     """
-    if kind not in KINDS:
-        raise InputError(f"the kind of noise must be one of {KINDS}, not {kind!r}")
+    if kind not in NOISE_KINDS:
+        raise InputError(f"the kind of noise must be one of {NOISE_KINDS}, not {kind!r}")
     channels = windows[0].pixels.shape[-1] if windows else 1
     if channels not in (1, 3):
         raise InputError(f"noise is estimated on 1 or 3 channels at a time, not {channels}")
@@ -104,7 +105,18 @@ def _additive_or_shot(
         if kind == "auto" and limits and _is_plainly_clipped(found):
             return replace(model, transform=Clipped(model.sigma, *map(float, limits)))
         return model
-    found = found.after_clipping()
+    model = _uneven(windows, look, found.after_clipping(), shape, kind, counts)
+    return replace(model, margin=_UNEVEN_MARGIN)
+
+
+def _uneven(
+    windows: list[Window],
+    look: Surveyor,
+    found: Survey,
+    shape: tuple[int, int],
+    kind: str,
+    counts: tuple[float, float] | None,
+) -> NoiseModel:
     shot = None
     if kind == "poisson" or (kind == "auto" and _channels_are_independent(found.shape)):
         shot = trends.shot_noise(found)

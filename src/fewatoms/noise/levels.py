@@ -1,6 +1,11 @@
-"""How the size of stabilised noise still varies: with brightness, and across the image."""
+"""How the size of stabilised noise still varies: with brightness, and across the image.
+
+Both are taken out of the pixels, not passed on as a tile's level: a level made from the noisy
+image holds some of its noise, which a learned method copies into its result.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,55 +13,77 @@ from fewatoms.arrays import Array, like, namespace
 from fewatoms.noise.transforms import lookup
 
 REACH = 3
-"""The brightness that a curve reads is the mean over this many pixels to each side."""
+_TABLE = 4096
+_MARGIN = 6
+"""The tables go on for this many sigmas past the curve's ends."""
 
 
-def _running_mean(plane: Array, axis: int) -> Array:
-    xp, size = namespace(plane), plane.shape[axis]
-    plane = xp.moveaxis(plane, axis, 0)
-    padded = xp.concat([plane[:1]] * REACH + [plane] + [plane[-1:]] * REACH)
-    total = padded[:size] + padded[1 : size + 1]
-    for shift in range(2, 2 * REACH + 1):
-        total += padded[shift : shift + size]
-    return xp.moveaxis(total / (2 * REACH + 1), 0, axis)
-
-
-def hats(position: np.ndarray, knots: int) -> np.ndarray:
-    """(len(position), knots): the weights of linear interpolation between knots from 0 to 1."""
-    scaled = np.clip(position, 0, 1)[:, None] * (knots - 1)
-    return np.maximum(1 - np.abs(scaled - np.arange(knots)), 0)
+def bumps(position: np.ndarray, knots: int) -> np.ndarray:
+    """(len(position), knots): smooth weights that sum to 1, on knots evenly from 0 to 1."""
+    distance = np.clip(position, 0, 1)[:, None] * (knots - 1) - np.arange(knots)
+    weights = np.exp(-(distance**2))
+    return weights / weights.sum(1, keepdims=True)
 
 
 @dataclass(frozen=True, eq=False)
 class ToneCurve:
-    """Factors on the standard deviation at stabilised brightnesses evenly from low to high."""
+    """Factors on the standard deviation, at brightnesses evenly from low to high."""
 
     factors: np.ndarray
     low: float
     high: float
+    sigma: float
+    """The standard deviation of the brightness where the factor is 1."""
 
-    def at(self, brightness: Array) -> Array:
-        return lookup(brightness, self.low, self.high, self.factors)
+    def at(self, brightness: np.ndarray) -> np.ndarray:
+        knots = np.linspace(self.low, self.high, len(self.factors))
+        return np.interp(brightness, knots, self.factors)
 
-    def level(self, stabilised: Array) -> Array:
-        """(Z, Y, X) for pixels (Z, Y, X, C)."""
-        channels = stabilised.shape[-1]
-        grey = sum(stabilised[..., channel] for channel in range(channels)) / channels
-        return self.at(_running_mean(_running_mean(grey, 1), 2))
+    @cached_property
+    def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Even brightnesses, their images under `flatten`, and the truth at even images."""
+        margin = _MARGIN * self.sigma * self.factors.max()
+        values = np.linspace(self.low - margin, self.high + margin, _TABLE)
+        steps = np.diff(values) / self.at((values[1:] + values[:-1]) / 2)
+        images = values[0] + np.append(0, steps.cumsum())
+        # Noise through a bend moves the mean, by half the bend times the variance.
+        reach = np.sqrt(3) * self.sigma * self.at(values)
+        sides = np.interp(values - reach, values, images) + np.interp(
+            values + reach, values, images
+        )
+        inside = (values - reach >= values[0]) & (values + reach <= values[-1])
+        means = np.maximum.accumulate(np.where(inside, sides / 6 + images * 2 / 3, images))
+        return values, images, np.interp(np.linspace(images[0], images[-1], _TABLE), means, values)
+
+    def flatten(self, brightness: Array) -> Array:
+        """Stretches the brightness so that its noise is the same everywhere."""
+        values, images, _ = self._tables
+        return _extended(brightness, values[0], values[-1], images, 1 / self.factors)
+
+    def restore(self, flattened: Array) -> Array:
+        _, images, truths = self._tables
+        return _extended(flattened, images[0], images[-1], truths, self.factors)
+
+
+def _extended(x: Array, low: float, high: float, table: np.ndarray, slopes: np.ndarray) -> Array:
+    """`lookup`, going on outside the table with the first and the last slope."""
+    xp, low, high = namespace(x), float(low), float(high)
+    below, above = xp.clip(x - low, None, 0), xp.clip(x - high, 0, None)
+    return lookup(x, low, high, table) + below * float(slopes[0]) + above * float(slopes[-1])
 
 
 @dataclass(frozen=True, eq=False)
 class LevelMap:
-    """Factors on the standard deviation on a coarse grid that spans an image of this size."""
+    """Factors on the standard deviation, on a coarse grid that spans an image of this size."""
 
     factors: np.ndarray
     height: int
     width: int
 
-    def level(self, stabilised: Array, origin: tuple[int, int, int]) -> Array:
+    def level(self, pixels: Array, origin: tuple[int, int, int]) -> Array:
         """(1, Y, X) for pixels (Z, Y, X, C) that start at `origin`."""
-        down = (origin[1] + 0.5 + np.arange(stabilised.shape[1])) / self.height
-        across = (origin[2] + 0.5 + np.arange(stabilised.shape[2])) / self.width
+        down = (origin[1] + 0.5 + np.arange(pixels.shape[1])) / self.height
+        across = (origin[2] + 0.5 + np.arange(pixels.shape[2])) / self.width
         rows, columns = self.factors.shape
-        left = like(hats(down, rows) @ self.factors, stabilised)
-        return (left @ like(hats(across, columns).T, stabilised))[None]
+        left = like(bumps(down, rows) @ self.factors, pixels)
+        return (left @ like(bumps(across, columns).T, pixels))[None]

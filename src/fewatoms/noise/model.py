@@ -1,7 +1,7 @@
 """Everything that is known about an image's noise."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from os import PathLike
 from typing import Any, Self
@@ -22,6 +22,7 @@ from fewatoms.noise.transforms import (
     Rician,
     Speckle,
     Transform,
+    check_positive,
 )
 
 _ARCHIVE_KIND = "noise model"
@@ -35,7 +36,7 @@ def _checked_sigma(sigma: float) -> float:
 
 @dataclass(frozen=True, eq=False)
 class NoiseModel:
-    """After `transform`, the noise is `gaussian`, times `tone_curve` and `level_map` if present.
+    """After `transform` and any `tone_curve`, the noise is `gaussian`, times any `level_map`.
 
     Get one from `estimate_noise`, or from the constructors below. A model of one channel applies
     to each channel of a colour image.
@@ -47,9 +48,13 @@ class NoiseModel:
     transform: Transform = field(default_factory=Additive)
     tone_curve: ToneCurve | None = None
     level_map: LevelMap | None = None
+    margin: float = 1.0
+    """A method is told this many times the noise. Real noise has heavier tails than a Gaussian,
+    and removing too little of it costs more than removing too much."""
 
     def __post_init__(self) -> None:
         _checked_sigma(self.sigma)
+        check_positive(margin=self.margin)
         lags = self.gaussian.autocovariance
         size, channels = (len(lags), lags.shape[-1]) if lags.ndim else (0, 0)
         if lags.shape != (size, size, channels, channels) or size % 2 == 0:
@@ -107,7 +112,8 @@ class NoiseModel:
             return self.white(sigma, self.channels)
         factor = float(sigma) / self.sigma
         gaussian, transform = self.gaussian.scaled(factor), self.transform.scaled(factor)
-        return replace(self, sigma=float(sigma), gaussian=gaussian, transform=transform)
+        curve = self.tone_curve and replace(self.tone_curve, sigma=self.tone_curve.sigma * factor)
+        return type(self)(float(sigma), gaussian, transform, curve, self.level_map, self.margin)
 
     def for_shape(self, shape: tuple[int, int]) -> Self:
         """The model for an image of this height and width: a level map fits only its own size."""
@@ -116,25 +122,34 @@ class NoiseModel:
         return replace(self, level_map=None)
 
     def stabilise(self, pixels: Array) -> Array:
-        return self.transform.stabilise(pixels)
+        """Pixels whose noise no longer depends on their value. Colour is on the last axis."""
+        pixels = self.transform.stabilise(pixels)
+        return self._on_brightness(self.tone_curve.flatten, pixels) if self.tone_curve else pixels
 
     def restore(self, pixels: Array) -> Array:
         """The true values, from stabilised pixels whose noise has been removed."""
+        if self.tone_curve:
+            pixels = self._on_brightness(self.tone_curve.restore, pixels)
         return self.transform.restore(pixels)
 
-    def level(self, stabilised: Array, origin: tuple[int, int, int] = (0, 0, 0)) -> Array | None:
-        """Factors on `gaussian`, to broadcast over stabilised pixels' (Z, Y, X); None if all 1."""
-        level = self.tone_curve.level(stabilised) if self.tone_curve else None
-        if self.level_map:
-            placed = self.level_map.level(stabilised, origin)
-            level = placed if level is None else level * placed
-        return level
+    def _on_brightness(self, function: Callable[[Array], Array], pixels: Array) -> Array:
+        """Channels move together, so that grey noise stays grey."""
+        if self.channels == 1:
+            return function(pixels)
+        grey = sum(pixels[..., c : c + 1] for c in range(self.channels)) / self.channels
+        return pixels + (function(grey) - grey)
+
+    def level(self, pixels: Array, origin: tuple[int, int, int] = (0, 0, 0)) -> Array | None:
+        """(1, Y, X) factors on `gaussian` for (Z, Y, X, C) pixels; None if they are all 1."""
+        return self.level_map.level(pixels, origin) if self.level_map else None
 
     def std(self, intensity: ArrayLike) -> np.ndarray:
         """The noise's standard deviation at each intensity, in the pixels' units."""
         values = np.asarray(intensity, dtype=np.float64)
         std = self.gaussian.sigma * self.transform.spread(values)
-        return std * self.tone_curve.at(self.stabilise(values)) if self.tone_curve else std
+        return (
+            std * self.tone_curve.at(self.transform.stabilise(values)) if self.tone_curve else std
+        )
 
     def summary(self) -> dict[str, Any]:
         """The model's main figures, as plain Python values."""
@@ -185,7 +200,8 @@ class NoiseModel:
         return ", ".join(parts)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        values = {"sigma": self.sigma, "kind": self.transform.name, **asdict(self.gaussian)}
+        values = {"sigma": self.sigma, "margin": self.margin, "kind": self.transform.name}
+        values |= asdict(self.gaussian)
         for part in ("transform", "tone_curve", "level_map"):
             if settings := getattr(self, part):
                 values |= {f"{part}.{name}": value for name, value in asdict(settings).items()}
@@ -204,6 +220,7 @@ class NoiseModel:
                 part("transform", TRANSFORMS[str(arrays["kind"])]),
                 part("tone_curve", ToneCurve) if "tone_curve.factors" in arrays else None,
                 part("level_map", LevelMap) if "level_map.factors" in arrays else None,
+                float(arrays["margin"]),
             )
         except KeyError as error:
             raise InputError(f"not a whole noise model: {error} is missing or unknown") from error

@@ -20,6 +20,8 @@ IMAGE_FEATURES = POWERS + 3
 ROUNDS, HEADS = 3, 4
 _RING_OF_POWER = (RINGS * np.arange(3)[:, None] + RING_OF_BAND).ravel()
 _LOG_UNIT = 2.0
+_TEXTURE_OFFSETS = np.array([0.5, 0.2, 1, 0.5, 0.3, 1.5, 0.5, 0.5, 3])
+_TEXTURE_SCALES = np.tile([2, 1, 0.5], 3)
 ARCHIVE_KIND = "noise estimator"
 
 
@@ -62,7 +64,7 @@ def features(blocks: Blocks) -> Features:
     absent = (0, (3 - channels) * BANDS)
     per_block = [
         np.pad((logs - quiet).clip(-10, 12) / _LOG_UNIT, [(0, 0), absent]),
-        (blocks.texture + [0.5, 0.2, 1, 0.5, 0.3, 1.5, 0.5, 0.5, 3]) * ([2, 1, 0.5] * 3),
+        (blocks.texture + _TEXTURE_OFFSETS) * _TEXTURE_SCALES,
         np.stack([3 * height - 1.5, np.log(height + 0.03) + 1, 4 * blocks.clipped], 1),
     ]
     whole = [channels == 3, min(np.log(count) - 5, 0), min(np.log1p(span), 6) / 2 - 1]

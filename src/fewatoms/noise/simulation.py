@@ -20,7 +20,7 @@ def blur_kernel(width: float) -> np.ndarray:
 
 
 def ramp_kernel(cutoff: float = 0.5) -> np.ndarray:
-    """CT noise: filtered back-projection with a Hann window that ends at `cutoff` cycles a pixel."""
+    """CT noise: a ramp filter under a Hann window that ends at `cutoff` cycles a pixel."""
     radius = np.hypot(np.fft.fftfreq(15)[:, None], np.fft.fftfreq(15))
     amplitude = np.sqrt(radius) * (1 + np.cos(np.pi * np.minimum(radius / cutoff, 1)))
     return np.fft.fftshift(np.fft.ifft2(amplitude).real)
@@ -56,8 +56,12 @@ def add_noise(clean: ArrayLike, noise: NoiseModel, rng: Rng = 0) -> np.ndarray:
     def gaussian() -> np.ndarray:
         copies = range(pixels.shape[2] // noise.channels)
         fields = [gaussian_field(noise.gaussian, pixels.shape[:2], rng) for _ in copies]
-        level = noise.level(noise.stabilise(pixels)[None])
-        return np.concatenate(fields, 2) * (1 if level is None else level[0, ..., None])
+        field = np.concatenate(fields, 2)
+        if noise.tone_curve:
+            field *= noise.tone_curve.at(noise.transform.stabilise(pixels).mean(2, keepdims=True))
+        if noise.level_map:
+            field *= noise.level_map.level(pixels[None], (0, 0, 0))[0, ..., None]
+        return field
 
     match noise.transform:
         case PoissonGaussian(gain=gain, offset=offset):

@@ -13,9 +13,8 @@ from typing import ClassVar, Self, TypeAlias
 import numpy as np
 
 from fewatoms.arrays import Array, astype, like, namespace
+from fewatoms.choices import SPECKLE_SCALES
 from fewatoms.errors import InputError
-
-SPECKLE_SCALES = ("intensity", "amplitude", "db")
 
 
 def lookup(x: Array, low: float, high: float, table: np.ndarray) -> Array:

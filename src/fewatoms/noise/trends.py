@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewatoms.noise.levels import LevelMap, ToneCurve, hats
+from fewatoms.noise.levels import LevelMap, ToneCurve, bumps
 from fewatoms.noise.survey import Survey
 from fewatoms.noise.transforms import PoissonGaussian, rician_moments
 
@@ -55,9 +55,10 @@ def levels(
     low, high = float(found.brightness.min()), float(found.brightness.max())
     if found.uniform or not high > low:
         return found.sigma, None, None
-    down, across = (hats(found.centre[:, axis] / shape[axis], _MAP_KNOTS) for axis in (0, 1))
+    down, across = (bumps(found.centre[:, axis] / shape[axis], _MAP_KNOTS) for axis in (0, 1))
+    height = (found.brightness - low) / (high - low) * (_TONE_KNOTS - 1)
     bases = {
-        "tone": hats((found.brightness - low) / (high - low), _TONE_KNOTS),
+        "tone": np.maximum(1 - np.abs(height[:, None] - np.arange(_TONE_KNOTS)), 0),
         "map": (down[:, :, None] * across[:, None]).reshape(len(down), -1),
     }
     rough, same = _roughness(_MAP_KNOTS), np.eye(_MAP_KNOTS)
@@ -85,7 +86,9 @@ def levels(
         knots = fitted(["map"] if "map" in knots else [])
     factors = {n: np.exp(k.clip(-_MOST_LOG_LEVEL, _MOST_LOG_LEVEL)) for n, k in knots.items()}
     sizes = {n: np.sqrt(np.mean((bases[n] @ factors[n]) ** 2)) for n in knots}
-    curve = ToneCurve(factors["tone"] / sizes["tone"], low, high) if "tone" in knots else None
-    grid = (factors["map"] / sizes["map"]).reshape(_MAP_KNOTS, -1) if "map" in knots else None
     sigma = found.sigma * float(np.prod(list(sizes.values())))
+    covariance = found.shape.autocovariance[found.shape.radius, found.shape.radius]
+    grey = sigma * float(np.sqrt(covariance.mean()))
+    curve = ToneCurve(factors["tone"] / sizes["tone"], low, high, grey) if "tone" in knots else None
+    grid = (factors["map"] / sizes["map"]).reshape(_MAP_KNOTS, -1) if "map" in knots else None
     return sigma, curve, None if grid is None else LevelMap(grid, *map(int, shape))

@@ -23,7 +23,7 @@ from fewatoms.noise.network import (
 WIDTH, CONTEXT, HIDDEN = 48, 96, 160
 BATCH, BLOCKS_A_STEP = 32, 144
 _NEGLIGIBLE_VARIANCE = 0.3
-"""On the scenes' scale of 0 to 255, which also holds the photos' own noise."""
+"""On the scenes' scale of 0 to 255."""
 
 
 def new_network() -> nn.ModuleDict:
@@ -56,9 +56,12 @@ def losses(verdict: Verdict, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
     channel_weights = torch.cat([2 - colour, colour / 2, colour / 2], 1)[..., None] / 2
     areas = torch.from_numpy(bands.areas()).float()
     truth, quiet = (batch[name].unflatten(1, (3, -1)) for name in ("power", "quiet"))
-    floor = (0.05 * quiet.exp()).clamp(max=_NEGLIGIBLE_VARIANCE) + 0.01 * (truth @ areas)[..., None]
-    floor = floor + 1e-3
-    noisy = ((truth[:, 0] @ areas) > _NEGLIGIBLE_VARIANCE).float()
+    total = truth @ areas
+    noisy = (total[:, 0] > _NEGLIGIBLE_VARIANCE).float()
+    # The photos have a little noise of their own, and finding it is no error.
+    leeway = (8 - 7 * noisy)[:, None, None]
+    floor = leeway * (0.05 * quiet.exp()).clamp(max=_NEGLIGIBLE_VARIANCE)
+    floor = floor + 0.01 * total[..., None] + 1e-3
 
     # Levels and spectrum share one factor, so both are compared where the network is sure.
     error, certainty = verdict.log_level - batch["log_level"], verdict.doubt.detach() ** -2

@@ -101,7 +101,11 @@ def _photons(rng: Rng, clean: np.ndarray) -> Shot:
     white = rng.random() < 0.7
     variance = gain * clean + read**2
     if white and clean.mean() < 30 * gain:
-        noise = (gain * rng.poisson(clean / gain) - clean + read * _white(rng, clean)).astype("f4")
+        counts = rng.poisson(clean / gain)
+        if rng.random() < 0.3:
+            # A photomultiplier amplifies each photon differently, which doubles the variance.
+            counts = rng.gamma(rng.poisson(2 * clean / gain)) / 2
+        noise = (gain * counts - clean + read * _white(rng, clean)).astype(np.float32)
     else:
         unit = _white(rng, clean) if white else _coloured(rng, _white(rng, clean))
         noise = np.sqrt(variance) * unit
@@ -155,6 +159,16 @@ def _demosaiced(rng: Rng, raw: np.ndarray) -> np.ndarray:
     return np.stack([red, green, blue], -1).astype(np.float32)
 
 
+def _unevenness(rng: Rng, tone: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """A camera's own filter leaves noise in bursts, near detail, and in some colours."""
+    log_level = tone @ (rng.normal(0, 0.5, (1, 2)) @ OPPONENTS[1:]).T.astype(np.float32)
+    for chance, most, cells in [(0.2, 0.25, 3), (0.6, 0.5, int(log_uniform(rng, 20, 120)))]:
+        if rng.random() < chance:
+            log_level += rng.uniform(0, most) * smooth_field(rng, cells)[..., None]
+    near = edges / (edges + log_uniform(rng, 1, 6))
+    return np.exp(log_level) * (1 + 3 * rng.random() ** 2 * near)
+
+
 def _camera(rng: Rng, clean: np.ndarray) -> Shot:
     """Sensor noise after demosaicing, colour and tone, in-camera filtering and sharpening."""
     tone = clean / 255
@@ -179,9 +193,8 @@ def _camera(rng: Rng, clean: np.ndarray) -> Shot:
     luma = blurred(luma, rng.uniform(0.2, 0.8))
     luma += rng.uniform(0, 1.2) * (luma - blurred(luma, rng.uniform(0.7, 1.5)))
     noise = np.concatenate([luma, chroma], 2) @ _OPPONENTS
-    if rng.random() < 0.2:
-        noise *= np.exp(rng.uniform(0, 0.25) * smooth_field(rng, 3))[..., None]
-    noise *= log_uniform(rng, 1.5, 18) / noise.std()
+    noise *= _unevenness(rng, tone, edges)
+    noise *= log_uniform(rng, 1.8, 18) / noise.std()
     return Shot(clean + noise, noise, None)
 
 
@@ -203,8 +216,8 @@ def _stored(rng: Rng, shot: Shot, jpeg_chance: float, lowest_quality: int) -> Sh
 
 def shot(rng: Rng, photos: Sequence[np.ndarray]) -> Shot:
     kinds = "none", "white", "coloured", "photons", "magnitudes", "camera"
-    channels = 1 if rng.random() < 0.58 else 3
-    odds = [10, 24, 31, 23, 7, 5] if channels == 1 else [8, 20, 15, 6, 0, 51]
+    channels = 1 if rng.random() < 0.55 else 3
+    odds = [8, 25, 30, 24, 6, 7] if channels == 1 else [5, 19, 13, 6, 0, 57]
     kind = rng.choice(kinds, p=np.divide(odds, 100))
     softness = {"none": 0.15, "white": 0.2, "photons": 0.65, "camera": 0.65}.get(kind, 0.3)
     clean = scene(rng, photos, 3 if kind == "camera" else channels, softness)
@@ -218,4 +231,7 @@ def shot(rng: Rng, photos: Sequence[np.ndarray]) -> Shot:
     if kind == "magnitudes":
         return _magnitudes(rng, clean)
     taken = _photons(rng, clean) if kind == "photons" else _additive(rng, clean, kind == "white")
+    if rng.random() < 0.03:
+        hot = rng.random(clean.shape) < log_uniform(rng, 1e-4, 3e-3)
+        taken = replace(taken, noisy=np.where(hot, 255, taken.noisy))
     return _stored(rng, taken, 0.1, 65)

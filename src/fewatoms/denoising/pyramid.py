@@ -1,0 +1,103 @@
+"""Removes blotches that are wider than a method's patches, by also denoising at half the size."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fewatoms.arrays import Array, namespace
+from fewatoms.denoising.method import Method, Scene
+from fewatoms.noise.gaussian import GaussianNoise
+from fewatoms.tile import ALIGNMENT, Halo, Stage, Tile, aligned, within
+
+_MOST_HALVINGS = 2
+_COARSE_POWER = 1.15
+"""Halving is worth it if it leaves this many times the noise that white noise would leave."""
+_SMALLEST_SIDE = 16
+_MARGIN = Halo(ALIGNMENT)
+
+# The coarse result is the better one where the image is smooth, and the worse one at edges.
+_WEIGHT_AT_EDGES = 0.3
+_SMOOTH_DETAIL = 0.05
+
+
+def halved_noise(noise: GaussianNoise) -> GaussianNoise:
+    """The noise of the means of 2 x 2 cells."""
+    lags, margin = noise.autocovariance, 1 + noise.radius % 2
+    for _ in range(2):
+        lags = np.pad(lags, [(margin, margin), (0, 0), (0, 0), (0, 0)])
+        lags = ((lags[:-2:2] + 2 * lags[1:-1:2] + lags[2::2]) / 4).swapaxes(0, 1)
+    return GaussianNoise(lags)
+
+
+# These act on the Y and X of (Z, Y, X, ...), and repeat the last row or column beyond the end.
+def _halved(pixels: Array) -> Array:
+    for _ in range(2):
+        if pixels.shape[1] % 2:
+            pixels = namespace(pixels).concat([pixels, pixels[:, -1:]], 1)
+        pixels = (pixels[:, ::2] + pixels[:, 1::2]).swapaxes(1, 2)
+    return pixels / 4
+
+
+def _before_and_after(pixels: Array) -> tuple[Array, Array]:
+    padded = namespace(pixels).concat([pixels[:, :1], pixels, pixels[:, -1:]], 1)
+    return padded[:, :-2], padded[:, 2:]
+
+
+def _smoothed(pixels: Array) -> Array:
+    for _ in range(2):
+        before, after = _before_and_after(pixels)
+        pixels = (before + pixels + after).swapaxes(1, 2)
+    return pixels / 9
+
+
+def _doubled(pixels: Array) -> Array:
+    for _ in range(2):
+        pixels = pixels.swapaxes(1, 2)
+        slices, rows, *rest = pixels.shape
+        pairs = [0.75 * pixels + 0.25 * side for side in _before_and_after(pixels)]
+        pixels = namespace(pixels).stack(pairs, 2).reshape(slices, 2 * rows, *rest)
+    return pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Pyramid:
+    """The fine result, with its low frequencies drawn towards the coarse one."""
+
+    fine: Stage
+    coarse: Stage
+    coarse_sigma: float
+
+    @property
+    def halo(self) -> Halo:
+        plane = max(2 * self.coarse.halo.plane, self.fine.halo.plane)
+        return Halo(aligned(plane) + _MARGIN.plane, self.fine.halo.depth)
+
+    def __call__(self, tile: Tile) -> Array:
+        if min(tile.pixels.shape[1:3]) < _SMALLEST_SIDE:
+            return self.fine(tile)
+        y, x = (slice(part.start // 2 * 2, part.stop) for part in tile.core[1:])
+        wide = replace(tile, core=(tile.core[0], y, x)).widened(_MARGIN)
+        fine = self.fine(wide.trimmed(self.fine.halo))
+        y, x = (slice(part.start // 2, (part.stop + 1) // 2) for part in wide.core[1:])
+        origin = tile.origin[0], tile.origin[1] // 2, tile.origin[2] // 2
+        level = None if tile.level is None else _halved(tile.level)
+        coarse = self.coarse(Tile(_halved(tile.pixels), (wide.core[0], y, x), origin, level=level))
+
+        detail = (coarse - _smoothed(coarse)) / self.coarse_sigma
+        if level is not None:
+            detail = detail / level[wide.core[0], y, x][..., None]
+        channels = detail.shape[3]
+        energy = sum(detail[..., c : c + 1] ** 2 for c in range(channels)) / channels
+        smooth = _SMOOTH_DETAIL / (_SMOOTH_DETAIL + _smoothed(energy))
+        weight = _WEIGHT_AT_EDGES + (1 - _WEIGHT_AT_EDGES) * smooth
+        core = within(tile.core, wide.core)
+        return fine[core] + _doubled(weight * (coarse - _halved(fine)))[core]
+
+
+def stage(method: Method, scene: Scene, halvings: int = _MOST_HALVINGS) -> Stage:
+    """The fitted method's stage, inside a pyramid if the noise has coarse power."""
+    fine, noise = method.stage(scene), halved_noise(scene.noise)
+    if not halvings or 2 * noise.sigma < _COARSE_POWER * scene.noise.sigma:
+        return fine
+    coarse = replace(scene, noise=noise, slice_ratio=scene.slice_ratio / 2)
+    return Pyramid(fine, stage(method, coarse, halvings - 1), noise.sigma)
