@@ -1,0 +1,73 @@
+"""Volumes: MRI with added noise, against bm4d and against slice by slice."""
+
+from functools import partial
+
+import numpy as np
+
+import fewatoms as fa
+from benchmarks import THREADS
+from benchmarks.common import add_noise, score, timed
+
+
+def anatomy(data, name="someones_anatomy.nii.gz"):
+    """(Z, Y, X) on a scale of 0 to 255."""
+    import nibabel
+
+    volume = np.asarray(nibabel.load(data / "files/nifti" / name).dataobj, np.float32).T.clip(0)
+    return np.ascontiguousarray(volume * 255 / volume.max())
+
+
+def denoise(noisy, sigma, method, axes, **options):
+    return fa.denoise(noisy, float(sigma), method, axes=axes, threads=THREADS, **options)
+
+
+def _routes(sigma):
+    import bm4d
+
+    ours = partial(denoise, sigma=sigma)
+    return {
+        "bm4d": partial(bm4d.bm4d, sigma_psd=sigma),
+        "auto": partial(ours, method="auto", axes="ZYX"),
+        "auto, keep_faint": partial(ours, method="auto", axes="ZYX", keep_faint=True),
+        "auto, slice by slice": partial(ours, method="auto", axes="TYX"),
+        "ksvd": partial(ours, method="ksvd", axes="ZYX"),
+        "ksvd, slice by slice": partial(ours, method="ksvd", axes="TYX"),
+    }
+
+
+def speed_on_a_volume(data):
+    clean = anatomy(data)
+    noisy, seconds = add_noise(clean, 15), {}
+    yield "57 x 67 x 56 MRI, sigma 15", "PSNR", "s", "speed-up", "target"
+    for name, route in _routes(15).items():
+        seconds[name], result = timed(partial(route, noisy), repeats=1 if name == "bm4d" else 3)
+        target = "level with bm4d at 10x; above ksvd slice by slice" if name == "auto" else ""
+        speed = f"{seconds[name]:.2f}", f"{seconds['bm4d'] / seconds[name]:.1f}x"
+        yield name, f"{score(clean, result):.2f}", *speed, target
+
+
+def study_volumes(data):
+    yield "MRI", "sigma", *_routes(1)
+    for name in "someones_anatomy.nii.gz", "anatomical.nii":
+        clean = anatomy(data, name)
+        for sigma in 8, 15, 25:
+            noisy = add_noise(clean, sigma)
+            scores = (score(clean, route(noisy)) for route in _routes(sigma).values())
+            yield name.partition(".")[0], sigma, *(f"{value:.2f}" for value in scores)
+
+
+def thick_slices(data):
+    thin = anatomy(data)
+    yield "slice thickness in pixels, sigma 15", "auto", "ksvd", "target"
+    for ratio in 1, 2, 3, 5:
+        clean = thin[: len(thin) // ratio * ratio].reshape(-1, ratio, *thin.shape[1:]).mean(axis=1)
+        run = partial(denoise, add_noise(clean, 15), 15)
+        gains = (
+            score(clean, run(method, "ZYX", spacing=(ratio, 1, 1)))
+            - score(clean, run(method, "TYX"))
+            for method in ("auto", "ksvd")
+        )
+        yield ratio, *(f"{gain:+.2f}" for gain in gains), "no dB under slice by slice"
+
+
+TABLES = [speed_on_a_volume, thick_slices, study_volumes]
