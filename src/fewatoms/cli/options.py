@@ -137,7 +137,7 @@ def denoiser_from(model: Path | None = None, fast: bool = False, **flags: Any) -
     if given.get("noise", "auto") not in NOISE_KINDS:
         given["noise"] = NoiseModel.load(_named_file("--noise", given["noise"], NOISE_KINDS))
     if ksvd.get("init", "dct") not in _STARTS:
-        ksvd |= _saved_start(_named_file("--init", ksvd["init"], _STARTS))
+        ksvd["init"] = _saved_start(_named_file("--init", ksvd["init"], _STARTS))
     base = Denoiser.load(model) if model else Denoiser()
     try:
         if ksvd or fast:
@@ -153,17 +153,17 @@ def _named_file(option: str, text: str, names: Sequence[str]) -> Path:
     return Path(text)
 
 
-def _saved_start(path: Path) -> dict[str, Any]:
+def _saved_start(path: Path) -> Any:
     from fewatoms.coding import LearnedDictionary
     from fewatoms.denoising.denoiser import Denoiser
     from fewatoms.denoising.ksvd import KSVD
 
     with suppress(FileError):
-        return {"init": LearnedDictionary.load(path).atoms}
+        return LearnedDictionary.load(path).atoms
     method = Denoiser.load(path).method
     if not isinstance(method, KSVD) or method.patch_shape is None:
         raise FileError(f"{path} holds no atoms: make a file that does with fewatoms learn")
-    return {"init": method.atoms, "patch_size": method.patch_shape[1]}
+    return method
 
 
 def check_outputs(outputs: Sequence[Path | None], others: Sequence[Path], force: bool) -> None:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fewatoms.denoising import bands, damage, real_noise
+from fewatoms.denoising.faint import KeepFaint
 from fewatoms.denoising.holes import FillHoles, filled
 from fewatoms.denoising.layout import Layout, channels_of, dtype_of, region_slices, without_nodata
 from fewatoms.denoising.method import Method
@@ -166,6 +167,7 @@ class Planner:
         self, method: Method, noise: NoiseModel, samples: Sequence[Tile], chroma: float
     ) -> tuple[Method, Stage]:
         settings, spacing = self.settings, self.image.spacing
+        faint = self.image.scientific if settings.keep_faint is None else settings.keep_faint
         return real_noise.fit(
             method,
             noise,
@@ -175,7 +177,7 @@ class Planner:
             depth=self.depth,
             slice_ratio=2 * spacing[0] / (spacing[1] + spacing[2]) if spacing else 1.0,
             threads=self.threads,
-            wrap=None,
+            wrap=KeepFaint if faint and not self.inpaint else None,
         )
 
     def _fit(self, sampled: Sampled, number: int) -> Group:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
+from fewatoms.denoising import volumes
 from fewatoms.denoising.denoiser import Denoiser
 from fewatoms.denoising.ksvd import KSVD
 from fewatoms.denoising.method import Scene
@@ -58,4 +59,4 @@ def learn(
     if len(kinds) > 1:
         raise InputError("one dictionary cannot serve grey and colour, or planes and volumes")
     samples = [tile for tiles, _ in recorder.seen for tile in tiles]
-    return replace(denoiser, method=method.fit(samples, scene, threads))
+    return replace(denoiser, method=volumes.fit(method, samples, scene, threads)[0])

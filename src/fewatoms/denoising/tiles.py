@@ -21,6 +21,7 @@ Watcher = Callable[[Slices, Array, Array], None]
 """Is shown each finished tile: its place, and its stored values before and after."""
 
 _PASS_THROUGH_SIDE = 1024
+_MAX_TILE_VOXELS = 2**21
 _MAX_TILE_VALUES = 2**23
 
 
@@ -37,7 +38,9 @@ def cuts(pipeline: Pipeline, side: int | None = None) -> list[list[slice]]:
     sides = [group.method.tile_side for group in pipeline.all_groups if group.method]
     largest = (side or min(sides, default=_PASS_THROUGH_SIDE)) ** 2 * (8 if halo.depth else 1)
     if side is None:
-        largest = min(largest, _MAX_TILE_VALUES // layout.size(layout.channel_axis))
+        largest = min(
+            largest, _MAX_TILE_VOXELS, _MAX_TILE_VALUES // layout.size(layout.channel_axis)
+        )
     reach = {"Y": halo.plane + 1, "X": halo.plane + 1} | ({"Z": halo.depth} if halo.depth else {})
     counts = dict.fromkeys(reach, 1)
     volume = math.prod(map(layout.size, reach))
