@@ -60,7 +60,16 @@ def read_nifti(path):
 
 def read_geotiff(path):
     with rasterio.open(path) as dataset:
-        names = "scales offsets units descriptions colorinterp gcps rpcs mask_flag_enums".split()
+        names = [
+            "scales",
+            "offsets",
+            "units",
+            "descriptions",
+            "colorinterp",
+            "gcps",
+            "rpcs",
+            "mask_flag_enums",
+        ]
         spaces = set(dataset.tag_namespaces()) - {"DERIVED_SUBDATASETS", "IMAGE_STRUCTURE"}
         tags = {
             **dataset.profile,
@@ -189,17 +198,17 @@ def stream(source, *options):
 
 
 def study_large_geotiff(data, height=SCENE_SIDE):
-    """The command on the whole scene, against `fa.denoise` on one with a sixteenth the pixels."""
+    """The command on the whole scene, against `fa.denoise` on a like one of 2,048 rows."""
     yield "run", "pixels", "seconds", "us a pixel", "ratio (target 1.3)", "peak MB (target 1,000)"
     with tempfile.TemporaryDirectory() as folder:
         small, large = Path(folder) / "small.tif", Path(folder) / "large.tif"
-        write_scene(small, data, height // 4, SCENE_SIDE // 4)
+        write_scene(small, data, 2048, SCENE_SIDE)
         with rasterio.open(small) as dataset:
             pixels = dataset.read()
-        options = {"axes": "BYX", "keep_faint": True, "threads": THREADS}
+        options = {"axes": "BYX", "keep_faint": True, "nodata": 0, "threads": THREADS}
         fa.denoise(pixels[:, -256:, -256:], **options)
         start = time.perf_counter()
-        fa.denoise(pixels, valid=pixels != 0, **options)
+        fa.denoise(pixels, **options)
         seconds = time.perf_counter() - start
         floor = seconds / pixels[0].size
         yield "in memory", f"{pixels[0].size:,}", f"{seconds:.0f}", f"{1e6 * floor:.2f}", "", ""

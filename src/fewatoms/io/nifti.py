@@ -96,7 +96,7 @@ def _image(header: Any, voxels: np.ndarray) -> Image:
     return Image(
         pixels,
         axes,
-        kept=(3,) if len(voxels.dtype) == 4 else (),
+        kept=(3,) if "A" in (voxels.dtype.names or ()) else (),
         spacing=(z[0], y, x) if z else None,
         aligned_slices=aligned,
         scale=slope if 0 < slope < np.inf and "S" not in axes else 1.0,

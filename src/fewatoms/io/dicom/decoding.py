@@ -77,7 +77,7 @@ def decode_frame(stream: bytes, runner: Any) -> bytearray:
     """The samples as they were coded. pydicom then sees to sign and colour."""
     shape = runner.rows, runner.columns, runner.samples_per_pixel
     # A stream that claims more than the header does will not fit, and is never allocated.
-    room = bytearray(prod(shape) * max(runner.bits_allocated // 8, 2))
+    room: Any = bytearray(prod(shape) * max(runner.bits_allocated // 8, 2))
     if runner.transfer_syntax in uid.JPEG2000TransferSyntaxes:
         right, bottom, left, top = struct.unpack_from(
             ">4I", stream, stream.index(_JPEG_2000_START) + 8

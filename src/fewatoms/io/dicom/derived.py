@@ -215,7 +215,8 @@ def _code(value: str, meaning: str) -> Dataset:
 
 def _item(**attributes: Any) -> Dataset:
     item = Dataset()
-    item.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
     return item
 
 

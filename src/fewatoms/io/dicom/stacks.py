@@ -120,7 +120,7 @@ def _volumes(kind: Kind, frames: Sequence[Frame]) -> Stack:
     if len(slices) == 1:
         return Stack(frames)
     if len({len(visits) for visits in slices}) > 1:  # no telling which frames make a volume
-        return Stack([frames[number] for number in order])
+        return Stack([frames[number] for number in order.tolist()])
 
     grid = np.sort(slices, axis=1).T  # time points by slices
     moves = np.diff(places[grid], axis=1)

@@ -138,8 +138,8 @@ def _valid(dataset: Any) -> Pixels | None:
         return None
 
     def read(bands: list[int], area: Window) -> np.ndarray:
-        valid = dataset.read_masks(bands, window=area) != 0 if masked else np.True_
-        return valid & (dataset.read(alphas[:1], window=area) != 0) if alphas else valid
+        opaque: Any = dataset.read(alphas[:1], window=area) != 0 if alphas else True
+        return opaque & (dataset.read_masks(bands, window=area) != 0) if masked else opaque
 
     count = dataset.count if masked and MaskFlags.per_dataset not in flags else 1
     return _on_demand((count, dataset.height, dataset.width), np.dtype(bool), read)

@@ -135,13 +135,12 @@ class Rewrite:
             dataset.write(values, window=area)
             if has_mask:
                 dataset.write_mask(source.read_masks(1, window=area), window=area)
-            if unchanged:
-                before = zip(unchanged, source.read(unchanged, window=area), strict=True)
-                unchanged = [
-                    band
-                    for band, old in before
-                    if np.array_equal(old, values[band - 1], equal_nan=True)
-                ]
+            unchanged = [
+                band
+                for band in unchanged
+                if np.array_equal(source.read(band, window=area), values[band - 1], equal_nan=True)
+            ]
+            del values  # before the next strip is computed
         return set(source.indexes) - set(unchanged)
 
     def _tag_bands(self, dataset: Any, changed: set[int]) -> None:
