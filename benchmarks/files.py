@@ -1,5 +1,6 @@
 """Every photography and microscopy sample, denoised and reopened by its own library."""
 
+import re
 import tempfile
 import time
 from pathlib import Path
@@ -16,16 +17,16 @@ from benchmarks.common import timed
 from fewatoms.image import read_all
 from fewatoms.io import open_document, write_document
 
-FOLDERS = ["pngsuite", "png16", "jpeg_exif", "icc_cmyk", "phone", "tiff", "ome_imagej", "hyperspectral", "raw"]
+FOLDERS = "pngsuite png16 jpeg_exif icc_cmyk phone tiff ome_imagej hyperspectral raw"
 LOCATIONS = "StripOffsets", "StripByteCounts", "TileOffsets", "TileByteCounts"
+OWN_NAME = re.compile('<UUID FileName="[^"]*"')  # in OME-XML, it has to follow the file
 
 
 def with_tifffile(path):
     with tifffile.TiffFile(path) as file:
         pages = [page.aspage() for page in file.pages]
-        # OME-XML holds the file's own name, which has to follow the file.
         tags = [
-            {t.name: str(t.value).replace(path.name, "") for t in p.tags if t.name not in LOCATIONS}
+            {t.name: OWN_NAME.sub("", str(t.value)) for t in p.tags if t.name not in LOCATIONS}
             for p in pages
         ]
         arrays = [level.asarray() for series in file.series for level in series.levels]
@@ -87,10 +88,8 @@ def samples(data):
         "exact at strength 0",
         "failed",
     )
-    for name in FOLDERS:
-        sources = sorted(
-            p for p in (data / "files" / name).iterdir() if p.suffix not in ("", ".md", ".txt")
-        )
+    for name in FOLDERS.split():
+        sources = sorted((data / "files" / name).iterdir())
         with tempfile.TemporaryDirectory() as folder:
             checks = {source.name: check(source, Path(folder)) for source in sources}
         failed = [name for name, passed in checks.items() if not all(passed[1:])]

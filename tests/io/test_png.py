@@ -74,11 +74,6 @@ def test_a_class_map_passes_through(tmp_path):
     assert target.read_bytes() == (tmp_path / "a.png").read_bytes()
 
 
-def test_a_16_bit_label_image_is_unsuitable(tmp_path):
-    imagecodecs.imwrite(tmp_path / "a.png", np.kron(noise((8, 8), top=9), np.ones((8, 8), "u2")))
-    assert "labels" in first_image(tmp_path / "a.png").unsuitable
-
-
 def test_no_visible_pixel_takes_the_transparent_colour(tmp_path):
     pixels = noise((8, 8, 3))
     pixels[:2] = 7

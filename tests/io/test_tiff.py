@@ -212,7 +212,7 @@ def test_a_ramp_keeps_its_indices_and_another_palette_is_expanded(tmp_path):
 
 @pytest.mark.parametrize(
     "pixels",
-    [noise((40, 40)) > 99, noise((9, 9), "f4") * 1j, np.kron(noise((8, 8)), np.ones((9, 9), "u2"))],
+    [noise((40, 40)) > 99, noise((9, 9), "f4") * 1j],
 )
 def test_what_is_not_a_noisy_image_is_copied(tmp_path, pixels):
     tifffile.imwrite(tmp_path / "a.tif", pixels, compression="zlib")

@@ -38,7 +38,7 @@ class Bmp(Encoded):
         self.lost = ["the colour space"] if header > 2 * _PLAIN_HEADER else []
         self.notes = [*self.notes, *portable.dropped(self.lost)]
 
-    def encode(self, arrays: Sequence[np.ndarray]) -> bytes:
+    def encode(self, arrays: Sequence[np.ndarray]) -> bytes | bytearray:
         if arrays[0].shape[2:] == (4,):  # Pillow would write alpha so that it is not read back
             return imagecodecs.bmp_encode(arrays[0])
         file = BytesIO()

@@ -83,10 +83,12 @@ class Conversion:
             self._check_picture(self.images[0])
         if format is JPEG:
             lost += ["alpha"] * bool(self.images[0].kept)
-            for name in ("exif", "xmp"):
-                if len(getattr(self.metadata, name) or b"") > _JPEG_SEGMENT:
-                    lost.append(f"{name.upper()} (too long for JPEG)")
-                    self.metadata = replace(self.metadata, **{name: None})
+            if len(metadata.exif or b"") > _JPEG_SEGMENT:
+                lost.append("EXIF (too long for JPEG)")
+                self.metadata = replace(self.metadata, exif=None)
+            if len(metadata.xmp or b"") > _JPEG_SEGMENT:
+                lost.append("XMP (too long for JPEG)")
+                self.metadata = replace(self.metadata, xmp=None)
         self.notes = dropped(lost)
 
     def _check_picture(self, image: Image) -> None:

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -78,14 +79,13 @@ class Png(Encoded):
         if self.kind == _PALETTE:
             return self._expanded(pixels)
         valid = None if self.key is None else ~self._keyed(pixels)
-        image = picture(
+        return picture(
             pixels,
             valid=valid,
             limits=(0, top) if self.bits < 8 else None,
             scientific=self.bits == 16 and self.kind == 0,
             unsuitable=portable.TWO_LEVELS_REASON if self.bits == 1 else None,
         )
-        return portable.screened(image) if image.scientific else image
 
     def _expanded(self, indices: np.ndarray) -> Image:
         colours = np.frombuffer(self.named[b"PLTE"].ljust(768, b"\0"), np.uint8).reshape(-1, 3)
@@ -197,8 +197,9 @@ def _header(pixels: np.ndarray, bits: int, interlaced: int) -> bytes:
 def _data_chunks(name: bytes, pixels: np.ndarray, bits: int, interlaced: int) -> Iterator[Chunk]:
     passes = (pixels[y::down, x::across] for y, x, down, across in _PASSES[interlaced])
     lines = [_filtered(part, bits) for part in passes if part.size]
+    joined: Any = np.concatenate(lines) if interlaced else lines[0]
     # On photos, this is as small as libpng's default and several times quicker.
-    data = imagecodecs.deflate_encode(np.concatenate(lines) if interlaced else lines[0], level=2)
+    data = imagecodecs.deflate_encode(joined, level=2)
     for start in range(0, len(data), _CHUNK_BYTES):
         yield name, bytes(4 * (name == b"fdAT")) + data[start : start + _CHUNK_BYTES]
 

@@ -10,9 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from fewatoms.errors import InputError
-from fewatoms.image import CHANNEL_AXES, Image, Pixels, default_axes, read_all
+from fewatoms.image import Image, Pixels, default_axes, read_all
 from fewatoms.io.document import Document
-from fewatoms.io.labels import LABELS_REASON, looks_like_labels
 
 QUALITY = 95
 """The least that lossy formats are written at. Below it, the blocks come back."""
@@ -95,7 +94,7 @@ class BareArrays(Portable):
                 self.guessed_axes = axes
         reason = {"b": TWO_LEVELS_REASON, "c": COMPLEX_REASON}.get(pixels.dtype.kind)
         is_photo = axes == "YXS" and pixels.dtype == np.uint8
-        return screened(Image(pixels, axes, scientific=not is_photo, unsuitable=reason))
+        return Image(pixels, axes, scientific=not is_photo, unsuitable=reason)
 
 
 class Encoded(Portable):
@@ -105,7 +104,7 @@ class Encoded(Portable):
         (self.path,) = sources
 
     @abstractmethod
-    def encode(self, arrays: Sequence[np.ndarray]) -> bytes:
+    def encode(self, arrays: Sequence[np.ndarray]) -> bytes | bytearray:
         """The file, with one array in place of each image."""
 
     def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
@@ -125,21 +124,6 @@ def picture(pixels: np.ndarray, **details: Any) -> Image:
         return image
     alpha = pixels[..., -1:]
     return replace(image, kept=(pixels.shape[2] - 1,), valid=None if alpha.all() else alpha != 0)
-
-
-def screened(image: Image) -> Image:
-    """Marked unsuitable if a sample of its middle plane looks like a class map."""
-    sizes = dict(zip(image.axes, image.pixels.shape, strict=True))
-    if image.unsuitable or any(sizes.get(axis, 1) > 1 for axis in CHANNEL_AXES):
-        return image
-    window = {axis: slice(size // 2, size // 2 + 1) for axis, size in sizes.items()}
-    window["X"] = slice(max(sizes["X"] // 2 - 512, 0), min(sizes["X"] // 2 + 512, sizes["X"]))
-    rows = []
-    for top in sorted({sizes["Y"] * eighths // 8 for eighths in (1, 3, 5, 7)}):
-        window["Y"] = slice(top, min(top + 32, sizes["Y"]))
-        part = np.moveaxis(image.pixels[tuple(window.values())], image.axes.index("X"), -1)
-        rows.append(part.reshape(-1, part.shape[-1]))
-    return replace(image, unsuitable=LABELS_REASON) if looks_like_labels(np.vstack(rows)) else image
 
 
 def full_range(pixels: np.ndarray, top: float) -> np.ndarray:

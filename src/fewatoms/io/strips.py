@@ -11,10 +11,10 @@ SLAB_DEPTH = 32
 def strips(
     shape: Sequence[int], axes: str, chunks: Sequence[int] | None = None
 ) -> Iterator[tuple[slice, ...]]:
-    """Windows that cover an image once, in the order of its axes, which is also the tiles' order.
+    """Windows that cover an image once, in the order that its tiles are denoised.
 
-    Each has the full width and every colour or band, and is made of whole `chunks`: the file's tiles or
-    strips, as one length an axis.
+    Each has the full width and every colour or band, and is made of whole `chunks`: the file's
+    tiles or strips, as one length an axis.
     """
     if axes.index("X") < axes.index("Y"):
         axes = axes.translate(str.maketrans("XY", "YX"))

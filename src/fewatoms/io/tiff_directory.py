@@ -59,8 +59,8 @@ class Directories:
         (count,) = self._count.unpack(self._read(directory, self._count.size))
         start = directory + self._count.size
         table = self._read(start, count * self._entry.size)
-        for index, entry in enumerate(self._entry.iter_unpack(table)):
-            yield start + index * self._entry.size, *entry
+        for index, (tag, type, length, field) in enumerate(self._entry.iter_unpack(table)):
+            yield start + index * self._entry.size, tag, type, length, field
 
     def tags(self, directory: int) -> set[int]:
         return {entry[1] for entry in self._entries(directory)}

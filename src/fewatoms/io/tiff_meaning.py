@@ -38,7 +38,7 @@ def describe(pages: Pages, series: Any, number: int) -> Image:
     if page.photometric == PHOTOMETRIC.PALETTE and series.kind in (*_PLAIN_KINDS, "shaped"):
         return _with_palette(image, page.colormap)
     if "S" not in image.axes:
-        return portable.screened(image)
+        return image
     if page.photometric == PHOTOMETRIC.CIELAB:
         image = replace(image, pixels=offset_chroma(pages, image.axes))
     return _with_samples(image, page)

@@ -10,7 +10,7 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
-import tifffile
+from tifffile import PHOTOMETRIC, TIFF
 
 from fewatoms.errors import FileError
 from fewatoms.io.limits import check_length, check_size
@@ -28,7 +28,7 @@ _BYTE_CODECS: dict[int, Callable[..., Any]] = {
     34925: partial(imagecodecs.lzma_encode, level=1),
     50000: imagecodecs.zstd_encode,
 }
-_LOSSLESS_IMAGE_CODECS = {
+_LOSSLESS_IMAGE_CODECS: dict[int, tuple[str, dict[str, Any]]] = {
     34712: ("jpeg2k_encode", {"codecformat": "j2k", "reversible": True}),
     34933: ("png_encode", {}),
     50001: ("webp_encode", {"lossless": True}),
@@ -161,7 +161,7 @@ class Pages:
             return False
         if page.compression == JPEG or page.compression in _LOSSLESS_IMAGE_CODECS:
             colour = page.compression == JPEG and not page.extrasamples and page.planarconfig == 1
-            return self._whole_bytes and (page.photometric != 6 or colour)
+            return self._whole_bytes and (page.photometric != PHOTOMETRIC.YCBCR or colour)
         packed = self.dtype.kind == "u" and type(page.bitspersample) is int and page.predictor == 1
         return page.compression in _BYTE_CODECS and (self._whole_bytes or packed)
 
@@ -169,7 +169,7 @@ class Pages:
     def _whole_bytes(self) -> bool:
         return self.page.bitspersample == 8 * self.dtype.itemsize
 
-    def encode(self, values: np.ndarray) -> bytes:
+    def encode(self, values: np.ndarray) -> bytes | bytearray:
         """A strip or tile, coded as the page's tags say."""
         page = self.page
         if page.is_tiled and values.shape != self.segment:
@@ -182,7 +182,7 @@ class Pages:
             name, options = _LOSSLESS_IMAGE_CODECS[page.compression]
             return getattr(imagecodecs, name)(values, **options)
         if page.predictor != 1:
-            values = tifffile.TIFF.PREDICTORS[page.predictor](values, axis=-2)
+            values = TIFF.PREDICTORS[page.predictor](values, axis=-2)
         if not self._whole_bytes:
             row = values[0].size
             data = imagecodecs.packints_encode(values, page.bitspersample, runlen=row)
@@ -192,14 +192,15 @@ class Pages:
         data = _BYTE_CODECS[page.compression](values.reshape(len(values), -1).view(np.uint8))
         return imagecodecs.bitorder_encode(data) if page.fillorder == 2 else data
 
-    def _jpeg(self, values: np.ndarray) -> bytes:
+    def _jpeg(self, values: np.ndarray) -> bytes | bytearray:
         """With tables of its own, which take the place of the page's."""
         space = {1: "GRAYSCALE", 3: "RGB", 4: "CMYK"}.get(values.shape[2], "UNKNOWN")
-        if self.page.photometric != 6:
-            options = {"outcolorspace": space, "subsampling": (1, 1)}
-        else:
-            options = {"outcolorspace": "YCBCR", "subsampling": self.page.subsampling or (2, 2)}
-        return imagecodecs.jpeg8_encode(values, QUALITY, colorspace=space, **options)
+        stored, steps = space, (1, 1)
+        if self.page.photometric == PHOTOMETRIC.YCBCR:
+            stored, steps = "YCBCR", self.page.subsampling or (2, 2)
+        return imagecodecs.jpeg8_encode(
+            values, QUALITY, colorspace=space, outcolorspace=stored, subsampling=steps
+        )
 
 
 def _counts(shape: tuple[int, ...], page: tuple[int, ...]) -> tuple[int, ...]:

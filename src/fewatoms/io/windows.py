@@ -79,7 +79,7 @@ class Block:
         whole = [prod(shape[i:]) * self.stored.itemsize <= _SHORT_RUN for i in range(len(shape))]
         read = tuple(slice(0, n) if w else s for s, n, w in zip(wanted, shape, whole, strict=True))
         array = np.empty(extent(read), self.stored)
-        with self.path.open("rb", buffering=1 << 9) as file:
+        with self.path.open("rb") as file:
             for offset, run in self._runs(read, array) if array.size else ():
                 file.seek(offset)
                 check_length(offset + len(run), offset + file.readinto(run.data))
