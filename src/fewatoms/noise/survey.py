@@ -110,7 +110,7 @@ def survey_flat(windows: Sequence[Window]) -> Survey:
 
 
 @cache
-def _weights() -> dict[str, np.ndarray]:
+def shipped_weights() -> dict[str, np.ndarray]:
     arrays = load_arrays(WEIGHTS_FILE, network.ARCHIVE_KIND)
     return {name: array.astype(np.float32) for name, array in arrays.items()}
 
@@ -164,7 +164,7 @@ def survey(windows: Sequence[Window], threads: int | None) -> Survey:
     found = Blocks.joined(parts)
     with serial_blas():
         batch = network.Features(*(part[None] for part in network.features(found)))
-        verdict = network.Verdict(*(part[0] for part in network.judge(_weights(), batch)))
+        verdict = network.Verdict(*(part[0] for part in network.judge(shipped_weights(), batch)))
         noise = _shape(found, verdict)
     std = np.exp(verdict.log_level.astype(np.float64)) * (noise.sigma * unit / 256)
     weight = verdict.doubt.astype(np.float64) ** -2

@@ -1,0 +1,24 @@
+import numpy as np
+import torch
+
+from fewatoms.noise import network, survey
+from fewatoms.training.estimator import fitting
+from fewatoms.training.estimator.examples import examples
+from tests.scenes import scene
+
+
+def test_the_recipe_learns_and_matches_the_shipped_weights():
+    made = examples([scene(256, 256, 3).astype(np.uint8)], 24, rng=0)
+    torch.manual_seed(0)
+    model = fitting.new_network()
+    before = sum(fitting.score(model, made).values())
+    assert list(fitting.fit(model, made, 20))[-1] == 20
+    assert sum(fitting.score(model, made).values()) < before - 0.1
+
+    shipped = survey.shipped_weights()
+    model.load_state_dict({name: torch.from_numpy(array) for name, array in shipped.items()})
+    assert fitting.score(model, made)["variance"] < 0.25
+    batch = [made[name].astype(np.float32) for name in network.Features._fields]
+    on_arrays = network.judge(shipped, network.Features(*batch))
+    on_tensors = network.judge(model.state_dict(), network.Features(*map(torch.from_numpy, batch)))
+    np.testing.assert_allclose(on_arrays.log_power, on_tensors.log_power, atol=1e-2)
