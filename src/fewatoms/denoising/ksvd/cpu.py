@@ -10,7 +10,7 @@ from fewatoms.denoising.ksvd.patches import Patches
 from fewatoms.kernels.jit import kernel
 from fewatoms.kernels.vector import aligned_zeros, fma, lanes, load, splat, store, total
 
-_BLOCK_VALUES = 2**17
+_BLOCK_VALUES = 2**18
 
 
 class _Reader:

@@ -11,6 +11,12 @@ from fewatoms.parallel import map_threads
 from fewatoms.tile import Tile
 
 
+def usual_count(samples: Sequence[Tile], n_atoms: int) -> int:
+    """More always gains a little. So many make learning take about as long as coding."""
+    values = sum(sample.pixels.size for sample in samples)
+    return int(np.clip(values // 16, 64 * n_atoms, 256 * n_atoms))
+
+
 def draw_examples(
     samples: Sequence[Tile],
     shape: PatchShape,
@@ -29,7 +35,7 @@ def draw_examples(
             usable &= ~patch_sums(~sample.valid.all(axis=-1), shape)
         return patches, np.flatnonzero(usable)
 
-    surveys = list(map_threads(survey, samples, threads))
+    surveys = list(map_threads(survey, samples, threads if len(samples) > 1 else 1))
     ends = np.cumsum([0] + [len(usable) for _, usable in surveys])
     drawn = np.sort(rng.choice(ends[-1], min(count, ends[-1]), replace=False, shuffle=False))
     parts = np.split(drawn, np.searchsorted(drawn, ends[1:]))

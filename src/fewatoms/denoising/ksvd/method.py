@@ -13,7 +13,7 @@ from fewatoms.archive import settings_from_arrays, settings_to_arrays
 from fewatoms.coding import checks
 from fewatoms.coding.starts import dct_atoms
 from fewatoms.denoising.ksvd import shapes
-from fewatoms.denoising.ksvd.examples import draw_examples
+from fewatoms.denoising.ksvd.examples import draw_examples, usual_count
 from fewatoms.denoising.ksvd.model import PatchModel
 from fewatoms.denoising.ksvd.patches import PatchShape
 from fewatoms.denoising.ksvd.stage import PatchAveraging
@@ -41,7 +41,7 @@ class KSVD:
     """The side of a patch. In a volume, its depth follows from the distance between slices."""
     stride: int = 1
     n_atoms: int | None = None
-    n_iter: int = 2
+    n_iter: int = 1
     """0 keeps the starting atoms."""
     tol: float | None = None
     """Learning stops once the root mean square residual is this many sigmas or less."""
@@ -55,7 +55,7 @@ class KSVD:
     coder: str = "omp"
     rng: Any = 0
     _: KW_ONLY
-    n_patches: int = 40_000
+    n_patches: int | None = None
     """The most patches to learn from. Those within the error bound do not count."""
     weighted: bool = True
     """Give patches with fewer atoms more weight in the average."""
@@ -73,9 +73,9 @@ class KSVD:
     tile_side: ClassVar[int] = 256
 
     def __post_init__(self) -> None:
-        for name, least in {"stride": 1, "n_iter": 0, "n_patches": 1}.items():
+        for name, least in {"stride": 1, "n_iter": 0}.items():
             checks.whole_number(name, getattr(self, name), least)
-        for name, least in {"patch_size": 2, "n_atoms": 1, "n_nonzero": 1}.items():
+        for name, least in {"patch_size": 2, "n_atoms": 1, "n_nonzero": 1, "n_patches": 1}.items():
             if getattr(self, name) is not None:
                 checks.whole_number(name, getattr(self, name), least)
         for name in ("tol", "gain", "blend"):
@@ -117,7 +117,8 @@ class KSVD:
         with serial_blas():
             model = self._model(start, shape, scene, _LEARNING_MARGIN)
             atoms, errors = model.dictionary.atoms, np.empty(0)
-            examples = draw_examples(samples, shape, model, self.n_patches, rng, threads)
+            count = self.n_patches or usual_count(samples, len(atoms))
+            examples = draw_examples(samples, shape, model, count, rng, threads)
             if len(examples) >= len(atoms):
                 learned = coding.learn_dictionary(
                     examples,
