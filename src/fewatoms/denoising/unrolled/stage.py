@@ -1,4 +1,4 @@
-"""The unrolled model as a step of the pipeline: any size, any units, and only what the core needs."""
+"""The unrolled model as a stage: any size, any units, and only what the core needs."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fewatoms.arrays import Array
-from fewatoms.denoising.unrolled.kernels import sum_taps
+from fewatoms.denoising.unrolled.kernels import Region, sum_taps
 from fewatoms.denoising.unrolled.steps import Step, prepare
-from fewatoms.denoising.unrolled.stream import Region, run_steps
+from fewatoms.denoising.unrolled.stream import run_steps
 from fewatoms.noise.gaussian import GaussianNoise
 from fewatoms.tile import Halo, Tile, aligned, grown, within
 from fewatoms.weights import LOWEST_LEVEL, MEAN_RADIUS, Weights
@@ -17,8 +17,8 @@ from fewatoms.weights import LOWEST_LEVEL, MEAN_RADIUS, Weights
 _LAST_MARGIN = 8
 """Patches around the core that the last step computes. Each earlier step takes one more.
 
-On paper the model sees 170 pixels far. Cut off like this, a tile of 64 pixels differs from the whole
-image by about 0.01 sigma. The margin must shrink: at a fixed edge, errors build up.
+On paper the model sees 170 pixels far. Cut off like this, a tile of 64 pixels differs from the
+whole image by about 0.01 sigma. The margin must shrink: at a fixed edge, errors build up.
 """
 
 
@@ -99,17 +99,10 @@ class UnrolledStage:
             level = np.ones(grid, np.float32)
         else:
             level = _patch_means(_with_even_sides(level), side)
-        regions = [
-            Region(
-                *(
-                    edge
-                    for part, size in zip(core, grid, strict=True)
-                    for edge in (
-                        max(part.start // 2 - margin, 0),
-                        min((part.stop + side - 1) // 2 + margin, size),
-                    )
-                )
-            )
-            for margin in self._margins
-        ]
+
+        def around(axis: int, margin: int) -> tuple[int, int]:
+            first, end = core[axis].start // 2, (core[axis].stop + side - 1) // 2
+            return max(int(first) - margin, 0), min(int(end) + margin, grid[axis])
+
+        regions = [Region(*around(0, margin), *around(1, margin)) for margin in self._margins]
         return sigma * (image[core] - run_steps(image, level, self._steps, regions)[core])

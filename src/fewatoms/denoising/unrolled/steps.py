@@ -28,6 +28,7 @@ class Step(NamedTuple):
     column of pixels, row within the cell, channel).
     """
 
+    is_first: bool
     dilation: int
     analysis: np.ndarray
     squeeze: np.ndarray
@@ -51,7 +52,7 @@ def _padded(array: np.ndarray, axes: tuple[int, ...], fill: float = 0) -> np.nda
 
 
 def prepare(weights: Weights, covariance: np.ndarray) -> list[Step]:
-    """`covariance` is that of a patch in (row, column, channel) order, with a mean diagonal of 1."""
+    """`covariance` is a patch's, in (row, column, channel) order, with a mean diagonal of 1."""
     channels, side, atoms, steps, _ = weights.shape
     cells = side // 2
     order = np.arange(len(covariance)).reshape(cells, 2, side, channels).swapaxes(1, 2).ravel()
@@ -70,4 +71,4 @@ def prepare(weights: Weights, covariance: np.ndarray) -> list[Step]:
         _padded(deviation, (1,), fill=1),
         _padded(weights.synthesis.reshape(steps, atoms, -1)[..., order] / cells**2, (1, 2)),
     )
-    return [Step(dilation(k), *(array[k] for array in arrays)) for k in range(steps)]
+    return [Step(k == 0, dilation(k), *(array[k] for array in arrays)) for k in range(steps)]
