@@ -25,6 +25,7 @@ MARKS_OF_DERIVATION = {
     *("InstanceCreationDate", "InstanceCreationTime", "InstanceCreatorUID"),
     *("PixelData", "SmallestImagePixelValue", "LargestImagePixelValue"),
 }
+RASTER_PROPERTIES = "scales offsets units descriptions colorinterp gcps rpcs mask_flag_enums"
 REGION = 32
 SCENE_SIDE = 10_980
 
@@ -60,20 +61,10 @@ def read_nifti(path):
 
 def read_geotiff(path):
     with rasterio.open(path) as dataset:
-        names = [
-            "scales",
-            "offsets",
-            "units",
-            "descriptions",
-            "colorinterp",
-            "gcps",
-            "rpcs",
-            "mask_flag_enums",
-        ]
         spaces = set(dataset.tag_namespaces()) - {"DERIVED_SUBDATASETS", "IMAGE_STRUCTURE"}
         tags = {
             **dataset.profile,
-            **{name: getattr(dataset, name) for name in names},
+            **{name: getattr(dataset, name) for name in RASTER_PROPERTIES.split()},
             **{space: dataset.tags(ns=space) for space in (None, *spaces)},
             "band tags": [
                 {key: text for key, text in dataset.tags(band).items() if "STATISTICS" not in key}
@@ -82,7 +73,7 @@ def read_geotiff(path):
             "overviews": dataset.overviews(1),
             "masks": dataset.read_masks().tobytes(),
         }
-        return dataset.read(), tags, np.zeros((), bool) | (dataset.read() == dataset.nodata)
+        return dataset.read(), tags, dataset.read() == dataset.nodata
 
 
 def dicom_errors(path):

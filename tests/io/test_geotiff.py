@@ -247,8 +247,12 @@ def test_a_header_that_claims_too_much_is_refused(tmp_path):
         GeoTiff([tmp_path / "a.tif"])
 
 
-def test_a_truncated_file_is_refused_before_any_work(tmp_path):
-    source = saved(tmp_path / "a.tif", noisy((1, 900, 90)))
+@pytest.mark.parametrize("tags_last", [False, True])
+def test_a_truncated_file_is_refused_before_any_work(tmp_path, tags_last):
+    source = saved(tmp_path / "a.tif", noisy())
+    if tags_last:
+        with rasterio.open(source, "r+") as dataset:
+            annotate(dataset)
     source.write_bytes(source.read_bytes()[:-100])
     with pytest.raises(FileError, match="truncated"):
         GeoTiff([source])

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
+from fewatoms.io.tiff_directory import Directories
+
 _TEXT_TAGS = 269, 270, 271, 272, 285, 305, 306, 315
 _LAST_LAYOUT_TAG = 532
 _GDAL_TAGS = 33550, 33922, 34264, 34735, 34736, 34737, 42112, 50674
@@ -25,7 +27,19 @@ class Layout:
     """The names of the tags that are neither about the layout nor GDAL's own."""
 
 
+def _check_directories(path: Path) -> None:
+    """GDAL and tifffile both pass over a tag that is cut off, even if it holds the CRS."""
+    with path.open("rb") as file:
+        directories, seen = Directories(file), {0}
+        place = directories.first
+        while place not in seen:
+            seen.add(place)
+            directories.read(place)
+            place = directories.following(place)
+
+
 def layout_of(path: Path) -> Layout:
+    _check_directories(path)
     with tifffile.TiffFile(path) as tiff:
         first = tiff.pages.first
         blocks = [np.array([page.dataoffsets, page.databytecounts]) for page in tiff.pages]
