@@ -30,6 +30,8 @@ class Totals(NamedTuple):
 
 @dataclass
 class Learner:
+    """Everything in learning that touches the signals or a kernel."""
+
     signals: np.ndarray
     valid: np.ndarray | None
     coder: Coder
@@ -39,6 +41,7 @@ class Learner:
     def __post_init__(self) -> None:
         self.dtype = checks.working_dtype(self.signals)
         self.n_features = self.signals.shape[1]
+        self.width = whole_panels(self.n_features, self.dtype)
         self._residuals = self._padded(0)
 
     def batch(self, rows: Rows) -> Batch:
@@ -136,7 +139,7 @@ class Learner:
         return Fit(residuals[:, : self.n_features], squared_errors, starts, users, user_errors)
 
     def _padded(self, count: int) -> np.ndarray:
-        return aligned_zeros((count, whole_panels(self.n_features, self.dtype)), self.dtype)
+        return aligned_zeros((count, self.width), self.dtype)
 
 
 def _gather(array: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -153,7 +153,7 @@ def _sample(learner: Learner, count: int, rng: np.random.Generator) -> np.ndarra
 
 
 def _default_batch_size(learner: Learner, n_atoms: int) -> int | None:
-    size = max(_BATCH_BYTES // (learner.n_features * learner.dtype.itemsize), 64 * n_atoms)
+    size = max(_BATCH_BYTES // (learner.width * learner.dtype.itemsize), 64 * n_atoms)
     return size if len(learner.signals) > 4 * size else None
 
 

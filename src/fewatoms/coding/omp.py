@@ -1,6 +1,8 @@
 """Orthogonal matching pursuit."""
 
+import threading
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -12,7 +14,6 @@ from fewatoms.coding.cpu.omp import pursue
 from fewatoms.coding.cpu.omp_options import Options
 from fewatoms.coding.cpu.pursuit import Layout, Slots, correlate
 from fewatoms.coding.dictionary import Dictionary
-from fewatoms.coding.encoding import even_slices
 from fewatoms.errors import InputError
 from fewatoms.kernels.panel import aligned_empty, panel_width, whole_panels
 from fewatoms.parallel import map_threads
@@ -62,7 +63,12 @@ class OMP(Coder):
         width = len(layout.scales)
         limit = self._limit(dictionary)
         use_gram = batch.valid is None and _gram_pays(dictionary, limit)
-        group = 3 if use_gram else 6  # Gram rows come from a product that takes six at a time
+        # Signals take turns only while their state fits the cache, or share a product for Gram rows.
+        compact = min(limit, 16) * width <= 2**13
+        group = 6 if not use_gram else 3 if compact else 1
+        slots, correlations = (_kept.workspace if compact else _workspace)(
+            group, limit, width, dtype
+        )
         plain = use_gram and not (self.nonnegative or self.order_recursive)
         indptr, reached = np.empty(count + 1, np.int64), np.empty(count, bool)
         indices, values = np.empty(count * limit, np.int32), np.empty(count * limit, dtype)
@@ -72,8 +78,8 @@ class OMP(Coder):
             dictionary.derived(_unit_gram) if use_gram else np.empty((0, 0), dtype),
             -1.0 if self.max_error is None else min(float(self.max_error), 1e154) ** 2,
             None if plain else self._options(batch, layout, use_gram, group, limit),
-            _slots(group, limit, width, dtype),
-            aligned_empty((_BLOCK, width), dtype),
+            slots,
+            correlations,
             indptr,
             indices,
             values,
@@ -113,9 +119,9 @@ class OMP(Coder):
         )
 
 
-def _slots(group: int, limit: int, width: int, dtype: np.dtype) -> Slots:
+def _workspace(group: int, limit: int, width: int, dtype: np.dtype) -> tuple[Slots, np.ndarray]:
     panel = panel_width(dtype)
-    return Slots(
+    slots = Slots(
         basis=aligned_empty(
             (group, width // panel, limit | 1, panel), dtype
         ),  # odd, to use all cache sets
@@ -129,6 +135,17 @@ def _slots(group: int, limit: int, width: int, dtype: np.dtype) -> Slots:
         error=np.empty(group),
         live=np.empty(group, np.uint32),
     )
+    return slots, aligned_empty((_BLOCK, width), dtype)
+
+
+class _Kept(threading.local):
+    """Each thread's last small workspace: making one takes longer than coding a signal."""
+
+    def __init__(self) -> None:
+        self.workspace = lru_cache(maxsize=1)(_workspace)
+
+
+_kept = _Kept()
 
 
 def _layout(dictionary: Dictionary) -> Layout:
@@ -144,18 +161,28 @@ def _layout(dictionary: Dictionary) -> Layout:
 
 def _gram_pays(dictionary: Dictionary, limit: int) -> bool:
     """Whether to compute the whole Gram matrix, or else each row when an atom is chosen."""
-    n_atoms = dictionary.n_atoms
-    cheap = n_atoms * dictionary.atoms.size <= 2**28
-    return n_atoms <= _MOST_ATOMS_FOR_GRAM and (cheap or 4 * limit * dictionary.n_signals > n_atoms)
+    if dictionary.n_atoms > _MOST_ATOMS_FOR_GRAM:
+        return False
+    return _is_small(dictionary) or 4 * limit * dictionary.n_signals > dictionary.n_atoms
+
+
+def _is_small(dictionary: Dictionary) -> bool:
+    """Whether the Gram matrix takes no more than a few milliseconds."""
+    return dictionary.n_atoms * dictionary.atoms.size <= 2**28
 
 
 def _unit_gram(dictionary: Dictionary, threads: int = 1) -> np.ndarray:
     atoms, _, panels = dictionary.derived(_layout)
     gram = aligned_empty((len(atoms), len(atoms)), atoms.dtype)
-    parts = even_slices(len(atoms), max(2**26 // atoms.size, 4 * _BLOCK))
-    list(
-        map_threads(
-            lambda rows: correlate(atoms[rows], panels, gram[rows]), parts, min(threads, len(parts))
-        )
-    )
+    step = 3 * panels.shape[2]
+
+    def fill(top: int) -> None:
+        rows = slice(top, top + step)
+        correlate(atoms[rows], panels[: top // panels.shape[2] + 3], gram[rows])
+        gram[:top, rows] = gram[rows, :top].T
+
+    if _is_small(dictionary):
+        correlate(atoms, panels, gram)
+    else:
+        list(map_threads(fill, reversed(range(0, len(atoms), step)), threads))
     return gram

@@ -14,7 +14,7 @@ from fewatoms.coding.cpu.pursuit import (
     strongest,
     sweep,
 )
-from fewatoms.kernels.jit import helper, kernel
+from fewatoms.kernels.lean import helper, kernel
 from fewatoms.kernels.panel import load_panel, panel_lanes, short_loop, zero_panel
 from fewatoms.kernels.vector import total
 

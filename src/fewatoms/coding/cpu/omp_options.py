@@ -15,7 +15,7 @@ from fewatoms.coding.cpu.pursuit import (
     strongest,
     sweep,
 )
-from fewatoms.kernels.jit import helper
+from fewatoms.kernels.lean import helper
 from fewatoms.kernels.panel import load_panel, panel_lanes, short_loop, store_panel
 from fewatoms.kernels.vector import where
 

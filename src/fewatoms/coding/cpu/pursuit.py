@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewatoms.kernels.jit import helper, kernel
+from fewatoms.kernels.lean import helper, kernel
 from fewatoms.kernels.matmul import matmul
 from fewatoms.kernels.panel import load_panel, panel_lanes, short_loop, store_panel, zero_panel
 from fewatoms.kernels.vector import bits, fma, largest, lowest_bit, maximum

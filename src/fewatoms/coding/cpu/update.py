@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewatoms.kernels.jit import helper, kernel
+from fewatoms.kernels.lean import helper, kernel
 from fewatoms.kernels.panel import load_panel, panel_lanes, short_loop, store_panel, zero_panel
 from fewatoms.kernels.vector import fma, largest, maximum, total
 
