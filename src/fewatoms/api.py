@@ -16,6 +16,7 @@ from fewatoms.noise import NoiseModel
 
 if TYPE_CHECKING:
     from fewatoms.denoising.files import Outcome
+    from fewatoms.denoising.tuning import Tuning
 
 
 def _split(
@@ -63,6 +64,25 @@ def fit(
     """
     denoiser, layout = _split(options | {"noise": noise, "method": method})
     return survey.learn([as_image(noisy, **layout)], denoiser, keep_noise, threads)
+
+
+def tune(
+    noisy: Any,
+    noise: Any = None,
+    method: Any = "auto",
+    *,
+    threads: int | None = None,
+    rng: Any = 0,
+    **options: Any,
+) -> "Tuning":
+    """The best `.denoiser` for this image, and the `.scores` of all that were tried.
+
+    It takes `denoise`'s options, and searches among the settings that they leave open.
+    """
+    from fewatoms.denoising import tuning
+
+    denoiser, layout = _split(options | {"noise": noise, "method": method})
+    return tuning.tune(as_image(noisy, **layout), denoiser, threads, rng=rng)
 
 
 def load(path: PathLike) -> Denoiser:

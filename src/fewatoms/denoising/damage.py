@@ -8,7 +8,7 @@ import numpy as np
 
 from fewatoms.denoising import deblocking, real_noise
 from fewatoms.denoising.holes import FillHoles, filled
-from fewatoms.denoising.inpainting import Annealing, Inpaint, RemoveImpulses, first_guess
+from fewatoms.denoising.inpainting import Annealing, Inpaint, RemoveImpulses, first_guess, thinned
 from fewatoms.denoising.unrolled import Unrolled
 from fewatoms.image import JpegCoding
 from fewatoms.noise import NoiseModel
@@ -107,7 +107,7 @@ def _remove_impulses(
         repaired = [annealing(*each) for each in zip(masked, map(data_of, samples), strict=True)]
     noise = _noise_between(repaired, samples, impulses.density, estimate)
     whole = [replace(tile, valid=None) for tile in repaired]
-    inner = build(noise, whole) if noise.sigma > 0 else None
+    inner = build(noise, [thinned(t, impulses) for t in whole]) if noise.sigma > 0 else None
     passes += inner is None
     final = _annealing(whole, noise.sigma, build, passes, revise) if passes else None
     return RemoveImpulses(impulses, final, inner), noise

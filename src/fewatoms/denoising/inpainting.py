@@ -23,6 +23,13 @@ def first_guess(tile: Tile) -> Array:
     return pixels
 
 
+def thinned(repaired: Tile, impulses: Impulses) -> Tile:
+    """The tile at the lower level of noise that is left once its impulses are filled."""
+    level = (1 - impulses.density) ** 0.5
+    levels = namespace(repaired.pixels).full_like(repaired.pixels[..., 0], level)
+    return replace(repaired, valid=None, level=levels)
+
+
 @dataclass(frozen=True)
 class Annealing:
     """Coarse structure settles at the high levels, and detail at the low ones."""
@@ -82,13 +89,11 @@ class RemoveImpulses:
         return Halo(plane, depth).plus(_MARGIN).plus(FILL_REACH)
 
     def __call__(self, tile: Tile) -> Array:
-        xp, masked = namespace(tile.pixels), self.impulses.masked(tile)
+        masked = self.impulses.masked(tile)
         if self.annealing:
             repaired = self.annealing(masked, data_of(tile))
         else:
             repaired = replace(masked, pixels=first_guess(masked))
         if self.inner is None:
             return repaired.pixels[tile.core]
-        # The filled pixels bring next to no noise of their own.
-        level = xp.full_like(tile.pixels[..., 0], (1 - self.impulses.density) ** 0.5)
-        return self.inner(replace(repaired, valid=None, level=level).trimmed(self.inner.halo))
+        return self.inner(thinned(repaired, self.impulses).trimmed(self.inner.halo))

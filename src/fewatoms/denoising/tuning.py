@@ -1,0 +1,170 @@
+"""Choosing a denoiser's settings from the noisy image alone."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fewatoms.denoising.denoiser import Denoiser
+from fewatoms.denoising.ksvd import KSVD
+from fewatoms.denoising.method import Method
+from fewatoms.denoising.pipeline import Group
+from fewatoms.denoising.plan import Planner, Sampled
+from fewatoms.denoising.real_noise import Unchanged
+from fewatoms.denoising.risk import Fold, folds
+from fewatoms.denoising.unrolled import Unrolled
+from fewatoms.errors import InputError
+from fewatoms.image import Image
+from fewatoms.noise import NoiseModel
+from fewatoms.parallel import serial_blas
+from fewatoms.tile import Stage, Tile
+
+# Each setting's values in order. The search starts at the default, which None stands for in ksvd.
+STRENGTHS = 0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 1.8
+KSVD_GRID = {
+    "patch_size": (4, 6, None, 10, 12),
+    "n_atoms": (64, 128, None, 512),
+    "n_nonzero": (1, 2, 4, None),
+}
+_SMALLER_PATCHES = 3, 5, None, 8
+"""For colour and volumes, whose patches hold more values."""
+_SCORED_PIXELS = 2**17
+_MOST_GROUPS = 4
+
+
+class Score(NamedTuple):
+    denoiser: Denoiser
+    error: float
+    """The estimated mean squared error, as a share of the noisy image's."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What tuning chooses. None is the method's own choice."""
+        method = self.denoiser.chosen_method
+        own = {name: getattr(method, name) for name in KSVD_GRID if isinstance(method, KSVD)}
+        return {"method": method.name, "strength": self.denoiser.strength, **own}
+
+
+@dataclass(frozen=True)
+class Tuning:
+    scores: tuple[Score, ...]
+    """Of each setting that was tried, the best first."""
+
+    @property
+    def denoiser(self) -> Denoiser:
+        return self.scores[0].denoiser
+
+
+class _Request(NamedTuple):
+    noise: NoiseModel
+    samples: Sequence[Tile]
+    chroma: float
+
+
+class _Tuner(Planner):
+    """Keeps what a method would be fitted to, so that any setting can be tried on it."""
+
+    def requests(self) -> list[_Request]:
+        self._kept: list[_Request] = []
+        self.pipeline()
+        return self._kept
+
+    def _stage(
+        self, method: Method, noise: NoiseModel, samples: Sequence[Tile], chroma: float
+    ) -> tuple[Method, Stage]:
+        self._made.append(_Request(noise, samples, chroma))
+        return method, Unchanged()
+
+    def _fit(self, sampled: Sampled, number: int) -> Group:
+        self._made: list[_Request] = []
+        group = super()._fit(sampled, number)
+        masks = [
+            None if t.valid is None else t.valid.all(3, keepdims=True) for t in sampled.samples
+        ]
+        for request in self._made:
+            # The others only fill impulses.
+            if request.noise is group.noise or len(group.channels) > 3:
+                pairs = zip(request.samples, masks, strict=True)
+                samples = [replace(tile, valid=mask) for tile, mask in pairs]
+                self._kept.append(request._replace(samples=samples))
+        return group
+
+    def error(self, denoiser: Denoiser, parts: Sequence[Fold], chroma: float) -> float:
+        self.settings, method, losses = denoiser, denoiser.chosen_method, np.zeros(2)
+        for fold in parts:
+            _, stage = super()._stage(method, fold.noise, fold.samples, chroma)
+            losses += fold.losses(stage, self.threads)
+        return losses[0] / losses[1] if losses[1] else 1.0
+
+
+def _starts(denoiser: Denoiser) -> list[Denoiser]:
+    methods = (Unrolled(), KSVD()) if denoiser.method == "auto" else (denoiser.chosen_method,)
+    return [replace(denoiser, method=method) for method in methods]
+
+
+def _axes(start: Denoiser, flat_grey: bool) -> Iterator[tuple[str, Sequence[Any]]]:
+    """The settings that are still open, with their values."""
+    method = start.method
+    if isinstance(method, KSVD) and method.atoms is None and isinstance(method.init, str):
+        grid: dict[str, Any] = KSVD_GRID | ({} if flat_grey else {"patch_size": _SMALLER_PATCHES})
+        sides = [side for side in grid["patch_size"] if side is None or side >= method.stride]
+        fits = {"patch_size": method.patch_shape is None, "n_nonzero": method.coder == "omp"}
+        for name, values in (grid | {"patch_size": sides}).items():
+            if getattr(method, name) is None and fits.get(name, True):
+                yield name, values
+    if start.strength == 1:
+        yield "strength", STRENGTHS
+
+
+def _changed(denoiser: Denoiser, name: str, value: Any) -> Denoiser:
+    if isinstance(denoiser.method, KSVD) and name != "strength":
+        return replace(denoiser, method=replace(denoiser.method, **{name: value}))
+    return replace(denoiser, strength=value)
+
+
+def _descend(start: Denoiser, score: Callable[[Denoiser], Score], flat_grey: bool) -> None:
+    """Walk along each setting in turn for as long as the error falls."""
+    best = score(start)
+    for name, values in _axes(start, flat_grey):
+        middle, before = values.index(best.settings[name]), best
+        for way in values[middle + 1 :], values[:middle][::-1]:
+            for value in way:
+                tried = score(_changed(best.denoiser, name, value))
+                if tried.error >= best.error:
+                    break
+                best = tried
+            if best is not before:
+                break
+
+
+def tune(
+    image: Image,
+    denoiser: Denoiser,
+    threads: int | None = None,
+    callback: Callable[[Score], None] | None = None,
+    rng: Any = 0,
+) -> Tuning:
+    """Search the settings that `denoiser` leaves at their defaults. `callback` gets each score."""
+    # What JPEG lost is no added noise, so only the image's own noise can be scored.
+    tuner = _Tuner(replace(image, jpeg=None), replace(denoiser, strength=1.0), threads)
+    requests = tuner.requests()
+    if not requests:
+        raise InputError("found no noise to tune for: give its sigma, or a flat region")
+    requests = requests[:: -(-len(requests) // _MOST_GROUPS)]
+    rng, share = np.random.default_rng(rng), _SCORED_PIXELS // len(requests)
+    trials = [(folds(r.noise, r.samples, share, rng), r.chroma) for r in requests]
+    flat_grey = tuner.depth == 1 and all(r.samples[0].pixels.shape[3] == 1 for r in requests)
+    scores: list[Score] = []
+
+    def score(candidate: Denoiser) -> Score:
+        errors = [tuner.error(candidate, *trial) for trial in trials]
+        scores.append(Score(candidate, float(np.mean(errors))))
+        if callback:
+            callback(scores[-1])
+        return scores[-1]
+
+    with serial_blas():
+        for start in _starts(denoiser):
+            _descend(start, score, flat_grey)
+    return Tuning(tuple(sorted(scores, key=lambda each: each.error)))
