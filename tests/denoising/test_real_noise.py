@@ -148,14 +148,14 @@ def test_tensors_take_the_same_path():
 
 @pytest.mark.parametrize("method", [fa.Unrolled(), fa.KSVD(n_iter=0)])
 def test_the_pyramid_removes_blotches(method):
-    clean, setting = scene(160, 160, 3) / 8, Scene(GaussianNoise.white(1, 3), 25)
-    noise = GaussianNoise(BLOTCHES.gaussian.autocovariance * np.eye(3) / 64)
-    tile = tile_of((clean + gaussian_field(noise, (160, 160))).astype(np.float32))
-    setting = replace(setting, noise=noise)
+    noise = NoiseModel.filtered(1, blur_kernel(1.3)).gaussian
+    setting = Scene(GaussianNoise(noise.autocovariance * np.eye(3)), 25)
+    clean = 6.0 * (np.indices((160, 160, 3))[1] > 70)
+    tile = tile_of((clean + gaussian_field(setting.noise, (160, 160))).astype(np.float32))
     method = method.fit([tile], setting, 1)
-    stages = method.stage(setting), pyramid.stage(method, setting)
-    alone, layered = (rms(stage(tile)[0] - clean) for stage in stages)
-    assert layered < 0.9 * alone
+    alone = method.stage(setting)
+    layered = pyramid.around(alone, method, setting)
+    assert rms(layered(tile)[0] - clean) < 0.85 * rms(alone(tile)[0] - clean)
 
 
 def test_halved_noise_is_that_of_cell_means():
@@ -169,10 +169,11 @@ def test_halved_noise_is_that_of_cell_means():
 
 
 def test_a_huge_range_costs_no_precision():
-    clean = scene(128, 128) + 1.9e9 * (np.arange(128) > 63)
+    clean = scene(96, 224) + 1.9e9 * (np.arange(224) > 111)
     image = noisy(clean, 10).round().astype(np.int32)
     for result in denoise(image, 10), denoise(image):
-        assert max(rms((result - clean)[:, half]) for half in np.s_[:64, 64:]) < 3
+        assert max(rms((result - clean)[:, side]) for side in np.s_[:72, -72:]) < 2
+        assert np.abs(result - clean).max() < 60
 
 
 def test_chroma_strength_acts_on_colour_alone():

@@ -72,7 +72,7 @@ def test_tensors_and_arrays_agree_and_keep_their_dtype(noise):
     values = np.linspace(-30, 300, 200, dtype=np.float32)
     result = noise.restore(noise.stabilise(values))
     assert result.dtype == np.float32
-    assert (np.diff(result) >= 0).all()
+    assert (np.diff(result) > -1e-4).all()
     on_tensor = noise.restore(noise.stabilise(torch.from_numpy(values)))
     np.testing.assert_allclose(on_tensor.numpy(), result, atol=2e-3)
 

@@ -1,14 +1,18 @@
+from functools import partial
+
 import numpy as np
+import pytest
 import torch
 
 from fewatoms.noise import network, survey
-from fewatoms.training.estimator import fitting
+from fewatoms.training.estimator import fitting, instruments, noises
 from fewatoms.training.estimator.examples import examples
 from tests.scenes import scene
 
 
-def test_the_recipe_learns_and_matches_the_shipped_weights():
-    made = examples([scene(256, 256, 3).astype(np.uint8)], 24, rng=0)
+@pytest.mark.parametrize("shot", [noises.shot, instruments.shot])
+def test_the_recipe_learns_and_matches_the_shipped_weights(shot):
+    made = examples(partial(shot, photos=[scene(256, 256, 3).astype(np.uint8)]), 24, rng=0)
     torch.manual_seed(0)
     model = fitting.new_network()
     before = sum(fitting.score(model, made).values())

@@ -94,10 +94,13 @@ class Pyramid:
         return fine[core] + _doubled(weight * (coarse - _halved(fine)))[core]
 
 
-def stage(method: Method, scene: Scene, halvings: int = _MOST_HALVINGS) -> Stage:
-    """The fitted method's stage, inside a pyramid if the noise has coarse power."""
-    fine, noise = method.stage(scene), halved_noise(scene.noise)
+def around(fine: Stage, method: Method, scene: Scene, halvings: int = _MOST_HALVINGS) -> Stage:
+    """The fitted method's stage for this scene, inside a pyramid if the noise has coarse power."""
+    noise = halved_noise(scene.noise)
     if not halvings or 2 * noise.sigma < _COARSE_POWER * scene.noise.sigma:
         return fine
-    coarse = replace(scene, noise=noise, slice_ratio=scene.slice_ratio / 2)
-    return Pyramid(fine, stage(method, coarse, halvings - 1), noise.sigma)
+    smaller = replace(scene, noise=noise, slice_ratio=scene.slice_ratio / 2)
+    coarse = method.stage(smaller)
+    if coarse.halo.depth < fine.halo.depth:
+        return fine  # single slices would bring back the blotches that mixing slices removed
+    return Pyramid(fine, around(coarse, method, smaller, halvings - 1), noise.sigma)

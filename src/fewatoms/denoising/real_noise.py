@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewatoms.arrays import Array, astype, namespace
-from fewatoms.denoising import pyramid
+from fewatoms.denoising import pyramid, volumes
 from fewatoms.denoising.method import Method, Scene
 from fewatoms.errors import InputError
 from fewatoms.noise import GaussianNoise, NoiseModel
@@ -116,6 +116,7 @@ def fit(
     standardise = _Standardiser(noise, float(centre), unit)
     span = max(float(high - low) / unit, 1.0)
     scene = Scene(gaussian.scaled(1 / gaussian.sigma), span, depth, slice_ratio)
-    method = method.fit([standardise(sample)[2] for sample in samples], scene, threads)
-    stage = pyramid.stage(method, scene)
+    standard = [standardise(sample)[2] for sample in samples]
+    method, stage = volumes.fit(method, standard, scene, threads)
+    stage = pyramid.around(stage, method, scene)
     return method, RealNoise(wrap(stage, scene.noise) if wrap else stage, standardise)

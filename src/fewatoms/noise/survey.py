@@ -19,6 +19,7 @@ from fewatoms.parallel import map_threads, serial_blas
 WEIGHTS_FILE = Path(__file__).parents[1] / "models" / "estimator.npz"
 _FEWEST_BLOCKS = 4
 _FLAT_RADIUS = 12
+_MOST_TILT = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +138,8 @@ def _shape(found: Blocks, verdict: network.Verdict) -> GaussianNoise:
     channels = found.power.shape[1]
     power = np.exp(verdict.log_power.astype(np.float64)).reshape(3, -1)[:channels]
     coherence = _coherence(found, verdict, power)
-    if verdict.white > 0:
+    # The network may call a spectrum white that is unlike any it has seen, so look at it too.
+    if verdict.white > 0 and np.log(power[0, bands.RING_OF_BAND > 3]).std() < _MOST_TILT:
         stds = np.sqrt(power @ bands.areas())
         lags = (np.outer(stds, stds) * coherence)[None, None]
         variance = np.mean(stds**2)

@@ -80,7 +80,8 @@ def count_lattice(left: np.ndarray, right: np.ndarray) -> tuple[float, float] | 
     if len(values) < 2:
         return None
     black, step = float(values[0]), float(values[1] - values[0])
-    if np.abs((values - black) / step - np.arange(len(values))).max() > 0.01:
+    steps = (values - black) / step
+    if np.abs(steps - steps.round()).max() > 0.01:
         return None
     total = (left + right - 2 * black) / step
     dark = (total > 0.5) & (total < 10.5)

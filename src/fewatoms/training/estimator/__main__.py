@@ -1,7 +1,7 @@
 """python -m fewatoms.training.estimator PHOTOS OUT.npz: train the noise estimator from nothing."""
 
 import argparse
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +9,12 @@ import torch
 
 from fewatoms.archive import load_arrays, save_arrays
 from fewatoms.noise.network import ARCHIVE_KIND
-from fewatoms.training.estimator import fitting
+from fewatoms.training.estimator import fitting, instruments, noises
 from fewatoms.training.estimator.examples import examples
 from fewatoms.training.estimator.scenes import read_photos
 
 SHARD = 1000
+FAMILIES = {"everyday": noises.shot, "instruments": instruments.shot}
 _SHARD_KIND = "set of examples"
 
 
@@ -21,8 +22,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder of clean JPEG or PNG photos")
     parser.add_argument("out", type=Path)
-    parser.add_argument("--shards", type=int, default=40, help=f"of {SHARD} examples each")
-    parser.add_argument("--steps", type=int, default=20_000)
+    parser.add_argument("--shards", type=int, default=16, help=f"of {SHARD} examples each")
+    parser.add_argument("--steps", type=int, default=12_000)
     parser.add_argument("--cache", type=Path, default="examples", help="keeps the shards")
     arguments = parser.parse_args()
     paths = sorted(p for p in arguments.photos.rglob("*") if p.suffix in (".jpg", ".png"))
@@ -31,14 +32,17 @@ def main() -> None:
     def photos(held_out: bool) -> list[np.ndarray]:
         return read_photos([p for i, p in enumerate(paths) if (i % 16 == 0) == held_out])
 
-    def shard(number: int) -> dict[str, np.ndarray]:
+    def shard(family: str, number: int) -> dict[str, np.ndarray]:
         """Shard 0 is made of photos that the others leave out."""
-        path = arguments.cache / f"{number}.npz"
+        path = arguments.cache / f"{family}-{number}.npz"
         if not path.exists():
-            save_arrays(path, _SHARD_KIND, examples(photos(number == 0), SHARD, number))
+            shot = partial(FAMILIES[family], photos=photos(number == 0))
+            save_arrays(path, _SHARD_KIND, examples(shot, SHARD, number))
         return load_arrays(path, _SHARD_KIND)
 
-    held_out, *shards = map(shard, range(arguments.shards + 1))
+    held_out = shard("everyday", 0)
+    shards = [shard("everyday", number + 1) for number in range(arguments.shards)]
+    shards += [shard("instruments", number + 1) for number in range(arguments.shards // 4)]
     training = {name: np.concatenate([part.pop(name) for part in shards]) for name in held_out}
     torch.manual_seed(0)
     network = fitting.new_network()

@@ -1,11 +1,11 @@
 """Training examples: the network's features for a simulated shot, and the truth about its noise."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from fewatoms.noise import bands, blocks, network
-from fewatoms.training.estimator.noises import Shot, shot
+from fewatoms.training.estimator.noises import Shot
 from fewatoms.training.estimator.scenes import SIDE, Rng
 
 BLOCKS = (SIDE // blocks.STEP - 1) ** 2
@@ -32,10 +32,10 @@ def _truth(taken: Shot, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.log(variance) / 2, np.pad(power, (0, network.POWERS - len(power)))
 
 
-def example(rng: Rng, photos: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+def example(rng: Rng, shot: Callable[[Rng], Shot]) -> dict[str, np.ndarray]:
     found = None
     while found is None:
-        taken = shot(rng, photos)
+        taken = shot(rng)
         side = int(rng.integers(bands.SIDE, SIDE)) if rng.random() < 0.15 else SIDE
         pixels = taken.noisy[:side, :side].astype(np.float32)
         clipped = np.isin(pixels, taken.limits) if taken.limits else None
@@ -54,7 +54,7 @@ def example(rng: Rng, photos: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     }
 
 
-def examples(photos: Sequence[np.ndarray], count: int, rng: int) -> dict[str, np.ndarray]:
+def examples(shot: Callable[[Rng], Shot], count: int, rng: int) -> dict[str, np.ndarray]:
     generator = np.random.default_rng(rng)
-    made = [example(generator, photos) for _ in range(count)]
+    made = [example(generator, shot) for _ in range(count)]
     return {name: np.stack([one[name] for one in made]) for name in made[0]}

@@ -13,8 +13,8 @@ from fewatoms.noise.blocks import OPPONENTS
 from fewatoms.noise.transforms import PoissonGaussian, Speckle
 from fewatoms.training.estimator.scenes import SIDE, Rng, blurred, log_uniform, scene, smooth_field
 
-_DOWN = 2 * np.pi * np.fft.fftfreq(SIDE).astype(np.float32)[:, None]
-_ACROSS = 2 * np.pi * np.fft.rfftfreq(SIDE).astype(np.float32)
+DOWN = 2 * np.pi * np.fft.fftfreq(SIDE).astype(np.float32)[:, None]
+ACROSS = 2 * np.pi * np.fft.rfftfreq(SIDE).astype(np.float32)
 _OPPONENTS = OPPONENTS.astype(np.float32)
 
 
@@ -33,16 +33,14 @@ def _spectrum(rng: Rng, blur: float, ramp: float) -> np.ndarray:
     """Blurred, ramp-filtered, band-limited, pink or streaky, over a white floor."""
     angle = rng.uniform(0, np.pi) if rng.random() < 0.5 else rng.integers(2) * np.pi / 2
     stretch = log_uniform(rng, 1, 2.5) if rng.random() < 0.3 else 1
-    along = (_ACROSS * np.cos(angle) + _DOWN * np.sin(angle)) * stretch
-    across = (_DOWN * np.cos(angle) - _ACROSS * np.sin(angle)) / stretch
+    along = (ACROSS * np.cos(angle) + DOWN * np.sin(angle)) * stretch
+    across = (DOWN * np.cos(angle) - ACROSS * np.sin(angle)) / stretch
     squared = (along**2 + across**2 + 1e-3).astype(np.float32)
     power = np.exp(
         -((squared * blur**2) ** rng.choice([1, rng.uniform(0.5, 1), rng.uniform(1, 3)]))
     )
     if rng.random() < 0.08:
-        power = (np.sinc(_DOWN * blur / 2) * np.sinc(_ACROSS * blur / 2)) ** (
-            2 * rng.integers(1, 3)
-        )
+        power = (np.sinc(DOWN * blur / 2) * np.sinc(ACROSS * blur / 2)) ** (2 * rng.integers(1, 3))
     power = power * squared**ramp
     if rng.random() < 0.12:
         power = power * (1 + rng.uniform(0, 0.9) * (along**2 - across**2) / squared)
@@ -69,7 +67,7 @@ def _white(rng: Rng, like: np.ndarray) -> np.ndarray:
     return rng.standard_normal(like.shape, np.float32)
 
 
-def _additive(rng: Rng, clean: np.ndarray, white: bool) -> Shot:
+def additive(rng: Rng, clean: np.ndarray, white: bool, peak: float = 255) -> Shot:
     noise = _white(rng, clean) if white else _coloured(rng, _white(rng, clean))
     if clean.shape[2] == 3:
         tinted = rng.random() < (0.25 if white else 0.8)
@@ -79,7 +77,7 @@ def _additive(rng: Rng, clean: np.ndarray, white: bool) -> Shot:
     noise *= log_uniform(rng, 3, 30) if rng.random() < 0.6 else log_uniform(rng, 1, 80)
     log_level = np.zeros((SIDE, SIDE), np.float32)
     if rng.random() < 0.12:
-        grey = clean.mean(2) / 255
+        grey = clean.mean(2) / peak
         log_level += rng.uniform(-1.5, 1.5) * grey + rng.uniform(-3, 1) * (grey - 0.5) ** 2
     if rng.random() < (0.08 if white else 0.2):
         log_level += rng.uniform(0.1, 0.5) * smooth_field(rng, int(rng.integers(2, 5)))
@@ -230,7 +228,7 @@ def shot(rng: Rng, photos: Sequence[np.ndarray]) -> Shot:
         return _stored(rng, taken, 0.8, 82)
     if kind == "magnitudes":
         return _magnitudes(rng, clean)
-    taken = _photons(rng, clean) if kind == "photons" else _additive(rng, clean, kind == "white")
+    taken = _photons(rng, clean) if kind == "photons" else additive(rng, clean, kind == "white")
     if rng.random() < 0.03:
         hot = rng.random(clean.shape) < log_uniform(rng, 1e-4, 3e-3)
         taken = replace(taken, noisy=np.where(hot, 255, taken.noisy))
