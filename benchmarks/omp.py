@@ -125,9 +125,7 @@ def spams_learn(signals):
 
 
 def dictlearn_learn(signals):
-    learner = DictionaryLearning(
-        256, n_nonzero_coefs=10, max_iter=20, dict_init=DCT, random_state=0
-    )
+    learner = DictionaryLearning(256, n_nonzero_coefs=10, max_iter=5, dict_init=DCT, random_state=0)
     return learner.fit(signals).components_
 
 

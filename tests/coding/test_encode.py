@@ -118,9 +118,8 @@ def test_values_out_of_range_are_named(coder, name, value):
 
 def test_threads_do_not_matter(coder):
     signals, atoms, _ = planted(n_signals=100, noise=0.1)
-    signals = np.tile(
-        signals.astype(np.float32), (coder.batch_size(fa.Dictionary(atoms)) // 99 + 1, 1)
-    )
+    signals = np.tile(signals.astype(np.float32), (300 if coder.greedy else 30, 1))
+    assert not coder.is_quick(len(signals), fa.Dictionary(atoms))
     one, two = (fa.encode(signals, atoms, coder, threads=n).toarray() for n in (1, 2))
     np.testing.assert_array_equal(one, two)
     np.testing.assert_allclose(one[-100:], one[:100], atol=1e-3)

@@ -194,7 +194,8 @@ def test_a_memory_map_is_never_held_whole(tmp_path):
 
 @STARTS
 def test_only_the_seed_changes_the_result(init):
-    signals = planted(n_signals=5000, noise=0.1)[0].astype(np.float32)
+    signals = np.random.default_rng(0).standard_normal((30_000, 20), np.float32)
+    assert not OMP.is_quick(len(signals), fa.Dictionary(signals[:50]))
     original = signals.copy()
     expected = fa.learn_dictionary(signals, 50, OMP, 2, init, threads=1).atoms
     np.testing.assert_array_equal(signals, original)

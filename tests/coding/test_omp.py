@@ -158,7 +158,7 @@ def test_a_few_signals_are_coded_alike_without_the_gram_matrix():
 
 
 def test_a_large_gram_matrix_is_the_same_on_any_number_of_threads():
-    signals, atoms, _ = planted(150, 1500, n_signals=300, noise=0.3)
+    signals, atoms, _ = planted(150, 1500, n_signals=1000, noise=0.3)
     one, two = (fa.encode(signals, atoms, fa.OMP(6), threads=n).toarray() for n in (1, 2))
     np.testing.assert_array_equal(one, two)
     np.testing.assert_allclose(one[:20], reference.omp(signals[:20], atoms, fa.OMP(6)), atol=1e-12)

@@ -45,6 +45,10 @@ class Coder(ABC):
     def prepare(self, dictionary: Dictionary, masked: bool, threads: int) -> None:  # noqa: B027
         """Derive from the dictionary, with all threads, what the batches would each wait for."""
 
+    def is_quick(self, count: int, dictionary: Dictionary) -> bool:
+        """Whether one thread codes so many signals before several would have repaid their start."""
+        return False
+
     def batch_size(self, dictionary: Dictionary) -> int:
         """How many signals make a few milliseconds of work."""
         return min(max(2**26 // dictionary.atoms.size, 128), 4096)

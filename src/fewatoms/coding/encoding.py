@@ -1,5 +1,6 @@
 """`encode`: checks, batches and threads, once for every coder."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -51,14 +52,20 @@ def encode(
     if len(signals) <= 1:  # limiting BLAS's threads would take longer than the coding
         return code(slice(None))
     coder.prepare(dictionary, valid is not None, threads)
-    batches = even_slices(len(signals), coder.batch_size(dictionary))
-    return Codes.concatenate(list(map_threads(code, batches, min(threads, len(batches)))))
+    return code_in_batches(code, len(signals), coder, dictionary, threads)
 
 
-def even_slices(count: int, largest: int) -> list[slice]:
-    """Slices of nearly equal size that cover range(count): one, or an even number to share out."""
-    parts = 1 if count <= largest else 2 * -(-count // (2 * largest))
-    return [slice(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
+def code_in_batches(
+    code: Callable[[slice], Codes], count: int, coder: Coder, dictionary: Dictionary, threads: int
+) -> Codes:
+    """Join code(rows) over `count` rows. The batches are the same for any number of threads."""
+    if coder.is_quick(count, dictionary):
+        parts = 1
+    else:  # an even number of nearly equal batches shares out well
+        size = min(coder.batch_size(dictionary), max(count // 8, 1024))
+        parts = 1 if count <= size else 2 * -(-count // (2 * size))
+    batches = (slice(count * i // parts, count * (i + 1) // parts) for i in range(parts))
+    return Codes.concatenate(list(map_threads(code, batches, min(threads, parts))))
 
 
 def check_coder(coder: Any, **options: Any) -> None:

@@ -10,11 +10,10 @@ from fewatoms.coding.coder import Batch, Coder
 from fewatoms.coding.codes import Codes
 from fewatoms.coding.cpu.update import WORK_ROWS, form_residuals, index_by_atom, update_atoms
 from fewatoms.coding.dictionary import Dictionary
-from fewatoms.coding.encoding import even_slices
+from fewatoms.coding.encoding import code_in_batches
 from fewatoms.coding.renewal import Fit, Renewal
 from fewatoms.kernels.panel import whole_panels
 from fewatoms.kernels.vector import aligned_zeros
-from fewatoms.parallel import map_threads
 
 Rows: TypeAlias = range | np.ndarray
 """Which signals to take."""
@@ -104,9 +103,7 @@ class Learner:
             return codes
 
         self.coder.prepare(dictionary, valid is not None, self.threads)
-        size = min(self.coder.batch_size(dictionary), max(len(rows) // 8, 1024))
-        parts = even_slices(len(rows), size)
-        return Codes.concatenate(list(map_threads(code, parts, min(self.threads, len(parts)))))
+        return code_in_batches(code, len(rows), self.coder, dictionary, self.threads)
 
     def _update(
         self,

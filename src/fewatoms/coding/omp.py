@@ -20,6 +20,7 @@ from fewatoms.parallel import map_threads
 
 _BLOCK = 48  # signals whose correlations come from one matrix product
 _MOST_ATOMS_FOR_GRAM = 8192
+_QUICK = 2e8  # multiply-adds: a millisecond or two
 
 
 @dataclass(frozen=True)
@@ -57,18 +58,21 @@ class OMP(Coder):
         if not masked and _gram_pays(dictionary, self._limit(dictionary)):
             dictionary.derived(_unit_gram, threads)
 
+    def is_quick(self, count: int, dictionary: Dictionary) -> bool:
+        steps = 3 if self.max_error else self._limit(dictionary)  # a guess, under a bound
+        work = dictionary.atoms.size + dictionary.n_atoms * steps * (steps + 10) + 5000
+        return count * work < _QUICK
+
     def code(self, batch: Batch, dictionary: Dictionary) -> Codes:
         count, dtype = len(batch.signals), dictionary.dtype
         layout = dictionary.derived(_layout)
         width = len(layout.scales)
         limit = self._limit(dictionary)
         use_gram = batch.valid is None and _gram_pays(dictionary, limit)
-        # Signals take turns only while their state fits the cache, or share a product for Gram rows.
+        # Signals take turns if their state fits the cache, or to share a product for Gram rows.
         compact = min(limit, 16) * width <= 2**13
         group = 6 if not use_gram else 3 if compact else 1
-        slots, correlations = (_kept.workspace if compact else _workspace)(
-            group, limit, width, dtype
-        )
+        workspace = _kept.workspace if compact else _workspace
         plain = use_gram and not (self.nonnegative or self.order_recursive)
         indptr, reached = np.empty(count + 1, np.int64), np.empty(count, bool)
         indices, values = np.empty(count * limit, np.int32), np.empty(count * limit, dtype)
@@ -78,8 +82,7 @@ class OMP(Coder):
             dictionary.derived(_unit_gram) if use_gram else np.empty((0, 0), dtype),
             -1.0 if self.max_error is None else min(float(self.max_error), 1e154) ** 2,
             None if plain else self._options(batch, layout, use_gram, group, limit),
-            slots,
-            correlations,
+            *workspace(group, limit, width, dtype),
             indptr,
             indices,
             values,
@@ -121,10 +124,9 @@ class OMP(Coder):
 
 def _workspace(group: int, limit: int, width: int, dtype: np.dtype) -> tuple[Slots, np.ndarray]:
     panel = panel_width(dtype)
+    odd = limit | 1  # or the panels would crowd into a few sets of the cache
     slots = Slots(
-        basis=aligned_empty(
-            (group, width // panel, limit | 1, panel), dtype
-        ),  # odd, to use all cache sets
+        basis=aligned_empty((group, width // panel, odd, panel), dtype),
         factor=np.empty((group, limit, limit), dtype),
         gains=np.empty((group, limit), dtype),
         code=np.empty((group, limit), dtype),

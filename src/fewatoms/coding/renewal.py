@@ -12,7 +12,8 @@ from fewatoms.coding.starts import unit_rows
 DUPLICATE = 0.99
 """Atoms whose cosine is larger than this in size are near-duplicates."""
 
-_GRAM_ROWS = 256  # held at a time
+_GRAM_ROWS = 128  # held at a time
+_EARLIER = np.tri(_GRAM_ROWS, k=-1, dtype=np.float32)
 _SPLIT_SAMPLE = 512  # of an atom's users
 _SPLIT_MISSES = 3
 
@@ -117,6 +118,6 @@ class Renewal:
             cosines = rows[top : top + _GRAM_ROWS].copy() @ rows[: top + _GRAM_ROWS].T
             if not self.coder.nonnegative:  # or else an atom cannot stand in for its negative
                 np.abs(cosines, out=cosines)
-            cosines[:, top:] *= np.tri(len(cosines), k=-1, dtype=bool)
+            cosines[:, top:] *= _EARLIER[: len(cosines), : len(cosines)]
             closest.append(cosines.max(axis=1))
         return np.concatenate(closest)

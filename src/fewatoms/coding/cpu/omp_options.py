@@ -62,7 +62,7 @@ def choose(options: Options, slots: Slots, slot: int, correlations: np.ndarray, 
         weight += DEPENDENT * epsilon  # or ties would go to the atom with the most rounding in it
         store_panel(options.scores, (slot, j), where(usable, share * share / weight, 0))
     if depth < options.size[slot]:
-        return np.intp(slots.support[slot, depth])
+        return slots.support[slot, depth]
     return strongest(options.scores, slot)
 
 
@@ -166,12 +166,12 @@ def _first_to_turn_negative(options: Options, slots: Slots, slot: int) -> int:
     solve(slots, slot, slots.gains)
     code, feasible = slots.code, options.feasible
     blocked, reach = -1, 1.0
-    for k in range(slots.depth[slot]):
+    for k in range(np.intp(slots.depth[slot])):
         short_loop()
         if code[slot, k] <= 0:
             way = feasible[slot, k] / (feasible[slot, k] - code[slot, k])
             if not way > reach:
-                blocked, reach = np.intp(k), way if way > 0 else 0.0
+                blocked, reach = k, way if way > 0 else 0.0
     for k in range(slots.depth[slot]):
         short_loop()
         feasible[slot, k] += reach * (code[slot, k] - feasible[slot, k])
@@ -183,7 +183,7 @@ def _remove_atom(
     options: Options, slots: Slots, slot: int, place: int, correlations: np.ndarray, row: int
 ) -> None:
     """Drop an atom and rewind, so that the atoms after it are added again."""
-    newest = np.intp(slots.depth[slot]) - 1  # it has not been swept yet
+    newest = slots.depth[slot] - 1  # it has not been swept yet
     for k in range(place, newest):
         short_loop()
         slots.support[slot, k] = slots.support[slot, k + 1]

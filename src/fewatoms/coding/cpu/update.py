@@ -84,24 +84,13 @@ def update_atoms(
         for f in range(0, atoms.shape[1], step):
             short_loop()
             store_panel(work, (_FIRST, f), load_panel(atoms, (atom, f)))
-        weight = 0.0
+        weight, inertia = 0.0, weights[atom]
         for _ in range(rounds):
             weight = 0.0
             for entry in range(*entries):
                 weight += np.float64(coefficients[entry]) ** 2
-            if not weight > 0:
-                break
-            if not _fit_atom(
-                atoms,
-                atom,
-                residuals,
-                valid,
-                users,
-                coefficients,
-                entries,
-                weight,
-                weights[atom],
-                work,
+            if not weight > 0 or not _fit_atom(
+                atoms, atom, residuals, valid, users, coefficients, entries, weight, inertia, work
             ):
                 break
             _fit_coefficients(
@@ -111,9 +100,8 @@ def update_atoms(
             for f in range(0, atoms.shape[1], step):
                 short_loop()
                 new = load_panel(work, (_NEW, f))
-                change += (new - load_panel(atoms, (atom, f))) * (
-                    new - load_panel(atoms, (atom, f))
-                )
+                moved = new - load_panel(atoms, (atom, f))
+                change += moved * moved
                 store_panel(atoms, (atom, f), new)
             if total(change) < settled:
                 break
@@ -122,7 +110,8 @@ def update_atoms(
         squares = zero_panel(residuals)
         for f in range(0, residuals.shape[1], step):
             short_loop()
-            squares += load_panel(residuals, (signal, f)) * load_panel(residuals, (signal, f))
+            part = load_panel(residuals, (signal, f))
+            squares += part * part
         squared_errors[signal] = total(squares)
     for atom in range(len(atoms)):
         error = 0.0
@@ -201,9 +190,8 @@ def _fit_coefficients(
                 if valid is not None:
                     new *= load_panel(valid, (signal, f))
                     length += new * new
-                overlap += new * fma(
-                    old, load_panel(atoms, (atom, f)), load_panel(residuals, (signal, f))
-                )
+                part = fma(old, load_panel(atoms, (atom, f)), load_panel(residuals, (signal, f)))
+                overlap += new * part
             if valid is None:
                 coefficients[entry] = max(total(overlap), lowest)
             elif total(length) > 0:
