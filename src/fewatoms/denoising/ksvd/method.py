@@ -26,8 +26,11 @@ from fewatoms.tile import Tile
 # How far the default bounds lie above the mean energy of a patch's noise, in its standard
 # deviations. Atoms learn less of the noise under a looser bound than the one that codes best.
 _LEARNING_MARGIN = 2.4
-_CODING_MARGIN = 0.9
-_LAM = 1.5
+_CODING_MARGIN = 1.3
+_LAM = 1.9
+"""The penalty of the l1 coders at the default gain, in sigmas."""
+_FEWEST_PER_ATOM = 6
+"""With fewer patches than this to learn from, the atoms learn more noise than picture."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +44,9 @@ class KSVD:
     """The side of a patch. In a volume, its depth follows from the distance between slices."""
     stride: int = 1
     n_atoms: int | None = None
-    n_iter: int = 1
-    """0 keeps the starting atoms."""
+    n_iter: int | None = None
+    """Passes over the training patches; from a named start, the first opens with quick updates on
+    small samples. 0 keeps the starting atoms. By default 1, or 0 for a very small image."""
     tol: float | None = None
     """Learning stops once the root mean square residual is this many sigmas or less."""
     n_nonzero: int | None = None
@@ -63,7 +67,7 @@ class KSVD:
     """Average in the noisy image with weight blend / sigma, on a scale of 0 to 255."""
 
     atoms: np.ndarray | None = field(default=None, repr=False)
-    """After `fit`: rows of length 1 and mean 0, in pixel space, so that they suit any noise."""
+    """After `fit`: rows of length 1 (or 0) and mean 0, in pixel space, to suit any noise."""
     patch_shape: PatchShape | None = None
     """An atom's slices, rows, columns and channels. `fit` chooses it unless it is given."""
     errors: np.ndarray | None = field(default=None, repr=False)
@@ -73,22 +77,23 @@ class KSVD:
     tile_side: ClassVar[int] = 256
 
     def __post_init__(self) -> None:
-        for name, least in {"stride": 1, "n_iter": 0}.items():
-            checks.whole_number(name, getattr(self, name), least)
-        for name, least in {"patch_size": 2, "n_atoms": 1, "n_nonzero": 1, "n_patches": 1}.items():
+        checks.whole_number("stride", self.stride)
+        checks.non_negative("blend", self.blend)
+        lowest = {"patch_size": 2, "n_atoms": 1, "n_iter": 0, "n_nonzero": 1, "n_patches": 1}
+        for name, least in lowest.items():
             if getattr(self, name) is not None:
                 checks.whole_number(name, getattr(self, name), least)
-        for name in ("tol", "gain", "blend"):
+        for name in ("tol", "gain"):
             if getattr(self, name) is not None:
                 checks.non_negative(name, getattr(self, name))
         checks.one_of("update", self.update, ("exact", "approximate"))
         checks.one_of("coder", self.coder, ("omp", "lars", "ista", "fista"))
-        if self.gain == 0:
-            raise InputError("gain must be above 0")
+        if self.gain is not None and not 0 < self.gain <= 100:
+            raise InputError(f"gain must be above 0 and at most 100, not {self.gain}")
+        if not isinstance(self.rng, np.random.Generator | None):
+            checks.whole_number("rng, unless it is a Generator,", self.rng, least=0)
         if self.n_nonzero is not None and self.coder != "omp":
             raise InputError(f"n_nonzero is for the omp coder: {self.coder} is governed by gain")
-        if self.stride > (self.patch_size or math.inf):
-            raise InputError(f"a stride of {self.stride} leaves gaps between the patches")
         if isinstance(earlier := self.init, KSVD):
             if earlier.atoms is None:
                 raise InputError("init is a KSVD that has not been fitted")
@@ -119,12 +124,14 @@ class KSVD:
             atoms, errors = model.dictionary.atoms, np.empty(0)
             count = self.n_patches or usual_count(samples, len(atoms))
             examples = draw_examples(samples, shape, model, count, rng, threads)
-            if len(examples) >= len(atoms):
+            if len(examples):
+                scarce = len(examples) < _FEWEST_PER_ATOM * len(atoms)
+                usual_passes = int(not scarce or (named and self.init != "dct"))
                 learned = coding.learn_dictionary(
                     examples,
                     len(atoms),
                     coder=model.coder,
-                    n_iter=self.n_iter,
+                    n_iter=usual_passes if self.n_iter is None else self.n_iter,
                     init=self.init if named else atoms,
                     signal_shape=shape,
                     update=self.update,
@@ -140,6 +147,8 @@ class KSVD:
         if self.atoms is None or self.patch_shape is None:
             raise InputError("this KSVD has no atoms yet: fit it first")
         depth, side, *_ = shapes.checked_against(self.patch_shape, scene)
+        if self.stride > side:
+            raise InputError(f"a stride of {self.stride} leaves gaps between patches of {side}")
         with serial_blas():
             model = self._model(self.atoms, self.patch_shape, scene, _CODING_MARGIN)
         blend = self.blend * scene.data_range / (255 * scene.noise.sigma) / (depth * side**2)

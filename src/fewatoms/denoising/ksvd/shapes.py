@@ -9,8 +9,7 @@ from fewatoms.denoising.ksvd.patches import PatchShape
 from fewatoms.denoising.method import Scene
 from fewatoms.errors import InputError
 
-_USUAL_PIXELS = 64
-_USUAL_VALUES = 150
+_USUAL_VALUES = 400
 _MOST_VALUES = 4096
 _FARTHEST_SLICES = 2.5
 """In pixels. Further apart, a wider patch in one slice gains more than a second slice does."""
@@ -23,7 +22,9 @@ def _with_side(side: int, scene: Scene) -> PatchShape:
 
 
 def _is_usual(shape: PatchShape) -> bool:
-    return math.prod(shape[:3]) <= _USUAL_PIXELS and math.prod(shape) <= _USUAL_VALUES
+    return (
+        math.prod(shape[:3]) <= (64 if shape[3] < 3 else 50) and math.prod(shape) <= _USUAL_VALUES
+    )
 
 
 def choose(side: int | None, scene: Scene) -> PatchShape:
