@@ -103,7 +103,7 @@ def speed_variants(data):
         "30% missing": partial(fa.encode, signals, DCT, fa.OMP(10), valid=valid, threads=THREADS),
     }
     for name, run in runs.items():
-        yield name, f"{len(signals) / timed(run)[0]:,.0f}"
+        yield name, f"{len(signals) / timed(run, 5)[0]:,.0f}"
 
 
 def speed_one_signal(data):
@@ -125,7 +125,9 @@ def spams_learn(signals):
 
 
 def dictlearn_learn(signals):
-    learner = DictionaryLearning(256, n_nonzero_coefs=10, max_iter=5, dict_init=DCT, random_state=0)
+    learner = DictionaryLearning(
+        256, n_nonzero_coefs=10, max_iter=20, dict_init=DCT, random_state=0
+    )
     return learner.fit(signals).components_
 
 
@@ -148,6 +150,7 @@ def speed_learning(data):
         *("seconds", "iterations", "rms error", "ratio", "target"),
     )
     signals = patches(data)[:40_000]
+    dictlearn_learn(signals[:300])  # its first call is slower
     for kind, rows, name, peer, target in [
         ("as they are", signals, "SPAMS", spams_learn, "4x"),
         ("of length 1", unit(signals), "SPAMS", spams_learn, "4x"),
