@@ -31,4 +31,7 @@ def astype(x: Array, dtype: str) -> Array:
 
 
 def to_numpy(x: Array) -> np.ndarray:
-    return x.detach().cpu().numpy() if is_tensor(x) else np.asarray(x)
+    if not is_tensor(x):
+        return np.asarray(x)
+    x = x.detach().cpu()
+    return (x.float() if x.dtype == namespace(x).bfloat16 else x).numpy()

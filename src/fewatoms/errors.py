@@ -20,6 +20,10 @@ class NotAnImageError(FileError):
     """A sound file that holds nothing to denoise. A batch skips it with a line."""
 
 
+class DeviceError(FewatomsError):
+    """The GPU that was asked for is not there, or is full."""
+
+
 class MissingExtraError(FewatomsError, ImportError):
     """An optional dependency is not installed."""
 

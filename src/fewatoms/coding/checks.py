@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fewatoms.arrays import Array, astype, is_tensor, namespace, to_numpy
+from fewatoms.devices import beside
 from fewatoms.errors import InputError
 
 _LARGEST = {4: 1e16, 8: 1e150}  # by item size: sums of squares must not overflow
@@ -26,55 +28,57 @@ def one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
-def real_rows(name: str, values: Any) -> np.ndarray:
+def real_rows(name: str, values: Any, keep_tensor: bool = False) -> Array:
     """A 2-D view of real numbers, in which a vector is one row. A memory map is not read."""
     if isinstance(values, np.ma.MaskedArray):
         raise InputError(f"{name} is a masked array: pass plain values, and a mask as valid=")
     if hasattr(values, "toarray"):
         raise InputError(f"{name} must be dense: call its toarray() first")
     try:
-        array = np.asarray(values)
+        array = values.detach() if keep_tensor and is_tensor(values) else to_numpy(values)
     except ValueError as error:
         raise InputError(f"{name} must be rows of equal length") from error
-    if array.dtype.kind not in "biuf":
+    if array.is_complex() if is_tensor(array) else array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {array.dtype}")
     if array.ndim not in (1, 2) or array.shape[-1] == 0:
-        raise InputError(f"{name} must be rows of numbers, not an array of shape {array.shape}")
+        shape = tuple(array.shape)
+        raise InputError(f"{name} must be rows of numbers, not an array of shape {shape}")
     return array if array.ndim == 2 else array[None]
 
 
-def mask_for(signals: np.ndarray, valid: Any) -> np.ndarray | None:
+def mask_for(signals: Array, valid: Any) -> Array | None:
     """`valid` with the shape of the signals. One row stands for all."""
     if valid is None:
         return None
-    mask = np.asarray(valid)
-    if mask.dtype != bool:
+    mask = beside(valid, signals)
+    if mask.dtype != namespace(mask).bool:
         raise InputError(f"valid must be boolean, True where an entry is data, not {mask.dtype}")
     if mask.shape not in (signals.shape, signals.shape[1:], (1, signals.shape[1])):
         raise InputError(f"valid has shape {mask.shape}, but the signals have {signals.shape}")
-    return np.broadcast_to(mask, signals.shape)
+    return namespace(mask).broadcast_to(mask, signals.shape)
 
 
-def working_dtype(array: np.ndarray) -> np.dtype:
+def working_dtype(array: Array) -> np.dtype:
     """float32 for single and half precision, and float64 for everything else."""
-    return np.dtype(np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64)
+    floats = array.is_floating_point() if is_tensor(array) else array.dtype.kind == "f"
+    return np.dtype(np.float32 if floats and array.itemsize <= 4 else np.float64)
 
 
-def kernel_ready(array: np.ndarray, dtype: Any) -> np.ndarray:
+def kernel_ready(array: Array, dtype: Any) -> Array:
     """The one layout that kernels are compiled for: native, aligned, writable, in C order."""
+    if is_tensor(array):
+        return astype(array, np.dtype(dtype).name).contiguous()
     if array.dtype == dtype and array.flags.carray:
         return array
     return np.array(array, dtype, order="C")
 
 
-def finite_rows(
-    name: str, rows: np.ndarray, dtype: Any, valid: np.ndarray | None = None
-) -> np.ndarray:
+def finite_rows(name: str, rows: Array, dtype: Any, valid: Array | None = None) -> Array:
     """The rows ready for a kernel, with 0 for missing entries. It may be the caller's memory."""
-    rows = kernel_ready(rows if valid is None else np.where(valid, rows, 0), dtype)
+    rows = kernel_ready(rows if valid is None else namespace(rows).where(valid, rows, 0), dtype)
     limit = _LARGEST[rows.itemsize]
-    if rows.size and not (-limit <= rows.min() and rows.max() <= limit):
-        if np.isfinite(rows).all():
+    if len(rows) and not (-limit <= rows.min()) & (rows.max() <= limit):
+        if namespace(rows).isfinite(rows).all():
             raise InputError(f"{name} must stay within {limit:g} in {rows.dtype}: scale them down")
         raise InputError(f"{name} must be finite, but hold NaN or infinity")
     return rows

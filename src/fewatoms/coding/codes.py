@@ -1,12 +1,14 @@
 """Sparse codes: what every coder returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from fewatoms.arrays import Array, astype, is_tensor, like, namespace, to_numpy
 from fewatoms.coding.dictionary import Dictionary
+from fewatoms.devices import beside
 from fewatoms.errors import InputError
 
 
@@ -15,23 +17,24 @@ class Codes:
     """One sparse row for each signal, in compressed-row form.
 
     Signal i has `values[indptr[i]:indptr[i + 1]]` on the atoms at the same places of `indices`,
-    in no particular order.
+    in no particular order. The codes of tensors hold tensors, on the same device.
     """
 
-    indptr: np.ndarray
-    indices: np.ndarray
-    values: np.ndarray
+    indptr: Array
+    indices: Array
+    values: Array
     n_atoms: int
-    converged: np.ndarray | None = None
+    converged: Array | None = None
     """Whether each signal met the coder's tolerance or bound; None if the coder has neither."""
-    history: np.ndarray | None = None
+    history: Array | None = None
     """The objective, signals x steps, if the coder was asked to record it."""
 
     @classmethod
-    def from_dense(cls, dense: np.ndarray, **reports: np.ndarray | None) -> Self:
-        used = dense != 0
-        indices = np.broadcast_to(np.arange(dense.shape[1], dtype=np.int32), dense.shape)[used]
-        return cls(_offsets(used.sum(axis=1)), indices, dense[used], dense.shape[1], **reports)
+    def from_dense(cls, dense: Array, **reports: Array | None) -> Self:
+        xp, used = namespace(dense), dense != 0
+        columns = xp.arange(dense.shape[1], dtype=xp.int32, device=dense.device)
+        indices = xp.broadcast_to(columns, dense.shape)[used]
+        return cls(offsets(used.sum(axis=1)), indices, dense[used], dense.shape[1], **reports)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -41,15 +44,21 @@ class Codes:
         flags = [part.converged for part in parts if part.converged is not None]
         histories = [part.history for part in parts if part.history is not None]
         steps = max((history.shape[1] for history in histories), default=0)
-        histories = [np.pad(h, ((0, 0), (0, steps - h.shape[1])), "edge") for h in histories]
+        histories = [h[:, np.arange(steps).clip(max=h.shape[1] - 1)] for h in histories]
+        join = namespace(parts[0].values).concatenate
         return cls(
-            _offsets(np.concatenate([part.counts for part in parts])),
-            np.concatenate([part.indices for part in parts]),
-            np.concatenate([part.values for part in parts]),
+            offsets(join([part.counts for part in parts])),
+            join([part.indices for part in parts]),
+            join([part.values for part in parts]),
             parts[0].n_atoms,
-            np.concatenate(flags) if flags else None,
-            np.concatenate(histories) if histories else None,
+            join(flags) if flags else None,
+            join(histories) if histories else None,
         )
+
+    def beside(self, model: Any) -> Self:
+        """As tensors on the device of `model` if that is a tensor, and else as NumPy arrays."""
+        arrays = {name: a for name, a in vars(self).items() if name != "n_atoms" and a is not None}
+        return replace(self, **{name: beside(a, model) for name, a in arrays.items()})
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
@@ -62,7 +71,7 @@ class Codes:
         return len(self), self.n_atoms
 
     @property
-    def dtype(self) -> np.dtype:
+    def dtype(self) -> Any:
         return self.values.dtype
 
     @property
@@ -70,17 +79,20 @@ class Codes:
         return len(self.values)
 
     @property
-    def counts(self) -> np.ndarray:
+    def counts(self) -> Array:
         """How many atoms each signal uses."""
         return self.indptr[1:] - self.indptr[:-1]
 
     @property
-    def rows(self) -> np.ndarray:
+    def rows(self) -> Array:
         """The signal that each of `values` belongs to."""
+        if is_tensor(self.values):
+            return namespace(self.values).repeat_interleave(self.counts, output_size=self.nnz)
         return np.repeat(np.arange(len(self)), self.counts)
 
-    def toarray(self) -> np.ndarray:
-        dense = np.zeros(self.shape, self.dtype)
+    def toarray(self) -> Array:
+        xp = namespace(self.values)
+        dense = xp.zeros(self.shape, dtype=self.dtype, device=self.values.device)
         dense[self.rows, self.indices] = self.values
         return dense
 
@@ -88,20 +100,31 @@ class Codes:
         """A copy as a `scipy.sparse.csr_array` with sorted indices."""
         return self._sparse().sorted_indices()
 
-    def reconstruct(self, atoms: np.ndarray | Dictionary) -> np.ndarray:
+    def reconstruct(self, atoms: Any) -> Array:
         """The signals that these codes describe: codes @ atoms."""
-        dictionary = Dictionary.of(atoms, self.dtype)
-        if dictionary.n_atoms != self.n_atoms:
-            raise InputError(f"the codes are for {self.n_atoms} atoms, not {dictionary.n_atoms}")
-        return self._sparse() @ dictionary.atoms
+        if not (is_tensor(self.values) and is_tensor(atoms)):
+            atoms = Dictionary.of(atoms, f"f{self.values.itemsize}").atoms
+        if len(atoms) != self.n_atoms:
+            raise InputError(f"the codes are for {self.n_atoms} atoms, not {len(atoms)}")
+        if not is_tensor(self.values):
+            return self._sparse() @ atoms
+        return namespace(self.values).nn.functional.embedding_bag(
+            astype(self.indices, "int64"),
+            like(atoms.detach() if is_tensor(atoms) else atoms, self.values),
+            self.indptr[:-1],
+            mode="sum",
+            per_sample_weights=self.values,
+        )
 
     def _sparse(self) -> Any:
         from scipy.sparse import csr_array
 
-        return csr_array((self.values, self.indices, self.indptr), self.shape)
+        return csr_array(tuple(map(to_numpy, (self.values, self.indices, self.indptr))), self.shape)
 
 
-def _offsets(counts: np.ndarray) -> np.ndarray:
-    offsets = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=offsets[1:])
-    return offsets
+def offsets(counts: Array) -> Array:
+    """The `indptr` of rows with these counts."""
+    xp = namespace(counts)
+    indptr = xp.zeros(len(counts) + 1, dtype=xp.int64, device=counts.device)
+    xp.cumsum(counts, 0, out=indptr[1:])
+    return indptr

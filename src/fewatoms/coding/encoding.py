@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
+from fewatoms import devices
+from fewatoms.arrays import Array, is_tensor, to_numpy
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Batch, Coder
 from fewatoms.coding.codes import Codes
@@ -20,6 +20,7 @@ def encode(
     *,
     valid: Any = None,
     start: Any = None,
+    device: Any = None,
     threads: int | None = None,
 ) -> Codes:
     """Sparse codes z with z @ atoms close to each signal.
@@ -29,22 +30,30 @@ def encode(
     atoms: one in each row, of any length; or a `Dictionary`, which saves work on later calls.
     valid: True where an entry is data. The other entries are ignored, and may be NaN.
     start: codes to start from, as `Codes` or as an array.
+    device: "cpu", "cuda" or "cuda:N"; by default where the signals are. The codes come back there.
     threads: every core by default. The result does not depend on it.
     """
     check_coder(coder, valid=valid, start=start)
+    if device := devices.chosen(device, signals):
+        from fewatoms.coding.gpu.encoding import encode_on
+
+        return encode_on(device, signals, atoms, coder, valid, start)
+    if is_tensor(signals):
+        codes = encode(to_numpy(signals), atoms, coder, valid=valid, start=start, threads=threads)
+        return codes.beside(signals)
     signals = checks.real_rows("signals", signals)
     dtype = checks.working_dtype(signals)
     dictionary = Dictionary.of(atoms, dtype, len(signals))
     check_lengths(signals, dictionary)
     valid = checks.mask_for(signals, valid)
-    start = _checked_start(start, (len(signals), dictionary.n_atoms))
+    start = checked_start(start, (len(signals), dictionary.n_atoms))
 
     def code(rows: slice) -> Codes:
         mask = None if valid is None else checks.kernel_ready(valid[rows], bool)
         batch = Batch(
             checks.finite_rows("signals", signals[rows], dtype, mask),
             mask,
-            None if start is None else checks.finite_rows("start", _dense(start[rows]), dtype),
+            None if start is None else checks.finite_rows("start", dense(start[rows]), dtype),
         )
         return coder.code(batch, dictionary)
 
@@ -76,7 +85,7 @@ def check_coder(coder: Any, **options: Any) -> None:
             raise InputError(f"{type(coder).__name__} does not take {name}=")
 
 
-def check_lengths(signals: np.ndarray, dictionary: Dictionary) -> None:
+def check_lengths(signals: Array, dictionary: Any) -> None:
     if signals.shape[1] != dictionary.n_features:
         raise InputError(
             f"signals have {signals.shape[1]} entries but atoms have {dictionary.n_features}"
@@ -84,14 +93,17 @@ def check_lengths(signals: np.ndarray, dictionary: Dictionary) -> None:
         )
 
 
-def _checked_start(start: Any, shape: tuple[int, int]) -> Any:
+def checked_start(start: Any, shape: tuple[int, int], keep_tensor: bool = False) -> Any:
     if start is None:
         return None
-    start = start.tocsr() if hasattr(start, "tocsr") else checks.real_rows("start", start)
+    if keep_tensor and isinstance(start, Codes) and is_tensor(start.values):
+        start = start.toarray()
+    sparse = hasattr(start, "tocsr")
+    start = start.tocsr() if sparse else checks.real_rows("start", start, keep_tensor)
     if start.shape != shape:
         raise InputError(f"start has shape {start.shape}, but the codes have {shape}")
     return start
 
 
-def _dense(rows: Any) -> np.ndarray:
-    return rows if isinstance(rows, np.ndarray) else rows.toarray()
+def dense(rows: Any) -> Array:
+    return rows.toarray() if hasattr(rows, "toarray") else rows

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from fewatoms.arrays import Array, astype, is_tensor, like, namespace
 from fewatoms.coding import checks, proximal
 from fewatoms.coding.coder import Batch
 from fewatoms.coding.codes import Codes
@@ -36,14 +37,18 @@ class _Proximal(L1Coder):
 
     def code(self, batch: Batch, dictionary: Dictionary) -> Codes:
         # The stopping rules square the data, so each signal is scaled to about 1, without rounding.
-        exponents = np.frexp(abs(batch.signals).max(axis=1, keepdims=True))[1]
-        start = None if batch.start is None else np.ldexp(batch.start, -exponents)
-        batch = Batch(np.ldexp(batch.signals, -exponents), batch.valid, start)
-        lams = np.ldexp(float(self.lam), -exponents)
-        fused = not self.record and dictionary.n_atoms <= products.MOST_ATOMS_WITH_GRAM
+        xp, signals = namespace(batch.signals), batch.signals
+        peaks = xp.amax(abs(signals), 1)[:, None]
+        peaks = xp.where(peaks > 0, peaks, 1)
+        units = peaks / xp.frexp(peaks)[0]  # powers of 2
+        start = None if batch.start is None else batch.start / units
+        batch, exact_units = Batch(signals / units, batch.valid, start), astype(units, "float64")
+        lams = float(self.lam) / exact_units
+        fits = dictionary.n_atoms <= products.MOST_ATOMS_WITH_GRAM
+        fused = fits and not (self.record or is_tensor(signals))
         codes = (self._fused if fused else self._on_arrays)(batch, dictionary, lams)
-        values = np.ldexp(codes.values, np.repeat(exponents, codes.counts))
-        history = None if codes.history is None else codes.history * 4.0**exponents
+        values = codes.values * units[codes.rows, 0]
+        history = None if codes.history is None else codes.history * exact_units**2
         return replace(codes, values=values, history=history)
 
     def batch_size(self, dictionary: Dictionary) -> int:
@@ -63,12 +68,12 @@ class _Proximal(L1Coder):
             )
         return float((self.lipschitz or least) + self.l2) or 1.0
 
-    def _on_arrays(self, batch: Batch, dictionary: Dictionary, lams: np.ndarray) -> Codes:
-        penalties = np.minimum(lams * self.atom_weights(dictionary.n_atoms), 1e30)
+    def _on_arrays(self, batch: Batch, dictionary: Dictionary, lams: Array) -> Codes:
+        penalties = (lams * like(self.atom_weights(dictionary.n_atoms), lams)).clip(max=1e30)
         problem = proximal.Problem(
             batch.signals,
             dictionary.atoms,
-            penalties.astype(dictionary.dtype),
+            like(penalties, batch.signals),
             self._curvature(dictionary),
             float(self.l2),
             self.nonnegative,

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from fewatoms.archive import PathLike, loaded_arrays, save_arrays
+from fewatoms.arrays import Array, to_numpy
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.errors import InputError
 
@@ -16,8 +17,8 @@ _KIND = "learned dictionary"
 class LearnedDictionary:
     """Atoms and their history. It goes wherever atoms go, and as `init` it resumes learning."""
 
-    atoms: np.ndarray
-    """Rows of length 1."""
+    atoms: Array
+    """Rows of length 1: a tensor beside the signals, if those were one."""
     errors: np.ndarray
     """The coder's own objective after each iteration, averaged over the signals."""
     rms_errors: np.ndarray
@@ -32,14 +33,14 @@ class LearnedDictionary:
         return len(self.errors)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.atoms, dtype, copy=copy)
+        return np.array(to_numpy(self.atoms), dtype, copy=copy)
 
     def __repr__(self) -> str:
         return f"LearnedDictionary(atoms of shape {self.atoms.shape}, {self.n_iter} iterations)"
 
     def save(self, path: PathLike) -> None:
         """Write an .npz file that holds no pickle."""
-        save_arrays(path, _KIND, vars(self))
+        save_arrays(path, _KIND, vars(self) | {"atoms": to_numpy(self.atoms)})
 
     @classmethod
     def load(cls, path: PathLike) -> Self:

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from fewatoms.arrays import Array, to_numpy
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Batch, Coder
 from fewatoms.coding.codes import Codes
@@ -31,8 +32,8 @@ class Totals(NamedTuple):
 class Learner:
     """Everything in learning that touches the signals or a kernel."""
 
-    signals: np.ndarray
-    valid: np.ndarray | None
+    signals: Array
+    valid: Array | None
     coder: Coder
     exact: bool
     threads: int
@@ -41,16 +42,17 @@ class Learner:
         self.dtype = checks.working_dtype(self.signals)
         self.n_features = self.signals.shape[1]
         self.width = whole_panels(self.n_features, self.dtype)
+        self.rounds = _MOST_ROUNDS if self.exact else 1
         self._residuals = self._padded(0)
 
     def batch(self, rows: Rows) -> Batch:
-        def take(array: np.ndarray) -> np.ndarray:
-            return (
-                array[rows.start : rows.stop] if isinstance(rows, range) else _gather(array, rows)
-            )
+        signals, valid = self._take(self.signals, rows), None
+        if self.valid is not None:
+            valid = checks.kernel_ready(self._take(self.valid, rows), bool)
+        return Batch(checks.finite_rows("signals", signals, self.dtype, valid), valid)
 
-        valid = None if self.valid is None else checks.kernel_ready(take(self.valid), bool)
-        return Batch(checks.finite_rows("signals", take(self.signals), self.dtype, valid), valid)
+    def signals_at(self, rows: Rows) -> np.ndarray:
+        return to_numpy(self.batch(rows).signals)
 
     def step(self, atoms: np.ndarray, weights: np.ndarray, rows: Rows, split: bool) -> Totals:
         """Improve the atoms in place on these signals.
@@ -58,6 +60,20 @@ class Learner:
         `weights` holds each atom back as that much squared coefficient on earlier signals would,
         and has the share of these signals added to it. `split` pays once the atoms have settled.
         """
+        fit, totals = self._improve(atoms, weights, rows)
+        renewal = Renewal(atoms, weights, fit, self.coder)
+        renewal.adopt_signals(
+            lambda at: self.signals_at(rows.start + at if isinstance(rows, range) else rows[at])
+        )
+        if split and self.coder.greedy:
+            renewal.split_atoms()
+        return totals
+
+    def _take(self, array: Array, rows: Rows) -> Array:
+        return array[rows.start : rows.stop] if isinstance(rows, range) else _gather(array, rows)
+
+    def _improve(self, atoms: np.ndarray, weights: np.ndarray, rows: Rows) -> tuple[Fit, Totals]:
+        """Code the signals and update the atoms."""
         if len(self._residuals) < len(rows):
             self._residuals = self._padded(len(rows))
         residuals = self._residuals[: len(rows)]
@@ -68,14 +84,7 @@ class Learner:
         codes = self._code(Dictionary(atoms), padded, rows, residuals, valid)
         fit = self._update(padded, weights, codes, residuals, valid)
         atoms[:] = padded[:, : self.n_features]
-
-        renewal = Renewal(atoms, weights, fit, self.coder)
-        renewal.adopt_signals(
-            lambda at: self.batch(rows.start + at if isinstance(rows, range) else rows[at]).signals
-        )
-        if split and self.coder.greedy:
-            renewal.split_atoms()
-        return Totals(
+        return fit, Totals(
             float(self.coder.objective(fit.squared_errors, codes).sum()),
             float(fit.squared_errors.sum()),
             len(rows) * self.n_features if valid is None else int(np.count_nonzero(valid)),
@@ -128,7 +137,7 @@ class Learner:
             weights,
             self.coder.greedy,
             0.0 if self.coder.nonnegative else -np.inf,
-            _MOST_ROUNDS if self.exact else 1,
+            self.rounds,
             self._padded(WORK_ROWS),
             squared_errors,
             user_errors,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fewatoms import devices
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Coder
 from fewatoms.coding.dictionary import Dictionary
@@ -42,6 +43,7 @@ def learn_dictionary(
     callback: Callable[[LearnedDictionary], bool | None] | None = None,
     progress: bool = False,
     rng: Any = 0,
+    device: Any = None,
     threads: int | None = None,
 ) -> LearnedDictionary:
     """Minimise the coder's objective over the codes and over atoms of length 1.
@@ -61,8 +63,10 @@ def learn_dictionary(
     batch_size: update after this many signals, and hold no more in memory. By default all are
         taken at once, unless there are very many.
     callback: gets the result so far after each iteration, and stops the learning by returning True.
+    device: "cpu", "cuda" or "cuda:N"; by default where the signals are. The atoms come back there.
     """
-    signals = checks.real_rows("signals", signals)
+    given, device = signals, devices.chosen(device, signals)
+    signals = checks.real_rows("signals", signals, keep_tensor=device is not None)
     if not len(signals):
         raise InputError("signals must hold at least one signal to learn from")
     coder = default_coder(signals.shape[1]) if coder is None else coder
@@ -78,7 +82,14 @@ def learn_dictionary(
     shape = dct_shape(signals.shape[1], signal_shape)
     valid = checks.mask_for(signals, valid)
     learner = Learner(signals, valid, coder, update == "exact", thread_count(threads))
+    if device:
+        from fewatoms.coding.gpu.learner import DeviceLearner
+
+        learner = DeviceLearner(signals, valid, coder, learner.exact, learner.threads, device)
     rng = np.random.default_rng(rng)
+
+    def result() -> LearnedDictionary:
+        return replace(learned, atoms=devices.beside(learned.atoms, given))
 
     with serial_blas():
         learned = _start(learner, init, n_atoms, shape, batch_size, rng)
@@ -88,13 +99,13 @@ def learn_dictionary(
             if iteration == 0 and _is_named(init):
                 _warm_up(learner, learned.atoms, batch_size, rng)
             learned = _iterate(learner, learned, batch_size)
-        if callback is not None and callback(learned):
+        if callback is not None and callback(result()):
             break
         if stop_error is not None and learned.rms_errors[-1] <= stop_error:
             break
         if learned.n_iter > 1 and abs(np.diff(learned.errors[-2:])) < tol * learned.errors[-2]:
             break
-    return learned
+    return result()
 
 
 def default_coder(n_features: int) -> Coder:
@@ -138,7 +149,7 @@ def _named_atoms(
 ) -> np.ndarray:
     if name == "dct":
         return dct_atoms(shape, n_atoms).astype(learner.dtype)
-    atoms = drawn_atoms(learner.batch(_sample(learner, 4 * n_atoms, rng)).signals, n_atoms, rng)
+    atoms = drawn_atoms(learner.signals_at(_sample(learner, 4 * n_atoms, rng)), n_atoms, rng)
     if name == "kmeans":  # of lines, since sign and length mean nothing: K-SVD with one atom each
         clusterer = replace(learner, coder=OMP(1, nonnegative=learner.coder.nonnegative))
         rows = _sample(learner, min(64 * n_atoms, batch_size or 64 * n_atoms), rng)

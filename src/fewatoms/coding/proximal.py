@@ -11,6 +11,8 @@ import numpy as np
 from fewatoms.arrays import Array, astype, is_tensor, like, namespace
 from fewatoms.errors import InputError
 
+_STEPS_BETWEEN_LOOKS = 16  # on a device, where to look at a value is to wait for it
+
 
 def soft_threshold(values: Any, threshold: Any) -> Array:
     """sign(v) max(|v| - t, 0), the z that minimises 0.5 (z - v)^2 + t |z|, for each entry.
@@ -132,28 +134,31 @@ def solve(
     )
     codes, latest = xp.zeros_like(state.codes), xp.zeros_like(state.codes[:, 0])
     running = xp.arange(len(codes), device=codes.device)
-    converged, stalled, history = astype(latest, "bool"), False, []
+    converged, done, stalled, history = astype(latest, "bool"), astype(latest, "bool"), False, []
+    period = _STEPS_BETWEEN_LOOKS if is_tensor(codes) and not record else 1
+    final = state.codes
     for count in range(max_iter + 1):
         objective, gap = objective_and_gap(problem, state)
         if record:
             latest[running] = objective
             history.append(1 * latest)
-        done = (gap <= tol * objective) | stalled
-        if done.any():
-            codes[running[done]], converged[running[done]] = state.codes[done], True
-            running, state = running[~done], State(*(field[~done] for field in state))
-            valid = None if problem.valid is None else problem.valid[~done]
+        final = state.codes if period == 1 else xp.where(done[:, None], final, state.codes)
+        done = done | (gap <= tol * objective) | stalled
+        if count % period == 0 and done.any():
+            codes[running], converged[running], kept = final, done, xp.where(~done)[0]
+            running, final, done = running[kept], final[kept], done[kept]
+            state = State(*(field[kept] for field in state))
             problem = replace(
                 problem,
-                signals=problem.signals[~done],
-                penalties=problem.penalties[~done],
-                valid=valid,
+                signals=problem.signals[kept],
+                penalties=problem.penalties[kept],
+                valid=None if problem.valid is None else problem.valid[kept],
             )
         if count == max_iter or not len(running):
             break
         before, state = state, step(problem, state, accelerate, restart)
         stalled = _is_stalled(problem, before, state.codes)
-    codes[running] = state.codes
+    codes[running], converged[running] = final, done
     return codes, converged, xp.stack(history, 1) if record else None
 
 

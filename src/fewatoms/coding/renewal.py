@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,10 +21,11 @@ _SPLIT_MISSES = 3
 class Fit(NamedTuple):
     """How the updated atoms describe a batch of signals."""
 
-    residuals: np.ndarray
+    residuals: Any
+    """Gives a NumPy array when it is indexed, like `users`. The whole may be on a device."""
     squared_errors: np.ndarray
     starts: np.ndarray
-    users: np.ndarray
+    users: Any
     """Atom j is used by the signals users[starts[j]:starts[j + 1]]."""
     user_errors: np.ndarray
     """For each atom, the sum of its users' squared errors."""

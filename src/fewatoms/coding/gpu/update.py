@@ -1,0 +1,160 @@
+"""K-SVD's atom updates, in the order and with the arithmetic of `cpu.update`.
+
+An atom's update needs the one before it, so a sweep is serial. `sweep` makes it in one program.
+For many signals, `take_turn` shares them among programs and is launched once for each atom.
+"""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit(do_not_specialize=["n_atoms", "rounds"])
+def sweep(
+    atoms,
+    improved,
+    inertias,
+    weights,
+    codes,
+    starts,
+    n_atoms,
+    rounds,
+    SHAPE: tl.constexpr,
+    RULE: tl.constexpr,
+    SETTLED: tl.constexpr,
+):
+    """Write the improved atoms and their weights, keeping residuals and coefficients true.
+
+    codes: (residuals, valid, users, coefficients), sorted by atom.
+    SHAPE: (features, those rounded up to a power of 2, users taken at a time).
+    RULE: (whether there is a mask, to refit coefficients, to keep them from going negative).
+    """
+    for atom in range(n_atoms):
+        begin, end = tl.load(starts + atom), tl.load(starts + atom + 1)
+        first, inertia = _load_row(atoms, atom, SHAPE), tl.load(inertias + atom)
+        old, weight, rounds_left = first, 0 * inertia, rounds
+        while rounds_left > 0:
+            pull, seen, weight = _pull(codes, begin, end, SHAPE, RULE)
+            new, found = _fit_atom(old, first, pull, seen, weight, inertia, RULE)
+            if found:
+                _swap(codes, begin, end, old, new, SHAPE, RULE)
+            moved = tl.sum((new - old) * (new - old)) >= SETTLED
+            old, rounds_left = new, tl.where(moved, rounds_left - 1, 0)
+        _store_row(improved, atom, old, SHAPE)
+        tl.store(weights + atom, inertia + weight)
+
+
+@triton.jit(do_not_specialize=["atom"])
+def take_turn(
+    atoms,
+    improved,
+    inertias,
+    weights,
+    codes,
+    starts,
+    shares,
+    share_weights,
+    atom,
+    n_atoms,
+    PARTS: tl.constexpr,
+    SHAPE: tl.constexpr,
+    RULE: tl.constexpr,
+):
+    """Update the atom before this one from all parts' sums, and add up this part's for this one.
+
+    A part is a range of signals, which no other program touches. Turns alternate between two sets
+    of sums, since a program may write its next while another still reads the last.
+    """
+    part, features = tl.program_id(0), tl.arange(0, SHAPE[1])
+    if atom > 0:
+        last = atom - 1
+        parts = last % 2 * PARTS + tl.arange(0, PARTS)
+        places = shares + parts[:, None] * 2 * SHAPE[1] + features[None, :]
+        pull, seen = tl.sum(tl.load(places), 0), tl.sum(tl.load(places + SHAPE[1]), 0)
+        weight, inertia = tl.sum(tl.load(share_weights + parts)), tl.load(inertias + last)
+        old = _load_row(atoms, last, SHAPE)
+        new, found = _fit_atom(old, old, pull, seen, weight, inertia, RULE)
+        if found:
+            span = starts + last * PARTS + part
+            _swap(codes, tl.load(span), tl.load(span + 1), old, new, SHAPE, RULE)
+        if part == 0:
+            _store_row(improved, last, new, SHAPE)
+            tl.store(weights + last, inertia + weight)
+    if atom < n_atoms:
+        span, own = starts + atom * PARTS + part, atom % 2 * PARTS + part
+        pull, seen, weight = _pull(codes, tl.load(span), tl.load(span + 1), SHAPE, RULE)
+        tl.store(shares + own * 2 * SHAPE[1] + features, pull)
+        tl.store(shares + (own * 2 + 1) * SHAPE[1] + features, seen)
+        tl.store(share_weights + own, weight)
+
+
+@triton.jit
+def _pull(codes, begin, end, SHAPE: tl.constexpr, RULE: tl.constexpr):
+    """Sums over an atom's users: of c residual, of c^2 valid, and of c^2, for coefficients c."""
+    residuals, valid, _, _ = codes
+    pull = tl.zeros((SHAPE[2], SHAPE[1]), residuals.dtype.element_ty)
+    seen, weight = pull, tl.zeros((SHAPE[2], 1), tl.float64)
+    for top in range(begin, end, SHAPE[2]):
+        _entries, coefficient, places, inside = _users(codes, top, end, SHAPE)
+        pull += coefficient * tl.load(residuals + places, inside, 0)
+        weight += coefficient.to(tl.float64) * coefficient.to(tl.float64)
+        if RULE[0]:
+            seen += coefficient * coefficient * tl.load(valid + places, inside, 0)
+    return tl.sum(pull, 0), tl.sum(seen, 0), tl.sum(tl.sum(weight, 1), 0)
+
+
+@triton.jit
+def _fit_atom(old, first, pull, seen, weight, inertia, RULE: tl.constexpr):
+    """The best unit atom for these coefficients, and whether there is one: if not, the old."""
+    total = tl.where(weight > 0, weight + inertia, 1)
+    held = (inertia / total).to(old.dtype)
+    step = (pull / total).to(old.dtype) + held * (first - old)
+    if RULE[0]:  # the entry seen most often sets a step that is safe for all
+        curvature = (tl.max(seen) / total).to(old.dtype) + held
+        step /= tl.where(curvature > 0, curvature, 1)
+    new = old + step
+    length = tl.sqrt(tl.sum(new * new))
+    found = (weight > 0) & (length > 0) & (length < float("inf"))
+    return tl.where(found, new / tl.where(found, length, 1), old), found
+
+
+@triton.jit
+def _swap(codes, begin, end, old, new, SHAPE: tl.constexpr, RULE: tl.constexpr):
+    """Put the new atom for the old in its users' residuals."""
+    residuals, valid, _, coefficients = codes
+    for top in range(begin, end, SHAPE[2]):
+        entries, coefficient, places, inside = _users(codes, top, end, SHAPE)
+        mask = tl.load(valid + places, inside, 0) if RULE[0] else 1
+        without = tl.load(residuals + places, inside, 0) + coefficient * old[None, :] * mask
+        atom = new[None, :] * mask
+        tl.debug_barrier()  # several threads may read an entry that one of them then writes
+        if RULE[1]:
+            fitted = tl.sum(without * atom, 1, keep_dims=True)
+            if RULE[0]:
+                length = tl.sum(atom * atom, 1, keep_dims=True)
+                fitted = tl.where(length > 0, fitted / tl.where(length > 0, length, 1), coefficient)
+            coefficient = tl.maximum(fitted, 0) if RULE[2] else fitted
+            tl.store(coefficients + entries, coefficient, entries < end)
+        tl.store(residuals + places, without - coefficient * atom, inside)
+    tl.debug_barrier()
+
+
+@triton.jit
+def _users(codes, top, end, SHAPE: tl.constexpr):
+    """Some entries, their coefficients, the places of their residuals, and which are real."""
+    _, _, users, coefficients = codes
+    entries, features = top + tl.arange(0, SHAPE[2])[:, None], tl.arange(0, SHAPE[1])[None, :]
+    places = tl.load(users + entries, entries < end, 0) * SHAPE[0] + features
+    inside = (entries < end) & (features < SHAPE[0])
+    return entries, tl.load(coefficients + entries, entries < end, 0), places, inside
+
+
+@triton.jit
+def _load_row(rows, row, SHAPE: tl.constexpr):
+    features = tl.arange(0, SHAPE[1])
+    return tl.load(rows + row * SHAPE[0] + features, features < SHAPE[0], 0)
+
+
+@triton.jit
+def _store_row(rows, row, values, SHAPE: tl.constexpr):
+    features = tl.arange(0, SHAPE[1])
+    tl.store(rows + row * SHAPE[0] + features, values, features < SHAPE[0])
