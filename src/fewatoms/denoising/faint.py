@@ -25,18 +25,18 @@ class _Scale(NamedTuple):
     """The evidence that a blob needs, in standard deviations of the noise's local mean."""
     spread: tuple[int, ...]
     gain: float
-    """Evidence above the threshold is blurred by `spread` and multiplied by this, to cover the blob."""
+    """Excess evidence is blurred by `spread` and multiplied by this, to cover the whole blob."""
 
     @property
     def reach(self) -> int:
         return sum(self.blur) + self.distance + sum(self.spread)
 
 
-_SPOTS = _Scale((1, 1, 1), 3, 4.0, (1, 1), 16)
+_SPOTS = _Scale((1, 1, 1), 3, 3.75, (1, 1), 16)
 _PATCHES = _Scale((1, 1, 2, 4), 14, 2.75, (1, 1, 2, 4), 40)
 _AROUND_RESULT = Halo(_SPOTS.reach)
 _LEAST_POWER = 0.05
-"""Of white noise's: an estimated spectrum may claim that there is no noise at all in local means."""
+"""Of white noise's: an estimated spectrum may claim that local means hold no noise at all."""
 
 
 def _inner(x: Array, margin: int, down: int = 0, across: int = 0) -> Array:

@@ -11,7 +11,7 @@ from fewatoms.errors import InputError
 
 
 class SparseCoding(nn.Module):
-    """`n_steps` of ISTA or FISTA from zero on 0.5 |x - zD|_2^2 + sum(lam |z|), with D and lam trained.
+    """`n_steps` of ISTA or FISTA on 0.5 |x - zD|_2^2 + sum(lam |z|), with trainable D and lam.
 
     `atoms` is an array or tensor with one atom a row, or a dictionary such as `learn_dictionary`
     returns. `lam` is one number, or one for each atom. Untrained, the layer gives the codes of

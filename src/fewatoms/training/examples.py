@@ -121,13 +121,12 @@ class PairedExamples:
             if noise.sigma == 0:
                 continue
             shots = [noise.stabilise(shot[None].astype(np.float64)) for shot in (first, second)]
-            centre, sigma = np.nanmean(shots[0]), noise.gaussian.sigma
-            layers = []
-            for shot in shots:
-                level = noise.level(np.nan_to_num(shot, nan=centre))
-                level = np.broadcast_to(1 if level is None else level, shot.shape[:3])
-                layers += [(shot[0] - centre) / sigma, level[0]]
-            self.planes.append(np.dstack(layers).astype(np.float32))
+            level, sigma = noise.level(shots[0]), noise.gaussian.sigma
+            both = np.concatenate(shots, 3)
+            both = (both - np.nanmedian(both)) / (
+                sigma if level is None else sigma * level[..., None]
+            )
+            self.planes.append(both[0].astype(np.float32))
             self.covariances.append(noise.gaussian.patch_covariance(shape.side) / sigma**2)
         if not self.planes:
             raise InputError("no noise was found in the pairs to train on, or in those held out")
@@ -136,7 +135,7 @@ class PairedExamples:
         drawn = [
             random_crop(self.planes, self.settings.crop, rng) for _ in range(self.settings.batch)
         ]
-        swapped = [np.roll(crop, rng.choice([0, self.channels + 1]), 2) for _, crop in drawn]
-        noisy, level, target, _ = _stacked(swapped, self.device).split([self.channels, 1] * 2, 1)
+        swapped = [np.roll(crop, rng.choice([0, self.channels]), 2) for _, crop in drawn]
+        noisy, target = _stacked(swapped, self.device).chunk(2, 1)
         covariance = torch.tensor(np.stack([self.covariances[index] for index, _ in drawn]))
-        return Batch(noisy, target, covariance.to(noisy), level)
+        return Batch(noisy, target, covariance.to(noisy), torch.ones_like(noisy[:, :1]))

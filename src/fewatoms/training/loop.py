@@ -68,9 +68,9 @@ def train(
     """Minimise the mean over crops of log(mean squared error / sigma^2 + 0.01).
 
     `images` are (H, W) or (H, W, 3) arrays in any units, with NaN for missing data. They are clean,
-    unless `second_shots` gives each another noisy shot of the same scene. The last tenth is held out.
-    `start` is weights to fine-tune (by default the shipped ones), or a shape to train from nothing.
-    The `checkpoint` file is resumed if it exists, and removed at the end.
+    unless `second_shots` gives each another noisy shot of the same scene. The last tenth is held
+    out. `start` is weights to fine-tune (by default the shipped ones), or a shape to train from
+    nothing. The `checkpoint` file is resumed if it exists, and removed at the end.
     """
     settings, where = settings or Training(), _checked_device(device)
     planes = as_planes("images", images, settings.crop)

@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewatoms.noise.levels import REACH
 from fewatoms.training.start import cosines
 
 _BLOCK = 8
@@ -112,14 +111,14 @@ class Simulator:
         u = self.uniform
         noise, covariance = self._stationary(white)
         slope = u(-1, 1) * (u() < torch.where(white, 0.1 * uneven, 0.5))
-        # Real noise is never known exactly: half the correlated examples are told it a little wrong.
+        # Real noise is never known exactly: half the correlated examples are told it wrongly.
         error = (~white & (u() < 0.5)) * (u(-0.15, 0.15) + u(-0.25, 0.25) * _tone(self.clean))
         if sigma is None:
             usual = u(8, 60) * torch.where(white, 1.0, 0.5)
             sigma = torch.where(u() < 0.65, usual, torch.exp(u(math.log(0.7), math.log(110))))
         noisy = self.clean + sigma * noise * torch.exp(slope * _tone(self.clean) + error)
-        # As in use, the level is read from the noisy image: the true one would reveal the target.
-        seen = F.avg_pool2d(noisy, 2 * REACH + 1, 1, REACH, count_include_pad=False)
+        # The level is read from the noisy image, since the true one would reveal the target.
+        seen = F.avg_pool2d(noisy, 7, 1, 3, count_include_pad=False)
         return Batch(noisy / sigma, self.clean / sigma, covariance, torch.exp(slope * _tone(seen)))
 
     def _quantised(self, images: Tensor) -> Tensor:

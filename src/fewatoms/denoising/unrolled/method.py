@@ -18,7 +18,7 @@ class Unrolled:
     """A fixed number of learned ISTA steps on the dual of min 0.5 |y - x|^2 + |t Ax|_1.
 
     Each step has its own dictionaries A and B, and a small network sets the thresholds t:
-    z <- clip(z + Ax, -t, t), then x <- y - Bz. Slices of a volume are denoised one by one.
+    z <- clip(z + Ax, -t, t), then x <- y - Bz.
     """
 
     fast: bool = False

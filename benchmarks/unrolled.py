@@ -1,0 +1,231 @@
+"""The unrolled method and its fast preset, beside BM3D, a DnCNN shape and non-local means."""
+
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+import fewatoms as fa
+from benchmarks import THREADS, faint
+from benchmarks.common import add_noise, images, mean_score, read, score, timed
+from fewatoms.denoising.method import Scene
+from fewatoms.noise import GaussianNoise
+from fewatoms.noise.simulation import blur_kernel, gaussian_field
+from fewatoms.tile import Tile
+from fewatoms.weights import shipped
+from tests.denoising import reference_unrolled
+
+SIGMAS = 15, 25, 50
+REFERENCE_PSNR = {
+    "set12": (32.88, 30.54, 27.45),
+    "bsd68": (31.69, 29.25, 26.35),
+    "cbsd68": (33.97, 31.32, 28.11),
+}
+
+denoise = partial(fa.denoise, threads=THREADS)
+
+
+def rms(difference):
+    return float(np.sqrt(np.mean(np.square(difference))))
+
+
+def against_reference(data):
+    yield "301 x 317", "noise", "whole, rms sigma", "target", "in tiles of 64", "target"
+    photos = {"grey": read(data / "set12/09.png")[..., None], "colour": images(data, "cbsd68")[0]}
+    blurred = fa.NoiseModel.filtered(25, blur_kernel(1.0)).gaussian.autocovariance
+    for name, photo in photos.items():
+        channels = photo.shape[2]
+        coloured = GaussianNoise(blurred * (0.5 + 0.5 * np.eye(channels)))
+        for kind, noise in ("white", GaussianNoise.white(25, channels)), ("coloured", coloured):
+            noisy = np.float32(photo[:301, :317] + gaussian_field(noise, (301, 317)))[None]
+            exact = reference_unrolled.denoise(
+                noisy[0], shipped(channels), noise.patch_covariance(6)
+            )
+            stage, tiled = fa.Unrolled().stage(Scene(noise, 255)), np.empty_like(noisy)
+            for y, x in 64 * np.array(list(np.ndindex(5, 5))):
+                core = np.s_[0:1, y : min(y + 64, 301), x : min(x + 64, 317)]
+                tiled[core] = stage(Tile(noisy, core))
+            whole, tiled = (rms(r - exact) / 25 for r in (stage(Tile.whole(noisy)), tiled))
+            yield name, kind, f"{whole:.4f}", 0.002, f"{tiled:.4f}", 0.02
+
+
+def psnr_rows(data, cases):
+    yield "set", "sigma", "dB", "the plain forward pass", "difference (target: within 0.03)"
+    for name, sigma in cases:
+        found = mean_score(
+            images(data, name), sigma, partial(denoise, noise=sigma, method="unrolled")
+        )
+        expected = REFERENCE_PSNR[name][SIGMAS.index(sigma)]
+        yield name, sigma, f"{found:.2f}", expected, f"{found - expected:+.3f}"
+
+
+def psnr(data):
+    return psnr_rows(data, [*(("set12", sigma) for sigma in SIGMAS), ("bsd68", 25), ("cbsd68", 25)])
+
+
+def study_psnr(data):
+    return psnr_rows(data, [(name, sigma) for name in ("bsd68", "cbsd68") for sigma in (15, 50)])
+
+
+def non_local_means(noisy, sigma):
+    from skimage.restoration import denoise_nl_means
+
+    colour = noisy.ndim == 3
+    size = 3 if colour and sigma <= 25 else 5 if colour or sigma <= 25 else 7
+    h = (0.55 if colour else 0.6 if sigma <= 25 else 0.5) * sigma
+    return denoise_nl_means(noisy, size, 7, h, sigma=sigma, channel_axis=-1 if colour else None)
+
+
+def fast_preset(data):
+    yield "set", "sigma", "fast, dB", "fast with no sigma", "non-local means", "target"
+    for name, cleans in (
+        ("set12", images(data, "set12")),
+        ("8 of cbsd68", images(data, "cbsd68")[:8]),
+    ):
+        for sigma in SIGMAS:
+            fast = partial(denoise, method=fa.Unrolled(fast=True))
+            ways = partial(fast, noise=sigma), fast, partial(non_local_means, sigma=sigma)
+            yield (
+                name,
+                sigma,
+                *(f"{mean_score(cleans, sigma, way):.2f}" for way in ways),
+                "above it",
+            )
+
+
+def scenes(data):
+    """Five kinds of 256 x 256 image, with a range of 1."""
+    import pydicom
+
+    rng, page = np.random.default_rng(0), Image.new("L", (256, 256), 255)
+    for top in range(8, 128, 16):
+        words = "".join(rng.choice(list("abcdefghilmnoprstu    "), 40))
+        ImageDraw.Draw(page).text((8, top), words, 0, ImageFont.load_default(13))
+    y, x = np.mgrid[:256, :256]
+    places = zip(rng.uniform(0, 128, 60), rng.uniform(0, 256, 60), rng.random(60) ** 4, strict=True)
+    stars = sum(peak * np.exp(-((y - i) ** 2 + (x - j) ** 2) / 3) for i, j, peak in places)
+    ct = pydicom.dcmread(sorted((data / "files/dicom_series/ct_head_ge").iterdir())[6]).pixel_array
+    found = {
+        "photo": read(data / "set12/01.png"),
+        "colour photo": images(data, "cbsd68")[1][:256, :256],
+        "text": np.asarray(page),
+        "CT": ct[128:384, :256].clip(min=-1024),
+        "stars": stars,
+    }
+    return {name: (a - np.float64(a.min())) / np.ptp(np.float64(a)) for name, a in found.items()}
+
+
+def range_of_noise(data):
+    """Each image has a flat margin of 96 rows, whose inner part gives the shift of a flat mean."""
+    shares = 1e-4, 1e-3, 1e-2, 0.1, 0.5
+    yield "dB gained (target 0) at sigma / range", *shares, "worst flat shift, sigma (target 0.05)"
+    for name, scene in scenes(data).items():
+        clean = np.concatenate([scene, np.full_like(scene[:96], np.median(scene))])
+        gains, shifts = [], []
+        for sigma in shares:
+            noisy = add_noise(clean, sigma)
+            result = denoise(noisy, sigma, "unrolled")
+            gains.append(20 * np.log10(rms((noisy - clean)[:256]) / rms((result - clean)[:256])))
+            shifts.append(abs((result - noisy)[272:].mean()) / sigma)
+        yield name, *(f"{gain:+.2f}" for gain in gains), f"{max(shifts):.3f}"
+
+
+def dncnn_seconds(noisy):
+    import torch
+
+    torch.set_num_threads(THREADS)
+    layers = []
+    for inputs, outputs in pairwise([1, *[64] * 16, 1]):
+        layers += [torch.nn.Conv2d(inputs, outputs, 3, padding=1), torch.nn.ReLU(inplace=True)]
+    network = torch.nn.Sequential(*layers[:-1]).to(memory_format=torch.channels_last)
+    with torch.inference_mode():
+        return timed(lambda: network(torch.from_numpy(noisy)[None, None]))[0]
+
+
+def speed_512(data):
+    import bm3d
+
+    clean = read(data / "set12/08.png")
+    noisy, fast = add_noise(clean, 25), fa.Unrolled(fast=True)
+    ways = {
+        "sigma given": lambda: denoise(noisy, 25, "unrolled"),
+        "no options": lambda: denoise(noisy),
+        "fast, sigma given": lambda: denoise(noisy, 25, fast),
+        "fast": lambda: denoise(noisy, method=fast),
+    }
+    runs = {name: timed(way, 7) for name, way in ways.items()}
+    runs["bm3d.bm3d"] = timed(lambda: bm3d.bm3d(noisy, 25), 1)
+    runs["non-local means"] = timed(lambda: non_local_means(noisy, 25), 1)
+    runs["DnCNN-shaped"] = dncnn_seconds(noisy), None
+    targets = {
+        "sigma given": [("bm3d.bm3d", 15), ("DnCNN-shaped", 3)],
+        "no options": [("bm3d.bm3d", 12)],
+        "fast, sigma given": [("sigma given", 4)],
+        "fast": [("no options", 4)],
+    }
+    yield "512 x 512 grey, sigma 25", "s", "dB", "times quicker"
+    for name, (seconds, result) in runs.items():
+        ratios = [
+            f"{runs[peer][0] / seconds:.1f}x {peer} (target {target}x)"
+            for peer, target in targets.get(name, [])
+        ]
+        quality = "" if result is None else f"{score(clean, result):.2f}"
+        yield name, f"{seconds:.3f}", quality, "; ".join(ratios)
+
+
+_LARGE_RUN = """
+import re, sys, time
+from pathlib import Path
+import numpy as np
+import fewatoms as fa
+
+tile, method = np.load(sys.argv[1]), fa.Unrolled(fast=sys.argv[2] == "True")
+fa.denoise(tile, method=method)
+noisy = np.tile(tile, (10, 13, 1))[:3000, :4000]
+start = time.perf_counter()
+fa.denoise(noisy, method=method, threads=int(sys.argv[3]))
+seconds = time.perf_counter() - start
+print(seconds, int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) / 1e3)
+"""
+
+
+def speed_12_megapixels(data):
+    square = np.random.default_rng(0).random((2048, 2048), np.float32)
+    rate = 2048**3 / timed(lambda: square @ square, 5)[0]
+    floor = 12e6 * shipped(3).shape.multiply_adds / rate
+    with tempfile.TemporaryDirectory() as folder:
+        path, noisy = Path(folder, "tile.npy"), add_noise(images(data, "cbsd68")[0][:320, :320], 15)
+        np.save(path, noisy.round().clip(0, 255).astype(np.uint8))
+        command = [sys.executable, "-c", _LARGE_RUN, path]
+        (default, memory), (fast, fast_memory) = (
+            map(float, subprocess.check_output([*command, str(preset), str(THREADS)]).split())
+            for preset in (False, True)
+        )
+    yield "12 MP colour, no options", "s", "peak MB (target 1,000)", "against"
+    yield (
+        "default",
+        f"{default:.1f}",
+        f"{memory:.0f}",
+        (
+            f"{default / floor:.2f}x the {floor:.1f} s of its multiply-adds "
+            f"at {2 * rate / 1e9:.0f} GFLOP/s (target 2x)"
+        ),
+    )
+    yield "fast", f"{fast:.1f}", f"{fast_memory:.0f}", f"{default / fast:.1f}x quicker (target 4x)"
+
+
+TABLES = [
+    against_reference,
+    psnr,
+    range_of_noise,
+    fast_preset,
+    *faint.TABLES,
+    speed_512,
+    speed_12_megapixels,
+    study_psnr,
+]
