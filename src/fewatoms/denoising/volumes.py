@@ -10,12 +10,15 @@ from fewatoms.arrays import Array, namespace
 from fewatoms.denoising.ksvd import KSVD
 from fewatoms.denoising.method import Method, Scene
 from fewatoms.denoising.slices import Slices
-from fewatoms.tile import Halo, Stage, Tile, grown
+from fewatoms.tile import Halo, Stage, Tile
 
 _HALO = Halo(16, 16)
+"""Less than a method asks for, since a halo costs a volume dearly. Seams are about 0.01 sigma."""
 _LATER_PASSES = (0.6, 0.72, 0.5), (0.4, 0.52, 0.7)
 """For each: the share of the removed noise that is put back, the noise that the method is then
 told of, and how far the estimate moves to its result if the voxels are cubes."""
+_CUBE_LIKENESS = 1.6
+"""So that axes whose roughness differs by under a quarter count as alike."""
 _LEAST_LIKENESS = 0.12
 """Below this the later passes gain under 0.05 dB, and would triple the time."""
 _FEWEST_SLICES = 6
@@ -56,11 +59,9 @@ class ThreeAxes:
         first, *later = self.passes
         estimate = first(replace(tile, core=Tile.whole(tile.pixels).core))
         for step in later:
-            margin = Halo(0) if step is later[-1] else Halo(8, 8)
-            core = grown(tile.core, margin, tile.pixels.shape)
             pixels = estimate + step.restored * (tile.pixels - estimate)
-            result = step(replace(tile, pixels=pixels, core=core))
-            estimate[core] += step.weight * (result - estimate[core])
+            result = step(replace(tile, pixels=pixels))
+            estimate[tile.core] += step.weight * (result - estimate[tile.core])
         return estimate[tile.core]
 
 
@@ -97,7 +98,7 @@ def _across_axes(method: Method, scene: Scene, slices: Slices) -> Stage:
         noise = slices.noise_across(axis).scaled(strength)
         return method.stage(replace(scene, noise=noise, depth=1))
 
-    likeness = min(1.6 * float(roughness[others].mean() / roughness[first]) ** 2, 1)
+    likeness = min(_CUBE_LIKENESS * float(roughness[others].mean() / roughness[first]) ** 2, 1)
     if likeness < _LEAST_LIKENESS and first == 0:
         return method.stage(scene)
     later = [
