@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fewatoms import devices
 from fewatoms.archive import PathLike
 from fewatoms.denoising import survey
 from fewatoms.denoising.denoiser import Denoiser, run
@@ -42,7 +43,7 @@ def denoise(noisy: Any, noise: Any = None, method: Any = "auto", **options: Any)
     axes: names every axis instead, such as "TZCYX". Without it, three axes are a volume.
     valid: True where a pixel is data. The others, NaN and the value `nodata` stay as they are.
     spacing: a volume's voxel size along Z, Y and X.
-    device: "cpu" or "cuda". By default, where the input is.
+    device: "cpu", "cuda" or "cuda:N". By default, where the input is.
     threads: by default, every core.
     """
     denoiser, rest = _split(options | {"noise": noise, "method": method})
@@ -55,6 +56,7 @@ def fit(
     method: Any = "auto",
     *,
     keep_noise: bool = False,
+    device: str | None = None,
     threads: int | None = None,
     **options: Any,
 ) -> Denoiser:
@@ -63,7 +65,7 @@ def fit(
     It estimates the noise of each new image, unless `noise` gave it or `keep_noise` is set.
     """
     denoiser, layout = _split(options | {"noise": noise, "method": method})
-    return survey.learn([as_image(noisy, **layout)], denoiser, keep_noise, threads)
+    return survey.learn([as_image(noisy, **layout)], denoiser, keep_noise, threads, device)
 
 
 def tune(
@@ -119,9 +121,8 @@ def inpaint(
     damaged = as_image(image, valid=missing, **layout)
     if damaged.valid is not None:
         damaged = replace(damaged, valid=~read_all(damaged.valid))
-    return run(
-        damaged, Planner(damaged, denoiser, threads, inpaint=True).pipeline(), device, threads
-    )
+    planner = Planner(damaged, denoiser, threads, inpaint=True, device=device)
+    return run(damaged, planner.pipeline(), threads)
 
 
 def denoise_file(
@@ -146,6 +147,7 @@ def denoise_file(
 
     denoiser, rest = _split(options, model)
     task = FileTask(denoiser, bands=None if bands is None else tuple(bands), **rest)
+    devices.chosen(task.device)  # a missing GPU is one error, and not one for each file
     outcomes = list(map(task, plan_jobs([Path(source)], None if target is None else Path(target))))
     if failed := [outcome for outcome in outcomes if outcome.is_failure([Path(source)])]:
         raise FileError("\n".join(f"{each.sources[0]}: {each.message}" for each in failed))

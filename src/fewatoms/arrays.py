@@ -30,6 +30,19 @@ def astype(x: Array, dtype: str) -> Array:
     return xp.asarray(x, dtype=getattr(xp, dtype))
 
 
+def dots(a: Array, b: Array) -> Array:
+    """The products of a and b, summed over the last axis."""
+    # PyTorch's einsum would make a batch of tiny matrix products of it.
+    return (a * b).sum(-1) if is_tensor(a) else np.einsum("...i,...i->...", a, b)
+
+
+def movable(x: Array) -> Array:
+    """A view that can be indexed and selected from. PyTorch only casts its wide unsigned types."""
+    if is_tensor(x) and not x.dtype.is_signed and x.itemsize > 1:
+        return x.view(getattr(namespace(x), f"int{8 * x.itemsize}"))
+    return x
+
+
 def to_numpy(x: Array) -> np.ndarray:
     if not is_tensor(x):
         return np.asarray(x)

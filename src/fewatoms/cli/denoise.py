@@ -36,7 +36,7 @@ _SMALL_FILE_BYTES = 2**20
 @click.option("--residual", type=options.PATH, help="Write the removed noise, as .tif or .npy.")
 @click.option("--report", type=options.PATH, help="Write an HTML page that shows the result.")
 @options.json_option
-@click.option("--device", metavar="cpu|cuda[:N]", help="By default, the CPU.")
+@options.device_option
 @options.threads_option
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.pass_context
@@ -57,10 +57,13 @@ def denoise(
     **flags: Any,
 ) -> None:
     """Denoise files and folders. Without -o, NAME.denoised.EXT is written beside each file."""
+    from fewatoms import devices
     from fewatoms.denoising.cluster import cluster_scheduler
     from fewatoms.denoising.files import FileTask, preview_job
     from fewatoms.io.batch import list_documents, plan_jobs
 
+    if not scheduler:  # a cluster's GPUs are its workers'
+        devices.chosen(device)
     task = FileTask(options.denoiser_from(**flags), axes, bands, crop, force, device, threads)
     jobs = list_documents(inputs) if crop else plan_jobs(inputs, output)
     wanted = [job for job in jobs if job.problem is None]

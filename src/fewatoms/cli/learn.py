@@ -21,6 +21,7 @@ MOST_FILES = 32
 @options.noise_options
 @options.method_options
 @options.axes_option
+@options.device_option
 @options.threads_option
 @options.force_option
 def learn(
@@ -29,6 +30,7 @@ def learn(
     keep_noise: bool,
     plot: Path | None,
     axes: str | None,
+    device: str | None,
     threads: int | None,
     force: bool,
     **flags: Any,
@@ -54,7 +56,7 @@ def learn(
                     yield image
                 advance(1)
 
-    denoiser = survey.learn(images(), denoiser, keep_noise, threads)
+    denoiser = survey.learn(images(), denoiser, keep_noise, threads, device)
     denoiser.save(output)
     method = denoiser.method
     if isinstance(method, KSVD) and method.atoms is not None:

@@ -60,6 +60,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON i
 axes_option = click.option(
     "--axes", metavar="LETTERS", help="Override the file's axes, as in TZCYX."
 )
+device_option = click.option("--device", metavar="cpu|cuda[:N]", help="By default, the CPU.")
 threads_option = click.option("--threads", type=_COUNT, help="By default, every core.")
 
 noise_options = _together(

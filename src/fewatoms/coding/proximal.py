@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewatoms.arrays import Array, astype, is_tensor, like, namespace
+from fewatoms.arrays import Array, astype, dots, is_tensor, like, namespace
 from fewatoms.errors import InputError
 
 _STEPS_BETWEEN_LOOKS = 16  # on a device, where to look at a value is to wait for it
@@ -92,7 +92,7 @@ def step(problem: Problem, state: State, accelerate: bool = False, restart: bool
 
     change, momentum = codes - state.codes, state.momentum
     if restart:
-        uphill = _dots(state.origin - codes, change) > 0
+        uphill = dots(state.origin - codes, change) > 0
         momentum = namespace(codes).where(uphill[..., None], 1, momentum)
     grown = 0.5 + (0.25 + momentum**2) ** 0.5
     reach = (momentum - 1) / grown
@@ -104,13 +104,13 @@ def step(problem: Problem, state: State, accelerate: bool = False, restart: bool
 def objective_and_gap(problem: Problem, state: State) -> tuple[Array, Array]:
     """Each signal's objective, and its duality gap: a bound on how far that can still fall."""
     xp, codes = namespace(state.codes), state.codes
-    smooth = 0.5 * (_dots(state.residual, state.residual) + problem.l2 * _dots(codes, codes))
+    smooth = 0.5 * (dots(state.residual, state.residual) + problem.l2 * dots(codes, codes))
     penalty = (abs(codes) * problem.penalties).sum(-1)
     # The dual point is the residual, shrunk until no atom's correlation exceeds its penalty.
     pull = state.descent if problem.nonnegative else abs(state.descent)
     beyond = pull > problem.penalties
     shrink = xp.amin(xp.where(beyond, problem.penalties / xp.where(beyond, pull, 1), 1), -1)
-    gap = (1 - shrink) ** 2 * smooth + penalty - shrink * _dots(codes, state.descent)
+    gap = (1 - shrink) ** 2 * smooth + penalty - shrink * dots(codes, state.descent)
     return smooth + penalty, gap
 
 
@@ -165,8 +165,8 @@ def solve(
 def _is_stalled(problem: Problem, before: State, codes: Array) -> Array:
     """Whether the step to these codes was within rounding, which grows with the terms summed."""
     move, moved = codes - before.origin, before.origin + before.origin_descent / problem.lipschitz
-    rounding = float(namespace(codes).finfo(codes.dtype).eps) ** 2 * _dots(moved, moved)
-    return _dots(move, move) <= rounding * (1 + (before.codes != 0).sum(-1) / 4)
+    rounding = float(namespace(codes).finfo(codes.dtype).eps) ** 2 * dots(moved, moved)
+    return dots(move, move) <= rounding * (1 + (before.codes != 0).sum(-1) / 4)
 
 
 def _slope(problem: Problem, codes: Array) -> tuple[Array, Array]:
@@ -175,7 +175,3 @@ def _slope(problem: Problem, codes: Array) -> tuple[Array, Array]:
         residual = namespace(codes).where(problem.valid, residual, 0)
     descent = residual @ problem.atoms.T
     return residual, descent - problem.l2 * codes if problem.l2 else descent
-
-
-def _dots(a: Array, b: Array) -> Array:
-    return namespace(a).einsum("...i,...i->...", a, b)

@@ -25,7 +25,7 @@ class Denoiser(Settings):
     ) -> Any:
         """The array denoised, in its own shape, dtype and units. See `denoise` for the options."""
         image = as_image(array, **layout)
-        result = run(image, Planner(image, self, threads).pipeline(), device, threads)
+        result = run(image, Planner(image, self, threads, device=device).pipeline(), threads)
         if isinstance(array, np.ma.MaskedArray):
             return np.ma.MaskedArray(result, array.mask.copy(), fill_value=array.fill_value)
         return result
@@ -39,9 +39,9 @@ class Denoiser(Settings):
             return cls.from_arrays(arrays)
 
 
-def run(image: Image, pipeline: Pipeline, device: str | None, threads: int | None) -> Any:
+def run(image: Image, pipeline: Pipeline, threads: int | None) -> Any:
     """The whole result, of the same kind as the image's pixels."""
     if is_dask(image.pixels):
         return lazy_result(image, pipeline)
-    with closing(Denoised(image, pipeline, local_threads(threads))) as result:
+    with closing(Denoised(image, pipeline, local_threads(threads, pipeline.device))) as result:
         return read_all(result)

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
+from fewatoms import devices
 from fewatoms.denoising.layout import Layout, region_slices
 from fewatoms.denoising.pipeline import Pipeline
 from fewatoms.denoising.plan import Planner
@@ -84,7 +85,8 @@ class FileTask:
         """Failures are outcomes too, so that the rest of a batch goes on."""
         outcome = Outcome(tuple(job.sources), tuple(job.targets), "done")
         try:
-            return self._write(job, outcome, scheduler or local_threads(self.threads), observers)
+            scheduler = scheduler or local_threads(self.threads, devices.chosen(self.device))
+            return self._write(job, outcome, scheduler, observers)
         except NotAnImageError as error:
             return replace(outcome, status="skipped", message=str(error))
         except FewatomsError as error:
@@ -110,7 +112,9 @@ class FileTask:
             for image in map(self.chosen, document.images[: 1 if self.crop else None]):
                 layout = Layout.of(image)
                 region = layout.slices(**region_slices(self.crop, layout) if self.crop else {})
-                pipeline = Planner(image, self.settings, self.threads).pipeline()
+                pipeline = Planner(
+                    image, self.settings, self.threads, device=self.device
+                ).pipeline()
                 result = Denoised(image, pipeline, scheduler, region)
                 if not results:
                     result.watchers += [see(image, pipeline, result.shape) for see in observers]

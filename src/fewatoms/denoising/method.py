@@ -6,6 +6,7 @@ from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
+from fewatoms.devices import Device
 from fewatoms.noise.gaussian import GaussianNoise
 from fewatoms.tile import Stage, Tile
 
@@ -24,6 +25,8 @@ class Scene:
     """How many slices of a volume may be mixed: 1 means that each is denoised alone."""
     slice_ratio: float = 1.0
     """The distance between slices, in pixels."""
+    device: Device | None = None
+    """Where to learn. A stage runs wherever its tile is."""
 
 
 class Method(Protocol):

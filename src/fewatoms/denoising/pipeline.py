@@ -1,11 +1,12 @@
 """The tile function: stored values in, stored values out. Every scheduler runs this."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from fewatoms.arrays import Array, is_tensor, namespace
+from fewatoms.arrays import Array, is_tensor, like, movable, namespace, to_numpy
 from fewatoms.denoising.layout import (
     Layout,
     Slices,
@@ -15,6 +16,7 @@ from fewatoms.denoising.layout import (
     without_nodata,
 )
 from fewatoms.denoising.method import Method
+from fewatoms.devices import Device, beside
 from fewatoms.image import Image
 from fewatoms.noise import NoiseModel
 from fewatoms.parallel import serial_blas
@@ -45,6 +47,7 @@ class Pipeline:
     notes: tuple[str, ...] = ()
     inpaint: bool = False
     """Write only the pixels that are not data, instead of only those that are."""
+    device: Device | None = None
 
     @cached_property
     def all_groups(self) -> list[Group]:
@@ -69,7 +72,16 @@ class Pipeline:
         return self.layout.with_window(slices, grown(self.layout.window(slices), self.halo, sizes))
 
     def __call__(self, slices: Slices, stored: Array, valid: Array | None) -> Array:
-        """The result in `slices`, from the image and its mask in `with_halo(slices)`."""
+        """The result in `slices`, from the image and its mask in `with_halo(slices)`.
+
+        It is of the same kind as `stored`, wherever it was computed.
+        """
+        move = self.device.put if self.device else to_numpy
+        with self.device.working() if self.device else nullcontext():
+            result = self._result(slices, move(stored), None if valid is None else move(valid))
+            return like(beside(result, stored), stored)
+
+    def _result(self, slices: Slices, stored: Array, valid: Array | None) -> Array:
         layout = self.layout
         window = layout.window(self.with_halo(slices))
         core = within(layout.window(slices), window)
@@ -91,7 +103,7 @@ class Pipeline:
         if self.inpaint if changed is None else not changed.any():
             return
         denoised = self._storable(group.stage(tile), tile.pixels[tile.core], result)
-        written = list(group.channels)
+        result, denoised, written = movable(result), movable(denoised), list(group.channels)
         if changed is not None:
             denoised = namespace(result).where(changed, denoised, result[..., written])
         result[..., written if len(written) < result.shape[-1] else slice(None)] = denoised

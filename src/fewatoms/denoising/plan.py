@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from fewatoms.denoising.method import Method
 from fewatoms.denoising.pipeline import Group, Pipeline
 from fewatoms.denoising.sampling import find_padding, holds_classes, read_tile, sample, slices_of
 from fewatoms.denoising.settings import Settings
+from fewatoms.devices import chosen
 from fewatoms.errors import InputError
 from fewatoms.image import CHANNEL_AXES, Image
 from fewatoms.noise import NoiseModel, estimate
@@ -42,7 +44,9 @@ class Planner:
         *,
         inpaint: bool = False,
         method: Method | None = None,
+        device: Any = None,
     ) -> None:
+        self.device = chosen(device, image.pixels)
         self.image, self.settings, self.threads, self.inpaint = image, settings, threads, inpaint
         self.method = method or settings.chosen_method
         self.layout = Layout.of(image)
@@ -63,8 +67,9 @@ class Planner:
             for number, sampled in enumerate(self.sampled_groups()):
                 group = self._fit(sampled, number)
                 groups.setdefault(sampled.frame, []).append(group)
+        notes = tuple(self.notes)
         return Pipeline(
-            self.layout, groups, self.nodata, self._storable, tuple(self.notes), self.inpaint
+            self.layout, groups, self.nodata, self._storable, notes, self.inpaint, self.device
         )
 
     @cached_property
@@ -176,6 +181,7 @@ class Planner:
             chroma_strength=chroma,
             depth=self.depth,
             slice_ratio=2 * spacing[0] / (spacing[1] + spacing[2]) if spacing else 1.0,
+            device=self.device,
             threads=self.threads,
             wrap=KeepFaint if faint and not self.inpaint else None,
         )

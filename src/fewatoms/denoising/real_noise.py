@@ -9,6 +9,7 @@ import numpy as np
 from fewatoms.arrays import Array, astype, namespace
 from fewatoms.denoising import pyramid, volumes
 from fewatoms.denoising.method import Method, Scene
+from fewatoms.devices import Device
 from fewatoms.errors import InputError
 from fewatoms.noise import GaussianNoise, NoiseModel
 from fewatoms.tile import Halo, Stage, Tile
@@ -101,6 +102,7 @@ def fit(
     depth: int = 1,
     slice_ratio: float = 1.0,
     wrap: Callable[[Stage, GaussianNoise], Stage] | None = None,
+    device: Device | None = None,
     threads: int | None = None,
 ) -> tuple[Method, Stage]:
     """The method fitted to these hole-free windows, and the stage that denoises tiles with it.
@@ -115,7 +117,7 @@ def fit(
     low, centre, high = np.quantile(noise.stabilise(_sampled_pixels(samples)), [0.005, 0.5, 0.995])
     standardise = _Standardiser(noise, float(centre), unit)
     span = max(float(high - low) / unit, 1.0)
-    scene = Scene(gaussian.scaled(1 / gaussian.sigma), span, depth, slice_ratio)
+    scene = Scene(gaussian.scaled(1 / gaussian.sigma), span, depth, slice_ratio, device)
     standard = [standardise(sample)[2] for sample in samples]
     method, stage = volumes.fit(method, standard, scene, threads)
     stage = pyramid.around(stage, method, scene)

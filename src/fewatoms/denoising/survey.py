@@ -36,16 +36,20 @@ class _Recorder:
 def measure(image: Image, settings: Settings, threads: int | None = None) -> Pipeline:
     """A pipeline whose groups tell the noise, with no method fitted."""
     settings = replace(settings, strength=1.0)
-    return Planner(image, settings, threads, method=_Recorder()).pipeline()
+    return Planner(image, settings, threads, method=_Recorder(), device="cpu").pipeline()
 
 
 def learn(
-    images: Iterable[Image], denoiser: Denoiser, keep_noise: bool, threads: int | None
+    images: Iterable[Image],
+    denoiser: Denoiser,
+    keep_noise: bool,
+    threads: int | None,
+    device: str | None = None,
 ) -> Denoiser:
     """The denoiser with its method fitted to all the images, and perhaps the first one's noise."""
     recorder = _Recorder()
     for image in images:
-        pipeline = Planner(image, denoiser, threads, method=recorder).pipeline()
+        pipeline = Planner(image, denoiser, threads, method=recorder, device=device).pipeline()
         if keep_noise:
             models = tuple(group.noise for group in pipeline.all_groups if group.noise)
             denoiser, keep_noise = denoiser.with_noise(models), False

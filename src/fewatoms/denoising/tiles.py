@@ -10,8 +10,9 @@ from typing import Any
 from fewatoms.arrays import Array, namespace
 from fewatoms.denoising.layout import Slices, read
 from fewatoms.denoising.pipeline import Pipeline
+from fewatoms.devices import Device
 from fewatoms.image import Image
-from fewatoms.parallel import map_threads
+from fewatoms.parallel import map_threads, thread_count
 from fewatoms.tile import aligned
 
 Scheduler = Callable[[Callable[[Any], Any], Iterable[Any]], Generator[Any, None, None]]
@@ -23,21 +24,33 @@ Watcher = Callable[[Slices, Array, Array], None]
 _PASS_THROUGH_SIDE = 1024
 _MAX_TILE_VOXELS = 2**21
 _MAX_TILE_VALUES = 2**23
+_MAX_DEVICE_PIXELS = 2**22
+_DEVICE_BYTES_PER_PIXEL, _DEVICE_BYTES_PER_VALUE = 1024, 256
 
 
-def local_threads(threads: int | None) -> Scheduler:
-    return partial(map_threads, threads=threads)
+def local_threads(threads: int | None, device: Device | None = None) -> Scheduler:
+    """A device takes one tile at a time, so two workers keep it busy while files are handled."""
+    return partial(map_threads, threads=min(thread_count(threads), 2) if device else threads)
+
+
+def _device_pixels(device: Device, channels: int) -> int:
+    """A tile for half the free memory: a power of 4, so that small changes in that move no cut."""
+    each = _DEVICE_BYTES_PER_PIXEL + _DEVICE_BYTES_PER_VALUE * channels
+    room = max(device.free_bytes() // (2 * each), 2**12)
+    return min(4 ** int(math.log(room, 4)), _MAX_DEVICE_PIXELS)
 
 
 def cuts(pipeline: Pipeline, side: int | None = None) -> list[list[slice]]:
     """The tiles' extents along each axis.
 
-    They follow from the image alone, so the result is the same on any number of workers.
+    They follow from the image and the device, so the result is the same on any number of workers.
     """
     layout, halo = pipeline.layout, pipeline.halo
     sides = [group.method.tile_side for group in pipeline.all_groups if group.method]
     largest = (side or min(sides, default=_PASS_THROUGH_SIDE)) ** 2 * (8 if halo.depth else 1)
-    if side is None:
+    if side is None and pipeline.device:
+        largest = _device_pixels(pipeline.device, layout.size(layout.channel_axis))
+    elif side is None:
         largest = min(
             largest, _MAX_TILE_VOXELS, _MAX_TILE_VALUES // layout.size(layout.channel_axis)
         )
@@ -47,7 +60,7 @@ def cuts(pipeline: Pipeline, side: int | None = None) -> list[list[slice]]:
     frames = math.prod(layout.shape) // (volume * layout.size(layout.channel_axis))
     # Halos make small tiles wasteful, but even a small image should keep two cores busy.
     pixels = volume * frames
-    wanted = 1 if side or pixels < 2**15 else min(max(pixels >> 18, 2), 16)
+    wanted = 1 if side or pipeline.device or pixels < 2**15 else min(max(pixels >> 18, 2), 16)
 
     def too_few(count: int) -> bool:
         uneven = 1 < count * frames < 16 and count * frames % 2 == 1

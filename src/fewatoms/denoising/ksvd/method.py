@@ -137,6 +137,7 @@ class KSVD:
                     update=self.update,
                     stop_error=self.tol,
                     rng=rng,
+                    device=scene.device,
                     threads=threads,
                 )
                 atoms, errors = learned.atoms, np.asarray(learned.errors)

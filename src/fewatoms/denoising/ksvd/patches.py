@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewatoms.arrays import Array, astype, like, namespace
+from fewatoms.arrays import Array, astype, dots, like, namespace
 from fewatoms.tile import Tile
 
 PatchShape = tuple[int, int, int, int]
@@ -98,14 +98,10 @@ class Patches:
         # The energy is a difference of large numbers wherever the image is bright.
         exact = astype(tile.pixels, "float64")
         means = patch_sums(exact, shape) / count
-        energies = patch_sums(_squared_norms(exact), shape) - count * _squared_norms(means)
+        energies = patch_sums(dots(exact, exact), shape) - count * dots(means, means)
         if tile.level is None:
             levels = namespace(exact).ones_like(energies, dtype=tile.pixels.dtype)
         else:
             variances = like(patch_sums(tile.level**2, shape) / count, tile.pixels)
             levels, energies = variances**0.5, energies / variances
         return cls(tile.pixels, shape, like(means, tile.pixels), levels, energies)
-
-
-def _squared_norms(array: Array) -> Array:
-    return namespace(array).einsum("...c,...c->...", array, array)

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from fewatoms.arrays import Array, namespace
-from fewatoms.denoising.ksvd import cpu
+from fewatoms.arrays import Array, is_tensor, namespace
 from fewatoms.denoising.ksvd.model import PatchModel
 from fewatoms.denoising.ksvd.patches import Patches, PatchShape, at_least, grid, spread
 from fewatoms.tile import Halo, Tile
@@ -30,7 +29,11 @@ class PatchAveraging:
         xp, patches = namespace(tile.pixels), Patches.of(tile, self.shape)
         weights = grid(tile, self.shape, self.stride)
         chosen = xp.where(((weights > 0) & self.model.needs_code(patches)).ravel())[0]
-        details, weights.ravel()[chosen] = cpu.code_patches(patches, chosen, self.model)
+        if is_tensor(chosen):
+            from fewatoms.denoising.ksvd.gpu import code_patches
+        else:
+            from fewatoms.denoising.ksvd.cpu import code_patches  # type: ignore[assignment]
+        details, weights.ravel()[chosen] = code_patches(patches, chosen, self.model)
         weights = weights[..., None]
         summed = details[tile.core] + spread(weights * patches.means, self.shape)[tile.core]
         average = summed / spread(weights, self.shape)[tile.core]
