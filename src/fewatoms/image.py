@@ -89,6 +89,8 @@ class Image:
     unit: str = ""
     scientific: bool = False
     """A measurement, whose faint features matter more than its looks."""
+    shot_noise: bool = False
+    """A sensor's linear counts, whose noise is known to grow with the signal."""
     jpeg: JpegCoding | None = None
     unsuitable: str | None = None
     """Why this is not an image with noise (a dose grid, a class map) and passes through."""

@@ -106,7 +106,8 @@ def as_floats(stored: Array) -> Array:
 def without_nodata(tile: Tile, nodata: tuple[tuple[float, float], ...]) -> Tile:
     """The tile with all that is not data marked invalid and set to 0."""
     xp = namespace(tile.pixels)
-    valid = xp.isfinite(tile.pixels)
+    # The largest float of either sign is a common mark for no data, and NaN fails any comparison.
+    valid = abs(tile.pixels) < 0.99 * xp.finfo(tile.pixels.dtype).max
     for low, high in nodata:
         valid &= (tile.pixels < low) | (tile.pixels > high)
     if tile.valid is not None:

@@ -52,7 +52,7 @@ class Planner:
         self.layout = Layout.of(image)
         self.plane = self.layout.size("Y"), self.layout.size("X")
         self.dtype = dtype_of(image.pixels)
-        if self.dtype.kind not in "iuf":
+        if self.dtype.kind not in "iuf" and not image.unsuitable:
             raise InputError(f"pixels must be integers or real numbers, not {self.dtype}")
         self.nodata: tuple[tuple[float, float], ...] = (image.nodata,) if image.nodata else ()
         self.notes: list[str] = []
@@ -154,10 +154,11 @@ class Planner:
                 frame["C"] = slice(sampled.frame, sampled.frame + 1)
                 region = self.layout.slices(**frame, **region_slices(settings.flat, self.layout))
                 samples = [channels_of(read_tile(self.image, region, self.nodata), channels)]
+            counts = self.image.shot_noise and settings.noise == "auto"
             model = estimate(
                 slices_of(samples),
                 self.plane,
-                kind=str(settings.noise),
+                kind="poisson" if counts else str(settings.noise),
                 limits=self.limits,
                 flat=settings.flat is not None,
                 looks=settings.looks,

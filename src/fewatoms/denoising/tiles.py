@@ -13,7 +13,7 @@ from fewatoms.denoising.pipeline import Pipeline
 from fewatoms.devices import Device
 from fewatoms.image import Image
 from fewatoms.parallel import map_threads, thread_count
-from fewatoms.tile import aligned
+from fewatoms.tile import ALIGNMENT
 
 Scheduler = Callable[[Callable[[Any], Any], Iterable[Any]], Generator[Any, None, None]]
 """Maps a function over items, lazily and in order."""
@@ -71,9 +71,9 @@ def cuts(pipeline: Pipeline, side: int | None = None) -> list[list[slice]]:
 
     def cut(axis: str, size: int) -> list[slice]:
         count = counts.get(axis, 1 if axis == layout.channel_axis else size)
-        edges = (size * i // count for i in range(count + 1))
-        starts = {min(aligned(edge), size) if axis in "YX" else edge for edge in edges}
-        return [slice(*pair) for pair in pairwise(sorted(starts))]
+        step = ALIGNMENT if axis in "YX" else 1
+        edges = {min(round(size * i / (count * step)) * step, size) for i in range(count)}
+        return [slice(*pair) for pair in pairwise(sorted(edges | {size}))]
 
     return [cut(axis, size) for axis, size in zip(layout.axes, layout.shape, strict=True)]
 
