@@ -139,9 +139,6 @@ def test_memory_does_not_grow_with_the_image(tmp_path, monkeypatch, name, suffix
     WRITERS[name](source, array)
     target = tmp_path / f"new{suffix or source.suffix}"
     with open_document([source]) as document:
-        import fewatoms.io.npy
-        import fewatoms.io.tiff_new  # noqa: F401  (importing is not what is measured)
-
         tracemalloc.start()
         write_document(document, [target], [document.images[0].pixels])
         peak = tracemalloc.get_traced_memory()[1]

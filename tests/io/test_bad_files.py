@@ -23,6 +23,9 @@ WRITERS = {
         f"a.{suffix}": lambda path: Pillow.fromarray(noise((40, 40, 3))).save(path)
         for suffix in ("png", "jpg", "webp", "bmp", "ppm", "tif")
     },
+    "a.heic": lambda path: (
+        pytest.importorskip("pillow_heif").from_bytes("L", (80, 120), STACK.tobytes()).save(path)
+    ),
     "a.npy": lambda path: np.save(path, STACK),
     "stack.tif": lambda path: tifffile.imwrite(path, STACK),
     "pages.tif": lambda path: tifffile.imwrite(path, STACK, compression="zlib", metadata=None),

@@ -49,9 +49,9 @@ def develop(path):
 @pytest.mark.parametrize(
     ("shape", "pattern", "denoised"),
     [
-        ((64, 80), BAYER, (32, 40, 4)),
-        ((65, 81), BAYER, (33, 41, 4)),
-        ((520, 520), X_TRANS, (87, 87, 36)),
+        ((64, 80), BAYER, (4, 32, 40)),
+        ((65, 81), BAYER, (4, 33, 41)),
+        ((520, 520), X_TRANS, (36, 87, 87)),
         ((64, 80, 3), None, (64, 80, 3)),
     ],
 )
@@ -65,10 +65,10 @@ def test_the_mosaic_is_changed_before_it_is_developed(tmp_path, shape, pattern, 
     assert np.array_equal(tifffile.imread(target), develop(tmp_path / "half.dng"))
 
 
-def test_each_band_is_one_colour_of_the_filter(tmp_path):
+def test_each_frame_is_one_colour_of_the_filter(tmp_path):
     write_dng(tmp_path / "a.dng", np.tile(np.uint16([[100, 200], [300, 400]]), (32, 40)), BAYER)
     with open_document([tmp_path / "a.dng"]) as document:
-        assert (document.images[0].pixels == [100, 200, 300, 400]).all()
+        assert (document.images[0].pixels.T == [100, 200, 300, 400]).all()
 
 
 def test_the_result_is_upright_and_says_where_it_is_from(tmp_path):

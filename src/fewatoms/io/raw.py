@@ -41,7 +41,7 @@ class Raw(Portable):
             pixels = samples[..., : self.raw.num_colors].copy()
             axes = "YXS" if self.raw.num_colors == 3 else "YXB"
         else:
-            pixels, axes = _phases(samples, len(self.raw.raw_pattern)), "YXB"
+            pixels, axes = _phases(samples, len(self.raw.raw_pattern)), "PYX"
         self.images = [Image(pixels, axes, limits=limits)]
         self.notes = dropped(_LOST)
 
@@ -100,18 +100,22 @@ def _check_complete(path: Path) -> None:
 
 
 def _phases(mosaic: np.ndarray, period: int) -> np.ndarray:
-    """One band for each place in the filter's pattern: 4 for Bayer, 36 for X-Trans."""
+    """One frame for each place in the filter's pattern: 4 for Bayer, 36 for X-Trans.
+
+    Frames share a noise model, as one sensor's pixels do. Joining them as colours gains nothing,
+    since they are aliased and offset from one another.
+    """
     for axis, size in enumerate(mosaic.shape):
         if size % period:  # complete the last cell from the one before it
             places = np.arange(size + -size % period)
             mosaic = mosaic.take(np.where(places < size, places, places - period), axis)
     height, width = (size // period for size in mosaic.shape)
-    cells = mosaic.reshape(height, period, width, period).swapaxes(1, 2)
-    return cells.copy().reshape(height, width, period**2)
+    cells = mosaic.reshape(height, period, width, period).transpose(1, 3, 0, 2)
+    return cells.copy().reshape(period**2, height, width)
 
 
 def _mosaic(phases: np.ndarray) -> np.ndarray:
-    height, width, count = phases.shape
+    count, height, width = phases.shape
     period = round(count**0.5)
-    cells = phases.reshape(height, width, period, period).swapaxes(1, 2)
+    cells = phases.reshape(period, period, height, width).transpose(2, 0, 3, 1)
     return cells.reshape(height * period, width * period)

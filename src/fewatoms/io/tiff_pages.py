@@ -212,7 +212,7 @@ def _counts(shape: tuple[int, ...], page: tuple[int, ...]) -> tuple[int, ...]:
 
 def _is_contiguous(frame: Any) -> bool:
     ends = np.add(frame.dataoffsets, frame.databytecounts)
-    return np.array_equal(ends[:-1], frame.dataoffsets[1:])
+    return all(frame.databytecounts) and np.array_equal(ends[:-1], frame.dataoffsets[1:])
 
 
 def _cells(part: slice, step: int) -> range:
