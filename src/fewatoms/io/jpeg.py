@@ -28,7 +28,8 @@ _FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _HUFFMAN_DCT, _LOSSLESS = (0xC0, 0xC1, 0xC2), (0xC3, 0xC7, 0xCB, 0xCF)
 _SUBSAMPLING = {(1, 1): "4:4:4", (1, 2): "4:2:2", (2, 2): "4:2:0"}
 _MPF, _MP_ENTRIES, _MP_ENTRY = b"MPF\0", 0xB002, "IIIHH"
-_MP_VIEWS = 2  # the class of panorama, stereo and multi-angle frames
+_MP_UNDEFINED, _MP_VIEW = 0, 2  # a view is a panorama, stereo or multi-angle frame
+_GAIN_MAP = re.compile(rb"hdrgm|gainmap|iso:ts:21496", re.IGNORECASE)
 
 
 class _Stream:
@@ -124,14 +125,21 @@ class Jpeg(Encoded):
         self.data = self.path.read_bytes()
         self.pictures = [_Picture(self.data, 0)]
         self.index = _Index.of(self.data, self.pictures[0])
-        # Other pictures are previews, depth maps and gain maps, which stay as they are.
-        for start in self.index.views() if self.index else ():
-            if start >= self.pictures[-1].end:
+        for start, kind in self.index.others() if self.index else ():
+            if start >= self.pictures[-1].end and self._is_view(start, kind):
                 self.pictures.append(_Picture(self.data, start))
                 check_total(sum(prod(p.image.pixels.shape) for p in self.pictures), np.uint8)
         self.images = [each.image for each in self.pictures]
         if any(_is_credential(*extra) for extra in self.pictures[0].extras):
             self.notes = [portable.CREDENTIALS_NOTE]
+
+    def _is_view(self, start: int, kind: int) -> bool:
+        """The other pictures are previews, depth maps and gain maps, which stay as they are."""
+        if kind != _MP_UNDEFINED or not self.data.startswith(_START, start):
+            return kind == _MP_VIEW
+        other = _Stream(self.data, start)
+        is_gain_map = any(_GAIN_MAP.search(body) for _, body in other.extras)
+        return other.frame == self.pictures[0].frame and not is_gain_map
 
     def encode(self, arrays: Sequence[np.ndarray]) -> bytes:
         data, position, growth = bytearray(), 0, {}
@@ -172,9 +180,10 @@ class _Index:
             return None  # editors often keep the table and drop the pictures
         return cls(first.index_base, block.order, entry.data)
 
-    def views(self) -> list[int]:
+    def others(self) -> list[tuple[int, int]]:
+        """The start and the class of each picture after the first."""
         entries = self.format.iter_unpack(self.table)
-        return sorted(self.base + e[2] for e in entries if e[2] and e[0] >> 16 & 0xFF == _MP_VIEWS)
+        return sorted((self.base + e[2], e[0] >> 16 & 0xFF) for e in entries if e[2])
 
     def update(self, data: bytearray, growth: dict[int, int]) -> None:
         """Follow the pictures, each of which (by its old start) grew by so many bytes."""

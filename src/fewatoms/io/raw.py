@@ -42,7 +42,7 @@ class Raw(Portable):
             axes = "YXS" if self.raw.num_colors == 3 else "YXB"
         else:
             pixels, axes = _phases(samples, len(self.raw.raw_pattern)), "PYX"
-        self.images = [Image(pixels, axes, limits=limits)]
+        self.images = [Image(pixels, axes, limits=limits, shot_noise=True)]
         self.notes = dropped(_LOST)
 
     def layout(self) -> Sequence[Image]:
