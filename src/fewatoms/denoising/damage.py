@@ -23,8 +23,9 @@ _INPAINTING_PASSES = 16
 _REVISING_PASSES = 6
 _PASS_DENSITIES = 0.002, 0.02, 0.1, 0.2, 0.4, 0.5, 0.6
 """Impulses get one pass for each of these that they exceed. A pass costs as much as denoising."""
-_FIRST_SIGMA, _LAST_SIGMA = 0.2, 0.04
-"""Of annealing, as shares of the picture's range."""
+_SIGMAS, _REVISING_SIGMAS = (0.2, 0.04), (0.45, 0.06)
+"""Where annealing starts and ends, as shares of the picture's range. It starts higher where the
+first passes must also wipe out impulses that are not yet marked."""
 
 
 def fit(
@@ -39,13 +40,14 @@ def fit(
 ) -> tuple[Stage | None, NoiseModel, list[str]]:
     """The whole stage for an image with these windows, its own noise, and what else was found.
 
-    `build` makes the stage for a noise model, from windows without holes. A stage of None means
+    `build` makes the stage for a noise model, from windows whose holes are filled. A stage of None means
     that there is nothing to do. With `inpaint` the stage only fills the pixels that are not valid.
     """
     if inpaint:
         noise = estimate(samples)
-        whole = [filled(sample) for sample in samples]
-        return Inpaint(_annealing(whole, noise.sigma, build, _INPAINTING_PASSES)), noise, []
+        # With the mask kept, atoms are not learned from the holes that they are meant to close.
+        masked = [replace(filled(sample), valid=sample.valid) for sample in samples]
+        return Inpaint(_annealing(masked, noise.sigma, build, _INPAINTING_PASSES)), noise, []
 
     # JPEG smears an impulse over its block, so a lone pixel in such a file is part of the picture.
     if found := find_impulses(samples, kind="none" if jpeg and impulses == "auto" else impulses):
@@ -65,11 +67,11 @@ def _annealing(
 ) -> Annealing:
     values = np.concatenate([sample.pixels.ravel()[::7] for sample in samples])
     span = float(np.ptp(np.percentile(values, [0.5, 99.5])) or np.ptp(values)) or 1.0
-    last = float(np.hypot(_LAST_SIGMA * span, sigma))
-    first = max(_FIRST_SIGMA * span, 1.5 * last)
-    sigmas = np.geomspace(first, last, passes + 1)[1:]
+    high, low = _REVISING_SIGMAS if revise else _SIGMAS
+    last = float(np.hypot(low * span, sigma))
+    sigmas = np.geomspace(max(high * span, 1.5 * last), last, passes + 1)[1:]
     stage = build(NoiseModel.white(last, samples[0].pixels.shape[-1]), samples)
-    tolerances = np.hypot(1.5 * sigmas, 2 * sigma).tolist() if revise else ()
+    tolerances = np.hypot(sigmas, 2 * sigma).tolist() if revise else ()
     return Annealing(stage, tuple((sigmas / last).tolist()), tuple(tolerances))
 
 
@@ -85,7 +87,7 @@ def _noise_between(
     diluted = estimate([replace(sample, pixels=tile.pixels) for tile, sample in pairs])
     if density < _PASS_DENSITIES[1] or diluted.sigma == 0:
         return diluted
-    rng, noisy = np.random.default_rng(0), []
+    rng, noisy = np.random.default_rng(0).spawn(1)[0], []
     for tile, sample in pairs:
         pixels, missing = tile.pixels.copy(), ~tile.valid
         pixels[missing] += rng.normal(0, diluted.std(pixels[missing]) / np.sqrt(1 - density))

@@ -12,6 +12,7 @@ _MARGIN = Halo(16)
 """Around the core, missing pixels are refined this far. Beyond it they keep their first guess."""
 _WIDEST_HOLE = Halo(256)
 _OVERSHOOT = 1.8
+_LEFT_OUT_LEEWAY = 1.5
 
 
 def first_guess(tile: Tile) -> Array:
@@ -50,7 +51,9 @@ class Annealing:
             levels = xp.full_like(pixels[..., 0], level)
             result = self.stage(Tile(pixels, area, tile.origin, level=levels))
             if self.tolerances:
-                sound[area] = (abs(given - result) < self.tolerances[number]) & data[area]
+                # A pixel that was left out had no pull on the result, so it may lie further off.
+                errors = abs(given - result) / xp.where(sound[area], 1, _LEFT_OUT_LEEWAY)
+                sound[area] = (errors < self.tolerances[number]) & data[area]
             elif number < len(self.levels) - 1:
                 result = result + (_OVERSHOOT - 1) * (result - pixels[area])
             pixels[area] = xp.where(sound[area], given, result)

@@ -6,98 +6,144 @@ held-out pixels, this stays valid when neighbours share their noise.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from fewatoms.noise import NoiseModel
+from fewatoms.noise.impulses import data_of
 from fewatoms.noise.neighbours import box_sum, over_ring
 from fewatoms.noise.simulation import gaussian_field
 from fewatoms.noise.transforms import Additive
 from fewatoms.parallel import map_threads
-from fewatoms.tile import ALIGNMENT, Halo, Stage, Tile
+from fewatoms.tile import ALIGNMENT, Halo, Stage, Tile, Window
 
 _STEP = 0.07
 """The probe's size, in sigmas: enough to flip some of OMP's choices, which a derivative misses."""
-_SIDE, _DEPTH = 96, 12
+_SIDES, _DEPTH = (24, 96), 12
+_HELD_OUT = 0.3
+_MOST_PROBES = 3
 _CONTEXT = Halo(8)
 
 
 @dataclass(frozen=True, eq=False)
-class _Window:
+class _Probed:
     tile: Tile
-    probe: np.ndarray
+    probes: list[np.ndarray]
     weights: np.ndarray
 
-    def losses(self, stage: Stage) -> tuple[float, float]:
-        """The summed squared error of the result, and of the noisy pixels."""
-        tile, probe = self.tile, self.probe[self.tile.core]
-        result = stage(tile).astype(np.float64)
-        response = (stage(replace(tile, pixels=tile.pixels + _STEP * self.probe)) - result) / _STEP
-        losses = (result - tile.pixels[tile.core]) ** 2 + 2 * probe * response - probe**2
-        return np.sum(self.weights * losses), np.sum(self.weights * probe**2)
+    def sums(self, stage: Stage) -> list[float]:
+        """Of |f(y) - y|^2, tr(C J) and tr C."""
+        tile, core = self.tile, self.tile.core
+        result, response, power = stage(tile).astype(np.float64), 0.0, 0.0
+        for probe in self.probes:
+            change = stage(replace(tile, pixels=tile.pixels + _STEP * probe)) - result
+            response += np.sum(self.weights * probe[core] * change) / _STEP
+            power += np.sum(self.weights * probe[core] ** 2)
+        removed = np.sum(self.weights * (result - tile.pixels[core]) ** 2)
+        return [removed, response / len(self.probes), power / len(self.probes)]
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """Windows to score, and others to learn from: atoms also learn the noise of their examples,
+    """Windows to score, and the rest to learn from: atoms also learn the noise of their examples,
     which a probe would not show. All are stabilised, so the noise needs no transform."""
 
     noise: NoiseModel
     samples: list[Tile]
-    scored: list[_Window]
+    scored: list[_Probed]
 
-    def losses(self, stage: Stage, threads: int | None) -> np.ndarray:
-        return np.sum(list(map_threads(lambda w: w.losses(stage), self.scored, threads)), axis=0)
+
+class Risk(NamedTuple):
+    """Both are shares of the noise's variance."""
+
+    error: float
+    let_through: float
+    """2 tr(C J): the part of the estimate that rests on the noise model."""
+
+
+def risk(parts: Sequence[Fold], build: Callable[[Fold], Stage], threads: int | None) -> Risk:
+    sums = np.zeros(3)
+    for fold in parts:
+        measure = partial(_Probed.sums, stage=build(fold))
+        sums += np.sum(list(map_threads(measure, fold.scored, threads)), axis=0)
+    removed, response, power = sums.tolist()
+    if power == 0:
+        return Risk(1.0, 0.0)
+    return Risk((removed + 2 * response) / power - 1, 2 * response / power)
+
+
+def doubt(noise: NoiseModel) -> float:
+    """By what share the noise that is let through may exceed what the model says.
+
+    Noise that varies with the signal comes from a real instrument and has heavy tails, and the
+    estimate alone would then choose settings that are too weak.
+    """
+    even = isinstance(noise.transform, Additive) and not (noise.tone_curve or noise.level_map)
+    return 0.1 if even else 0.4
 
 
 def folds(
     noise: NoiseModel, samples: Sequence[Tile], pixels: int, rng: np.random.Generator
 ) -> list[Fold]:
     """They score about this many pixels. `samples` have their holes filled, and still a mask."""
-    windows = [w for t in samples for w in _cut(replace(t, pixels=noise.stabilise(t.pixels)))]
-    count = math.ceil(pixels / math.prod(windows[0].pixels[windows[0].core].shape[:3]))
+    steady = [replace(tile, pixels=noise.stabilise(tile.pixels)) for tile in samples]
+    # Small windows leave examples close to every scored pixel. Large ones waste less on context.
+    area = sum(math.prod(tile.pixels.shape[1:3]) for tile in steady)
+    side = np.clip(math.isqrt(area) // 8, *_SIDES)
+    windows = [(i, core) for i, tile in enumerate(steady) for core in _cores(tile, side)]
+    count = math.ceil(pixels / math.prod(part.stop - part.start for part in windows[0][1]))
     # One from each stretch, at random within it: an even stride could follow a single column.
     stretches = np.array_split(range(len(windows)), min(count, len(windows)))
-    chosen = [rng.choice(stretch) for stretch in stretches]
+    chosen = rng.permutation([rng.choice(stretch) for stretch in stretches])
+    parts = min(math.ceil(len(chosen) / len(windows) / _HELD_OUT), len(chosen))
+    probes = min(round(count / len(chosen)), _MOST_PROBES)
     result = []
-    for part in [chosen] if 2 * len(chosen) <= len(windows) else [chosen[::2], chosen[1::2]]:
-        others = [window for i, window in enumerate(windows) if i not in part] or windows
-        bare = [replace(window.trimmed(Halo(0)), valid=None) for window in others]
-        if scored := [_window(windows[i], noise, rng) for i in part]:
-            result.append(Fold(replace(noise, transform=Additive()), bare, scored))
+    for part in np.array_split(chosen, parts):
+        examples = [replace(tile, valid=data_of(tile).copy()) for tile in steady]
+        scored = []
+        for i, core in (windows[number] for number in part):
+            examples[i].valid[core] = False
+            window = replace(steady[i], core=core).trimmed(_CONTEXT)
+            drawn = [_probe(window, noise, rng) for _ in range(probes)]
+            scored.append(_Probed(replace(window, valid=None), drawn, _weights(window, noise)))
+        result.append(Fold(replace(noise, transform=Additive()), examples, scored))
     return result
 
 
-def _cut(tile: Tile) -> Iterator[Tile]:
-    start = max(len(tile.pixels) - _DEPTH, 0) // 2
-    slices = slice(start, min(start + _DEPTH, len(tile.pixels)))
-    for core in product([slices], *map(_parts, tile.pixels.shape[1:3])):
+def _cores(tile: Tile, side: int) -> Iterator[Window]:
+    depth, *plane = tile.pixels.shape[:3]
+    start = max(depth - _DEPTH, 0) // 2
+    for rows, columns in product(*(_parts(size, side) for size in plane)):
+        core = slice(start, min(start + _DEPTH, depth)), rows, columns
         if tile.valid is None or tile.valid[core].any():
-            yield replace(tile, core=core).trimmed(_CONTEXT)
+            yield core
 
 
-def _parts(size: int) -> list[slice]:
-    count = max(round(size / _SIDE), 1)
+def _parts(size: int, side: int) -> list[slice]:
+    count = max(round(size / side), 1)
     starts = [size * i // count // ALIGNMENT * ALIGNMENT for i in range(count)]
     return [slice(*ends) for ends in zip(starts, [*starts[1:], size], strict=True)]
 
 
-def _window(tile: Tile, noise: NoiseModel, rng: np.random.Generator) -> _Window:
-    pixels = tile.pixels
-    depth, height, width, channels = pixels.shape
+def _probe(tile: Tile, noise: NoiseModel, rng: np.random.Generator) -> np.ndarray:
+    shape = depth, height, width, channels = tile.pixels.shape
     count = depth * channels // noise.channels
     fields = np.array([gaussian_field(noise.gaussian, (height, width), rng) for _ in range(count)])
-    probe = np.moveaxis(fields.reshape(depth, -1, *fields.shape[1:]), 1, 3).reshape(pixels.shape)
-    for level in noise.level(pixels, tile.origin), tile.level:
+    probe = np.moveaxis(fields.reshape(depth, -1, *fields.shape[1:]), 1, 3).reshape(shape)
+    for level in noise.level(tile.pixels, tile.origin), tile.level:
         probe = probe if level is None else probe * level[..., None]
+    return probe.astype(tile.pixels.dtype)
 
-    # Errors count in the image's own units, but a few very bright pixels must not decide alone.
+
+def _weights(tile: Tile, noise: NoiseModel) -> np.ndarray:
+    """They put errors in the image's own units, and leave out holes and areas of one value."""
+    pixels = tile.pixels
     means = box_sum(pixels, 3) / box_sum(np.ones_like(pixels), 3)
     weights = noise.transform.spread(noise.restore(means.astype(np.float64))) ** 2
-    weights = weights.clip(max=np.percentile(weights, 98))
     noisy = over_ring(np.maximum, pixels, -np.inf) > over_ring(np.minimum, pixels, np.inf)
-    weights = weights * (noisy if tile.valid is None else noisy & tile.valid)
-    return _Window(replace(tile, valid=None), probe.astype(pixels.dtype), weights[tile.core])
+    return (weights.clip(max=np.percentile(weights, 98)) * (noisy & data_of(tile)))[tile.core]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ from fewatoms.denoising.method import Method
 from fewatoms.denoising.pipeline import Group
 from fewatoms.denoising.plan import Planner, Sampled
 from fewatoms.denoising.real_noise import Unchanged
-from fewatoms.denoising.risk import Fold, folds
+from fewatoms.denoising.risk import Fold, doubt, folds, risk
 from fewatoms.denoising.unrolled import Unrolled
 from fewatoms.errors import InputError
 from fewatoms.image import Image
 from fewatoms.noise import NoiseModel
+from fewatoms.noise.impulses import data_of
 from fewatoms.parallel import serial_blas
 from fewatoms.tile import Stage, Tile
 
@@ -29,14 +31,16 @@ KSVD_GRID = {
 }
 _SMALLER_PATCHES = 3, 5, None, 8
 """For colour and volumes, whose patches hold more values."""
-_SCORED_PIXELS = 2**17
+_SCORED_PIXELS = 2**18
+"""Half as many in colour and in volumes, where each costs more."""
 _MOST_GROUPS = 4
 
 
 class Score(NamedTuple):
     denoiser: Denoiser
     error: float
-    """The estimated mean squared error, as a share of the noisy image's."""
+    """The estimated mean squared error, as a share of the noisy image's. It includes a margin
+    where the setting lets more noise through than its method's default does."""
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -62,6 +66,12 @@ class _Request(NamedTuple):
     chroma: float
 
 
+def _with_holes(tile: Tile, original: Tile) -> Tile:
+    """`tile` may have other channels than the original: the components of a spectrum."""
+    data = data_of(original).all(axis=3, keepdims=True)
+    return replace(tile, valid=np.broadcast_to(data, tile.pixels.shape))
+
+
 class _Tuner(Planner):
     """Keeps what a method would be fitted to, so that any setting can be tried on it."""
 
@@ -79,23 +89,17 @@ class _Tuner(Planner):
     def _fit(self, sampled: Sampled, number: int) -> Group:
         self._made: list[_Request] = []
         group = super()._fit(sampled, number)
-        masks = [
-            None if t.valid is None else t.valid.all(3, keepdims=True) for t in sampled.samples
-        ]
         for request in self._made:
             # The others only fill impulses.
             if request.noise is group.noise or len(group.channels) > 3:
-                pairs = zip(request.samples, masks, strict=True)
-                samples = [replace(tile, valid=mask) for tile, mask in pairs]
+                pairs = zip(request.samples, sampled.samples, strict=True)
+                samples = [_with_holes(tile, original) for tile, original in pairs]
                 self._kept.append(request._replace(samples=samples))
         return group
 
-    def error(self, denoiser: Denoiser, parts: Sequence[Fold], chroma: float) -> float:
-        self.settings, method, losses = denoiser, denoiser.chosen_method, np.zeros(2)
-        for fold in parts:
-            _, stage = super()._stage(method, fold.noise, fold.samples, chroma)
-            losses += fold.losses(stage, self.threads)
-        return losses[0] / losses[1] if losses[1] else 1.0
+    def stage_for(self, denoiser: Denoiser, chroma: float, fold: Fold) -> Stage:
+        self.settings = denoiser
+        return super()._stage(denoiser.chosen_method, fold.noise, fold.samples, chroma)[1]
 
 
 def _starts(denoiser: Denoiser) -> list[Denoiser]:
@@ -152,14 +156,23 @@ def tune(
     if not requests:
         raise InputError("found no noise to tune for: give its sigma, or a flat region")
     requests = requests[:: -(-len(requests) // _MOST_GROUPS)]
-    rng, share = np.random.default_rng(rng), _SCORED_PIXELS // len(requests)
-    trials = [(folds(r.noise, r.samples, share, rng), r.chroma) for r in requests]
     flat_grey = tuner.depth == 1 and all(r.samples[0].pixels.shape[3] == 1 for r in requests)
+    share = _SCORED_PIXELS // len(requests) // (1 if flat_grey else 2)
+    # A child stream: test noise drawn from the same seed would otherwise be its own probe.
+    rng = np.random.default_rng(rng).spawn(1)[0]
+    groups = [(folds(r.noise, r.samples, share, rng), r.chroma) for r in requests]
+    margin = max(doubt(request.noise) for request in requests)
     scores: list[Score] = []
+    at_default: dict[str, float] = {}
 
     def score(candidate: Denoiser) -> Score:
-        errors = [tuner.error(candidate, *trial) for trial in trials]
-        scores.append(Score(candidate, float(np.mean(errors))))
+        risks = [
+            risk(parts, partial(tuner.stage_for, candidate, chroma), threads)
+            for parts, chroma in groups
+        ]
+        error, let_through = np.mean(risks, axis=0).tolist()
+        usual = at_default.setdefault(candidate.chosen_method.name, let_through)
+        scores.append(Score(candidate, error + margin * max(let_through - usual, 0)))
         if callback:
             callback(scores[-1])
         return scores[-1]

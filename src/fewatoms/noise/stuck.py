@@ -105,7 +105,8 @@ def _examine(
             continue
         # Stars are light, on a dark sky, and some of them are fainter than others.
         fainter = np.count_nonzero(others & (depth < 0.8 * ground) & (distance > 20))
-        certain = contrast > 0 or (middle > value / 4 > 0 and fainter < hits / 8)
+        sky = value + contrast * float(np.median(ground[dots]))
+        certain = contrast > 0 or (sky > value / 4 > 0 and fainter < hits / 8)
         certain = certain or all_over_a_scene(-depth, ordinary, dots, sites, sigma)
         return _Finding(float(density), contrast, certain)
     return None

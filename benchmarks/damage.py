@@ -1,0 +1,153 @@
+"""Impulses, inpainting, JPEG artefacts and tuning."""
+
+import tempfile
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+from scipy.ndimage import median_filter
+
+import fewatoms as fa
+from benchmarks import THREADS
+from benchmarks.common import add_noise, images, read, score, timed
+from fewatoms.denoising import tuning
+from fewatoms.noise import simulation
+
+
+def _mean(cleans, results):
+    return f"{np.mean([score(*pair) for pair in zip(cleans, results, strict=True)]):.2f}"
+
+
+def _hit(image, density, seed, random=False):
+    rng = np.random.default_rng([seed, 1])
+    values = rng.uniform(0, 255, image.shape) if random else rng.choice([0, 255], image.shape)
+    return np.where(rng.random(image.shape) < density, values, image).astype(np.float32)
+
+
+def impulses(data):
+    cleans = images(data, "set12")[:7]
+    yield "set12 01-07", "input", "3 x 3 median", "fewatoms", "target"
+    for name, sigma, density, kind, target in [
+        ("sigma 10, 30% salt and pepper", 10, 0.3, "auto", "32.0"),
+        ("sigma 10, 0.1% hot and dead pixels", 10, 0.001, "auto", ""),
+        ("70% salt and pepper", 0, 0.7, "auto", ""),
+        ("sigma 10, 20% random values, on request", 10, 0.2, "random", ""),
+    ]:
+        noisy = [
+            _hit(add_noise(clean, sigma, i), density, i, kind == "random")
+            for i, clean in enumerate(cleans)
+        ]
+        medians = [median_filter(image, 3) for image in noisy]
+        ours = [fa.denoise(image, impulses=kind, threads=THREADS) for image in noisy]
+        yield name, *(_mean(cleans, each) for each in (noisy, medians, ours)), target
+
+
+def _text(shape):
+    page = Image.new("L", shape[::-1])
+    for top in range(0, shape[0], 26):
+        line = "The quick brown fox jumps over the lazy dog"
+        ImageDraw.Draw(page).text((2, top), line, 255, ImageFont.load_default(20))
+    return np.asarray(page) > 40
+
+
+def inpainting(data):
+    from skimage.restoration import inpaint_biharmonic
+
+    cleans = images(data, "set12")[:7]
+    shape = cleans[0].shape
+    yield "set12 01-07, missing", "scikit-image, biharmonic", "fewatoms"
+    for name, mask in [
+        ("lines of text", _text(shape)),
+        ("50% at random", np.random.default_rng(0).random(shape) < 0.5),
+    ]:
+        holed = [clean * ~mask for clean in cleans]
+        theirs = [inpaint_biharmonic(image, mask) for image in holed]
+        ours = [fa.inpaint(image, mask, threads=THREADS) for image in holed]
+        yield name, _mean(cleans, theirs), _mean(cleans, ours)
+
+
+def jpeg(data):
+    grey, colour = images(data, "set12"), images(data, "cbsd68")[::10]
+    yield "file to file", "quality", "JPEG", "fewatoms", "gain", "target"
+    for (name, cleans), quality in product([("set12", grey), ("7 of cbsd68", colour)], (10, 30)):
+        before, after = [], []
+        for clean in cleans:
+            with tempfile.TemporaryDirectory() as folder:
+                source, target = Path(folder, "in.jpg"), Path(folder, "out.jpg")
+                Image.fromarray(clean.astype(np.uint8)).save(source, quality=quality)
+                fa.denoise_file(source, target, threads=THREADS)
+                before.append(score(clean, read(source)))
+                after.append(score(clean, read(target)))
+        old, new = np.mean(before), np.mean(after)
+        yield (
+            name,
+            quality,
+            f"{old:.2f}",
+            f"{new:.2f}",
+            f"{new - old:.2f}",
+            1.1 * (cleans is grey) or "",
+        )
+
+
+def _tuning_cases(data):
+    set12 = images(data, "set12")
+    blurred = fa.NoiseModel.filtered(15, simulation.blur_kernel(0.7))
+    yield "set12 09, white", set12[8], add_noise(set12[8], 20)
+    yield "set12 10, blurred", set12[9], simulation.add_noise(set12[9], blurred).astype(np.float32)
+    path = sorted((data / "fmd" / "noisy").glob("*.png"))[24]
+    yield "fmd, one image", read(data / "fmd" / "gt" / path.name), np.asarray(Image.open(path))
+
+
+def _regret(name, clean, noisy, method, grid):
+    result = fa.tune(noisy, method=method, threads=THREADS)
+    default, chosen, *others = (
+        score(clean, denoiser(noisy, threads=THREADS))
+        for denoiser in [fa.Denoiser(method=method), result.denoiser, *grid(result)]
+    )
+    best = max(chosen, *others)
+    return name, method, *(f"{x:.2f}" for x in (default, chosen, best, best - chosen)), 0.15
+
+
+_REGRET_HEADING = "image", "method", "default", "tuned", "best in grid", "behind", "target"
+
+
+def tune(data):
+    """Against every strength of the chosen method, and every other setting that was scored."""
+
+    def grid(result):
+        strengths = [replace(result.denoiser, strength=s) for s in tuning.STRENGTHS]
+        return strengths + [each.denoiser for each in result.scores[1:]]
+
+    yield _REGRET_HEADING
+    for case, method in product(_tuning_cases(data), ("auto", "ksvd")):
+        yield _regret(*case, method, grid)
+
+
+def study_tune_full_grid(data):
+    """Against all combinations for ksvd, which the search does not try."""
+
+    def grid(_):
+        for strength, *values in product(tuning.STRENGTHS, *tuning.KSVD_GRID.values()):
+            method = fa.KSVD(**dict(zip(tuning.KSVD_GRID, values, strict=True)))
+            yield fa.Denoiser(method=method, strength=strength)
+
+    yield _REGRET_HEADING
+    for case in _tuning_cases(data):
+        yield _regret(*case, "ksvd", grid)
+
+
+def speed_tune(data):
+    yield "1 MP", "denoise, s", "tune, s", "ratio", "target"
+    grey = images(data, "set12")[7:11]
+    colour = [read(path) for path in sorted((data / "cc15").glob("*_mean.png"))[:4]]
+    for name, parts in ("grey", grey), ("colour", colour):
+        noisy = add_noise(np.vstack([np.hstack(parts[:2]), np.hstack(parts[2:])]), 20)
+        fa.tune(noisy[:64, :64], threads=THREADS)
+        once, _ = timed(lambda noisy=noisy: fa.denoise(noisy, threads=THREADS))
+        tuned, _ = timed(lambda noisy=noisy: fa.tune(noisy, threads=THREADS), repeats=1)
+        yield name, f"{once:.2f}", f"{tuned:.2f}", f"{tuned / once:.1f}", 10
+
+
+TABLES = [impulses, inpainting, jpeg, tune, speed_tune, study_tune_full_grid]
