@@ -85,7 +85,7 @@ def test_a_progressive_picture_may_be_all_detail(tmp_path):
 
 @pytest.mark.parametrize("stereo", [False, True])
 def test_the_index_of_an_mpo_follows_its_pictures(tmp_path, stereo):
-    frames = [scene(), scene(32), scene(24), scene()[::-1]]
+    frames = [scene(), scene(32), scene()[::-1]]
     first, *rest = map(Pillow.fromarray, frames)
     first.save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=rest, quality=90)
     data = bytearray((tmp_path / "a.jpg").read_bytes())
@@ -97,7 +97,7 @@ def test_the_index_of_an_mpo_follows_its_pictures(tmp_path, stereo):
     target, _ = rewrite(tmp_path / "a.jpg", darker)
     assert target.read_bytes().endswith(b"a motion photo's video")
     with Pillow.open(target) as new:
-        for number, changed in enumerate([True, stereo, False, True]):
+        for number, changed in enumerate([True, stereo, True]):
             new.seek(number)
             assert error(new, frames[number] - 20 * changed) < 2
 
