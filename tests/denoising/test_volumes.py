@@ -52,6 +52,13 @@ def test_unrelated_slices_are_not_mixed():
     assert fa.fit(stack, 10.0, "ksvd", axes="ZYX").method.patch_shape == (1, 8, 8, 1)
 
 
+def test_spots_in_a_volume_keep_their_sum():
+    squared_distance = ((np.indices((32, 32, 48)) % 16 - 8) ** 2).sum(axis=0)
+    volume, near = noisy(100 * np.exp(-squared_distance / 2.88)), squared_distance <= 20
+    plain, kept = (fa.denoise(volume, 10.0, axes="ZYX", keep_faint=keep) for keep in (False, True))
+    assert plain[near].sum() < 0.95 * volume[near].sum() < kept[near].sum()
+
+
 def test_the_thick_axis_need_not_be_z():
     clean = organ(72, 40, 40)[::6]
     assert error(clean.T, "auto", "ZYX") < 1.03 * error(clean, "auto", "TYX")

@@ -89,7 +89,7 @@ class KeepFaint:
     @property
     def halo(self) -> Halo:
         plane, depth = self.inner.halo.plus(_AROUND_RESULT)
-        return Halo(max(plane, _PATCHES.reach), depth)
+        return Halo(max(plane, _PATCHES.reach), depth + 1 if depth else 0)
 
     @cached_property
     def _deviations(self) -> dict[_Scale, np.ndarray]:
@@ -115,6 +115,19 @@ class KeepFaint:
     def __call__(self, tile: Tile) -> Array:
         if self.noise.sigma == 0:
             return self.inner(tile)
+        if not self.inner.halo.depth:
+            result, restored = self._result_and_loss(tile)
+            return result + restored
+        # Where slices are mixed, blobs span several. Smoothing along Z keeps their sum, and takes
+        # out most of the noise that restoring adds.
+        deeper = tile.widened(Halo(0, 1))
+        result, restored = self._result_and_loss(deeper)
+        padded = namespace(restored).concat([restored[:1], restored, restored[-1:]])
+        restored = (padded[:-2] + 2 * restored + padded[2:]) / 4
+        return (result + restored)[within(tile.core, deeper.core)]
+
+    def _result_and_loss(self, tile: Tile) -> tuple[Array, Array]:
+        """The inner stage's core, and what it took from the blobs there."""
         wider = grown(tile.core, _AROUND_RESULT, tile.pixels.shape)
         result = self.inner(tile.widened(_AROUND_RESULT).trimmed(self.inner.halo))
         result = _mirrored(result, within(tile.core, wider), _SPOTS.reach)
@@ -131,4 +144,4 @@ class KeepFaint:
         restored += self._share(_SPOTS, height, tile) * (
             _inner(mean, sum(_SPOTS.spread)) - restored
         )
-        return _inner(result, _SPOTS.reach) + restored
+        return _inner(result, _SPOTS.reach), restored
