@@ -16,8 +16,10 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 
 from fewatoms.errors import FileError
 
+_LEAST_CACHE, _MOST_CACHE = 32 << 20, 2 << 30
+_TILE_SIDE = 768
+"""About the side of the largest window that the denoiser reads."""
 _SETTINGS = {
-    "GDAL_CACHEMAX": 128 << 20,
     # Sidecars are then found by the exact names that are checked, without listing the folder.
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
     "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",
@@ -29,15 +31,22 @@ _SETTINGS = {
 
 
 @contextmanager
-def gdal() -> Iterator[None]:
+def gdal(cache_bytes: int = _LEAST_CACHE) -> Iterator[None]:
     try:
-        with rasterio.Env(**_SETTINGS):
+        with rasterio.Env(GDAL_CACHEMAX=cache_bytes, **_SETTINGS):
             yield
     except RasterioIOError as error:  # its own text only points to its cause
         cause: BaseException = error
         while cause.__cause__:
             cause = cause.__cause__
         raise OSError(str(cause)) from error
+
+
+def cache_for(dataset: Any, sample_bytes: int) -> int:
+    """Room for the blocks under one tile, which in a file of strips have its full width."""
+    rows, columns = (_TILE_SIDE + side for side in dataset.block_shapes[0])
+    size = rows * min(columns, dataset.width) * dataset.count * sample_bytes
+    return min(max(size, _LEAST_CACHE), _MOST_CACHE)
 
 
 def open_tiff(path: Path, mode: str = "r", **options: Any) -> Any:

@@ -12,7 +12,7 @@ from rasterio.windows import Window
 from fewatoms.errors import FileError
 from fewatoms.image import Image, Pixels
 from fewatoms.io.document import Document
-from fewatoms.io.geotiff.gdal import gdal, open_checked
+from fewatoms.io.geotiff.gdal import cache_for, gdal, open_checked
 from fewatoms.io.geotiff.layout import layout_of
 from fewatoms.io.geotiff.writing import Rewrite
 from fewatoms.io.labels import LABELS_REASON
@@ -44,7 +44,7 @@ class GeoTiff(Document):
 
     def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
         (target,), (result,) = targets, pixels
-        with gdal():
+        with gdal(cache_for(self._dataset, result.dtype.itemsize)):
             rewrite = Rewrite(self._dataset, self._path, self._layout, target)
             if self.images[0].unsuitable:
                 rewrite.copy()
@@ -64,7 +64,8 @@ def _image(dataset: Any) -> Image:
     shape = dataset.count, dataset.height, dataset.width
     check_size(shape, dtype, streamed=True)
     check_size((dataset.count, *dataset.block_shapes[0]), dtype)
-    pixels = _on_demand(shape, dtype, lambda bands, area: dataset.read(bands, window=area))
+    cache = cache_for(dataset, dtype.itemsize)
+    pixels = _on_demand(shape, dtype, cache, lambda bands, area: dataset.read(bands, window=area))
     if dtype.kind == "c":
         return Image(pixels, "BYX", unsuitable="its values are complex: denoise their amplitude")
 
@@ -79,7 +80,7 @@ def _image(dataset: Any) -> Image:
     return Image(
         pixels,
         "SYX" if picture else "BYX",
-        valid=_valid(dataset),
+        valid=_valid(dataset, cache),
         nodata=None if nodata is None else (nodata, nodata),
         kept=kept if measured else (),
         limits=_limits(dtype, int(bits)) if bits else None,
@@ -91,13 +92,16 @@ def _image(dataset: Any) -> Image:
 
 
 def _on_demand(
-    shape: tuple[int, ...], dtype: np.dtype, read: Callable[[list[int], Window], np.ndarray]
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    cache: int,
+    read: Callable[[list[int], Window], np.ndarray],
 ) -> Pixels:
     def part(window: tuple[slice, ...]) -> np.ndarray:
         if 0 in extent(window):
             return np.empty(extent(window), dtype)
         bands, rows, columns = window
-        with gdal():
+        with gdal(cache):
             return read(
                 [*range(bands.start + 1, bands.stop + 1)], Window.from_slices(rows, columns)
             )
@@ -129,7 +133,7 @@ def _kept_bands(dataset: Any) -> tuple[int, ...]:
     )
 
 
-def _valid(dataset: Any) -> Pixels | None:
+def _valid(dataset: Any, cache: int) -> Pixels | None:
     """The masks and the alpha band. A nodata value is left to `Image.nodata`."""
     alphas = [n for n, colour in enumerate(dataset.colorinterp, 1) if colour == ColorInterp.alpha]
     flags = set(dataset.mask_flag_enums[0])
@@ -142,4 +146,4 @@ def _valid(dataset: Any) -> Pixels | None:
         return opaque & (dataset.read_masks(bands, window=area) != 0) if masked else opaque
 
     count = dataset.count if masked and MaskFlags.per_dataset not in flags else 1
-    return _on_demand((count, dataset.height, dataset.width), np.dtype(bool), read)
+    return _on_demand((count, dataset.height, dataset.width), np.dtype(bool), cache, read)
