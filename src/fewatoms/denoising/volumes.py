@@ -13,7 +13,8 @@ from fewatoms.denoising.slices import Slices
 from fewatoms.tile import Halo, Stage, Tile
 
 _HALO = Halo(16, 16)
-"""Less than a method asks for, since a halo costs a volume dearly. Seams are about 0.01 sigma."""
+"""Less than a method asks for, since a halo costs a volume dearly. Seams are under 0.02 sigma."""
+_LATER_HALO = Halo(8, 8)
 _LATER_PASSES = (0.6, 0.72, 0.5), (0.4, 0.52, 0.7)
 """For each: the share of the removed noise that is put back, the noise that the method is then
 told of, and how far the estimate moves to its result if the voxels are cubes."""
@@ -22,6 +23,12 @@ _CUBE_LIKENESS = 1.6
 _LEAST_LIKENESS = 0.12
 """Below this the later passes gain under 0.05 dB, and would triple the time."""
 _FEWEST_SLICES = 6
+
+
+def _trimmed(tile: Tile, halo: Halo) -> Tile:
+    # A method's grid of patches starts on even rows, which Z now provides too.
+    odd = (tile.origin[0] + tile.core[0].start) % 2
+    return tile.trimmed(Halo(halo.plane, halo.depth - odd))
 
 
 class _Pass(NamedTuple):
@@ -53,14 +60,11 @@ class ThreeAxes:
     halo = _HALO
 
     def __call__(self, tile: Tile) -> Array:
-        # A method's grid of patches starts on even rows, which Z now provides too.
-        odd = (tile.origin[0] + tile.core[0].start) % 2
-        tile = tile.trimmed(Halo(_HALO.plane, _HALO.depth - odd))
-        first, *later = self.passes
+        tile, (first, *later) = _trimmed(tile, _HALO), self.passes
         estimate = first(replace(tile, core=Tile.whole(tile.pixels).core))
         for step in later:
             pixels = estimate + step.restored * (tile.pixels - estimate)
-            result = step(replace(tile, pixels=pixels))
+            result = step(_trimmed(replace(tile, pixels=pixels), _LATER_HALO))
             estimate[tile.core] += step.weight * (result - estimate[tile.core])
         return estimate[tile.core]
 
