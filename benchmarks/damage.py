@@ -125,17 +125,17 @@ def tune(data):
         yield _regret(*case, method, grid)
 
 
-def study_tune_full_grid(data):
-    """Against all combinations for ksvd, which the search does not try."""
+def study_tune_combinations(data):
+    """On crops, against the combinations of ksvd's settings that the search does not visit."""
 
     def grid(_):
-        for strength, *values in product(tuning.STRENGTHS, *tuning.KSVD_GRID.values()):
-            method = fa.KSVD(**dict(zip(tuning.KSVD_GRID, values, strict=True)))
-            yield fa.Denoiser(method=method, strength=strength)
+        sides, sizes = tuning.KSVD_GRID["patch_size"], tuning.KSVD_GRID["n_atoms"]
+        for strength, side, size in product(tuning.STRENGTHS[3:7], sides, sizes):
+            yield fa.Denoiser(method=fa.KSVD(side, n_atoms=size), strength=strength)
 
     yield _REGRET_HEADING
-    for case in _tuning_cases(data):
-        yield _regret(*case, "ksvd", grid)
+    for name, clean, noisy in _tuning_cases(data):
+        yield _regret(name, clean[128:384, 128:384], noisy[128:384, 128:384], "ksvd", grid)
 
 
 def speed_tune(data):
@@ -150,4 +150,4 @@ def speed_tune(data):
         yield name, f"{once:.2f}", f"{tuned:.2f}", f"{tuned / once:.1f}", 10
 
 
-TABLES = [impulses, inpainting, jpeg, tune, speed_tune, study_tune_full_grid]
+TABLES = [impulses, inpainting, jpeg, tune, speed_tune, study_tune_combinations]

@@ -40,14 +40,15 @@ def fit(
 ) -> tuple[Stage | None, NoiseModel, list[str]]:
     """The whole stage for an image with these windows, its own noise, and what else was found.
 
-    `build` makes the stage for a noise model, from windows whose holes are filled. A stage of None means
-    that there is nothing to do. With `inpaint` the stage only fills the pixels that are not valid.
+    `build` makes the stage for a noise model, from windows whose holes are filled. A stage of
+    None means that there is nothing to do. With `inpaint` it only fills what is not valid.
     """
     if inpaint:
         noise = estimate(samples)
         # With the mask kept, atoms are not learned from the holes that they are meant to close.
         masked = [replace(filled(sample), valid=sample.valid) for sample in samples]
-        return Inpaint(_annealing(masked, noise.sigma, build, _INPAINTING_PASSES)), noise, []
+        annealing = _annealing(masked, noise.sigma, build, _INPAINTING_PASSES)
+        return Inpaint(annealing, float(np.mean([t.pixels.mean() for t in masked]))), noise, []
 
     # JPEG smears an impulse over its block, so a lone pixel in such a file is part of the picture.
     if found := find_impulses(samples, kind="none" if jpeg and impulses == "auto" else impulses):

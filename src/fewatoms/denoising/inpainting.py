@@ -10,7 +10,8 @@ from fewatoms.tile import Halo, Stage, Tile
 
 _MARGIN = Halo(16)
 """Around the core, missing pixels are refined this far. Beyond it they keep their first guess."""
-_WIDEST_HOLE = Halo(256)
+_HOLE_REACH = 256
+"""Tiles agree on the fill of holes up to about this wide."""
 _OVERSHOOT = 1.8
 _LEFT_OUT_LEEWAY = 1.5
 
@@ -65,14 +66,18 @@ class Inpaint:
     """Fills the pixels that are not valid, and leaves the others as they are."""
 
     annealing: Annealing
+    mean: float
+    """For a tile with no data in reach."""
 
     @property
     def halo(self) -> Halo:
-        return _WIDEST_HOLE
+        return Halo(_HOLE_REACH, self.annealing.stage.halo.depth)
 
     def __call__(self, tile: Tile) -> Array:
         if tile.valid is None or tile.valid[tile.core].all():
             return tile.pixels[tile.core]
+        if not tile.valid.any():
+            return namespace(tile.pixels).full_like(tile.pixels[tile.core], self.mean)
         return self.annealing(tile).pixels[tile.core]
 
 
