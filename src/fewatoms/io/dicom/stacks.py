@@ -125,7 +125,7 @@ def _volumes(kind: Kind, frames: Sequence[Frame]) -> Stack:
     grid = np.sort(slices, axis=1).T  # time points by slices
     moves = np.diff(places[grid], axis=1)
     gap = float(np.median(moves[..., 0]))
-    ordered = [frames[number] for number in grid.ravel()]
+    ordered = [frames[number] for number in grid.ravel().tolist()]
     if min(kind.pixel_spacing, default=0) <= 0:
         return Stack(ordered, len(slices))
     height, width = kind.pixel_spacing
