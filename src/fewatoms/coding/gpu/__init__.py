@@ -1,1 +1,6 @@
-"""The coders and the atom updates on a GPU. Importing any of this imports PyTorch and Triton."""
+"""The coders and the atom updates on a GPU. Its modules import PyTorch and Triton."""
+
+FUSED = {"enable_fp_fusion": True}
+"""Options for a launch: a product and a sum may be one instruction."""
+IN_ORDER = FUSED | {"num_stages": 1}
+"""For kernels whose threads talk through memory: no load is moved ahead of a barrier."""

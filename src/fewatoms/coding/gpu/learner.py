@@ -16,14 +16,14 @@ from fewatoms.arrays import Array, is_tensor, to_numpy
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Batch
 from fewatoms.coding.codes import Codes
-from fewatoms.coding.gpu import update
+from fewatoms.coding.gpu import IN_ORDER, update
 from fewatoms.coding.gpu.dictionary import DeviceDictionary
 from fewatoms.coding.gpu.encoding import batches, check_has_gpu_form, code
 from fewatoms.coding.learner import Learner, Rows, Totals
 from fewatoms.coding.renewal import Fit
 from fewatoms.devices import Device
 
-_BLOCK_VALUES = 2**12  # of residuals, that a program takes at a time
+_BLOCK_BYTES = 2**14  # of residuals, that a program takes at a time
 _WARPS = 8
 _PARTS = 64
 _SHARED_FROM = 2**16
@@ -118,10 +118,10 @@ class DeviceLearner(Learner):
         by_atom = residuals, residuals if valid is None else valid, users, codes.values[order]
         arguments = old, new, inertias, new_weights, by_atom, starts
         options = dict(
-            SHAPE=(self.n_features, features, max(_BLOCK_VALUES // features, 1)),
+            SHAPE=(self.n_features, features, max(_BLOCK_BYTES // (features * old.itemsize), 1)),
             RULE=(valid is not None, self.coder.greedy, bool(self.coder.nonnegative)),
             num_warps=_WARPS,
-            num_stages=1,  # loads must not be moved ahead of the barriers
+            **IN_ORDER,
         )
         if is_shared:
             sums = old.new_empty((2, parts, 2, features)), inertias.new_empty((2, parts))

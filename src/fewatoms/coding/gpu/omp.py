@@ -10,13 +10,15 @@ from triton import cdiv, next_power_of_2
 from fewatoms.coding.coder import Batch
 from fewatoms.coding.codes import Codes, offsets
 from fewatoms.coding.cpu.pursuit import DEPENDENT, NOISE
+from fewatoms.coding.gpu import IN_ORDER
 from fewatoms.coding.gpu.dictionary import DeviceDictionary
 from fewatoms.coding.gpu.pursuit import pursue
 from fewatoms.coding.omp import OMP
 from fewatoms.devices import Device, device_of
 
 _MOST_ATOMS, _MOST_FEATURES = 8192, 4096  # that the kernel's threads can hold
-_HELD_ROWS, _HELD_REGISTERS, _HELD_WARPS = 32, 128, 8  # the most, with the basis in registers
+# The most of each, for the basis to stay in registers.
+_HELD_ROWS, _HELD_BLOCKS, _HELD_REGISTERS, _HELD_WARPS = 32, 5, 128, 8
 _WARPS_PER_PROCESSOR = 96  # more than fit at once, so that the last to finish are not few
 _INTERPRETED_VALUES = 2**18
 _STEPS_BETWEEN_LOOKS = 8
@@ -84,10 +86,12 @@ def _fused(coder: OMP, batch: Batch, dictionary: DeviceDictionary) -> _Padded:
     features, places = next_power_of_2(dictionary.n_features), max(next_power_of_2(limit), 32)
     # A warp has 32 threads, and a register 4 bytes.
     warps = min(cdiv(max(width, features) * size, 8 * 128), 16)
-    holders = max(warps, next_power_of_2(cdiv(limit * width * size, _HELD_REGISTERS * 128)))
+    block = next_power_of_2(cdiv(limit, _HELD_BLOCKS))
+    basis_bytes = cdiv(limit, block) * block * width * size
+    holders = max(warps, next_power_of_2(cdiv(basis_bytes, _HELD_REGISTERS * 128)))
     held = coder.max_error is None and limit <= _HELD_ROWS and holders <= _HELD_WARPS
     warps = holders if held else warps
-    rows = _signals_per_program(device, count, max(width, features))
+    rows = _signals_per_program(device, count, max(width * (block if held else 1), features))
     slot_sizes = 1 if held else limit * width, limit * places
     programs = min(
         cdiv(count, rows),
@@ -110,10 +114,10 @@ def _fused(coder: OMP, batch: Batch, dictionary: DeviceDictionary) -> _Padded:
         LIMIT=limit,
         PLACES=places,
         EPSILON=torch.finfo(signals.dtype).eps,
-        HELD=held,
+        HELD=block if held else 0,
         ROWS=rows,
         num_warps=warps,
-        num_stages=1,  # loads must not be moved ahead of the barriers
+        **IN_ORDER,
     )
     return out
 

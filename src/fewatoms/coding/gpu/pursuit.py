@@ -48,7 +48,7 @@ def pursue(
     """Write each signal's first `counts` of LIMIT indices and values.
 
     FEATURES, WIDTH and PLACES are the features, atoms and LIMIT, rounded up to powers of 2.
-    With HELD there is no bound, and the basis stays in registers.
+    Unless HELD is 0 there is no bound, and the basis stays in registers.
     """
     rows = tl.arange(0, ROWS)[:, None]
     columns, places = tl.arange(0, WIDTH)[None, :], tl.arange(0, PLACES)[None, :]
@@ -65,7 +65,7 @@ def pursue(
         nothing = tl.zeros((ROWS, PLACES), x.dtype)
         chosen = nothing.to(tl.int32), nothing, nothing
         if HELD:
-            chosen = _fixed_steps(left, floor, chosen, gram, own_factor, LIMIT, EPSILON)
+            chosen = _fixed_steps(left, floor, chosen, gram, own_factor, LIMIT, HELD, EPSILON)
             steps = LIMIT
         else:
             bound = tl.load(squared_bound)
@@ -101,27 +101,52 @@ def pursue(
 
 
 @triton.jit
-def _fixed_steps(left, floor, chosen, gram, factor, LIMIT: tl.constexpr, EPSILON: tl.constexpr):
+def _fixed_steps(
+    left,
+    floor,
+    chosen,
+    gram,
+    factor,
+    LIMIT: tl.constexpr,
+    HELD: tl.constexpr,
+    EPSILON: tl.constexpr,
+):
+    """The basis grows by blocks of HELD rows. Single rows would take minutes to compile."""
     columns = tl.arange(0, left.shape[1])[None, :]
-    alive, basis = floor >= 0, ()
-    for k in tl.static_range(LIMIT):
-        atom, correlation = _strongest(left)
-        row = tl.load(gram + atom * left.shape[1] + columns)
-        overlaps = factor + k * chosen[0].shape[1]
-        for i in tl.static_range(k):  # the thread that holds this atom's column tells the others
-            tl.store(overlaps + i + 0 * columns, basis[i], columns == atom)
-        tl.debug_barrier()
-        length = tl.full(floor.shape, 1, floor.dtype)
-        for i in tl.static_range(k):
-            overlap = tl.load(overlaps + i)
-            row -= overlap * basis[i]
-            length -= overlap * overlap
-        alive, inverse = _admit(alive, correlation, floor, length, EPSILON)
-        row, gain = row * inverse, correlation * inverse
-        basis += (row,)
-        chosen = _with_step(chosen, k, atom, gain, inverse)
-        left -= gain * row
+    alive, full = floor >= 0, ()
+    for first in tl.static_range(0, LIMIT, HELD):
+        newest = tl.zeros((left.shape[0], HELD, left.shape[1]), left.dtype)
+        for k in range(first, min(first + HELD, LIMIT)):
+            atom, correlation = _strongest(left)
+            row = tl.load(gram + atom * left.shape[1] + columns)
+            overlaps = factor + k * chosen[0].shape[1]
+            row, length = _against_blocks(row, columns == atom, full + (newest,), overlaps)
+            alive, inverse = _admit(alive, correlation, floor, length, EPSILON)
+            row, gain = row * inverse, correlation * inverse
+            here = tl.arange(0, HELD)[None, :, None] == k - first
+            newest = tl.where(here, row[:, None, :], newest)
+            chosen = _with_step(chosen, k, atom, gain, inverse)
+            left -= gain * row
+        full += (newest,)
     return chosen
+
+
+@triton.jit
+def _against_blocks(row, is_atom, blocks, overlaps):
+    """Like `_against_basis`. The thread that holds the atom's column tells the others."""
+    held: tl.constexpr = blocks[0].shape[1]
+    # Told that these are adjacent, Triton would spread a block's rows among the threads.
+    places = overlaps[:, :, None] + tl.max_contiguous(tl.arange(0, held), 1)[None, :, None]
+    for i in tl.static_range(len(blocks)):
+        targets = tl.broadcast_to(places + i * held, blocks[i].shape)
+        tl.store(targets, blocks[i], is_atom[:, None, :])
+    tl.debug_barrier()
+    length = tl.full(overlaps.shape, 1, row.dtype)
+    for i in tl.static_range(len(blocks)):
+        overlap = tl.load(places + i * held)
+        row -= tl.sum(overlap * blocks[i], 1)
+        length -= tl.sum(overlap * overlap, 1)
+    return row, length
 
 
 @triton.jit

@@ -8,6 +8,7 @@ from torch import Tensor
 from triton import cdiv
 
 from fewatoms.coding.coder import Batch
+from fewatoms.coding.gpu import FUSED
 from fewatoms.coding.gpu.dictionary import DeviceDictionary
 from fewatoms.coding.gpu.encoding import batches, check_has_gpu_form, code
 from fewatoms.denoising.ksvd.gpu_kernels import gather, scatter
@@ -33,14 +34,16 @@ def code_patches(patches: Patches, chosen: Tensor, model: PatchModel) -> tuple[T
     offsets = places[tuple(map(slice, patches.shape))].ravel()
     all_corners = places[(*map(slice, patches.levels.shape), 0)].ravel()
     sums, rows = torch.zeros_like(places), 1024 if device.interpreted else 16
+    options = dict(SIZE=size, ROWS=rows, ENTRIES=_ENTRIES, **FUSED)
 
     for part in batches(len(chosen), model.coder, False, dictionary):
         which = chosen[part]
         corners, levels, count = all_corners[which], patches.levels.ravel()[which], len(which)
         means = patches.means.reshape(-1, channels)[which].contiguous()
         block, grid = pixels.new_empty((count, size)), (cdiv(count, rows), cdiv(size, _ENTRIES))
-        sizes = size, rows, _ENTRIES
-        gather[grid](pixels, corners, offsets, means, levels * unit, block, count, channels, *sizes)
+        gather[grid](
+            pixels, corners, offsets, means, levels * unit, block, count, channels, **options
+        )
         block = model.whitening.whiten(block)
         codes = code(model.coder, Batch(block), dictionary)
         # Where a code fell short of the bound, only that much of its residual is taken off.
@@ -49,5 +52,5 @@ def code_patches(patches: Patches, chosen: Tensor, model: PatchModel) -> tuple[T
         block = model.whitening.colour(block.addcmul_(residuals, shares, value=-1))
         weights[part] = model.weights(codes.counts)
         factors = weights[part] * levels * _STEPS_PER_UNIT
-        scatter[grid](sums, corners, offsets, factors, block, count, *sizes)
+        scatter[grid](sums, corners, offsets, factors, block, count, **options)
     return sums.to(pixels.dtype) * (unit / _STEPS_PER_UNIT), weights

@@ -9,6 +9,7 @@ from torch import Tensor
 from triton import cdiv, next_power_of_2
 
 from fewatoms.arrays import like
+from fewatoms.coding.gpu import FUSED
 from fewatoms.denoising.unrolled import gpu_kernels
 from fewatoms.devices import Device, device_of
 from fewatoms.nn.unrolled import UnrolledISTA
@@ -79,11 +80,12 @@ class _Fused(UnrolledISTA):
         context, activity = noisy.new_zeros((2, count, self.width), dtype=torch.float16)
         removed, grid = torch.empty_like(noisy), (count, rows, columns)
 
-        at_once, values = (2048, 2**15) if device_of(image).interpreted else (128, 1024)
+        at_once, values = (2048, 2**15) if device_of(image).interpreted else (128, 512)
         chunk = 2 * _CHUNK if self.n_atoms % (2 * _CHUNK) == 0 else _CHUNK
         at_once //= 2 if self.width > 64 or self.padded_size > 128 else 1
         blocks = (cdiv(count, at_once),)
-        options = dict(ATOMS=self.n_atoms, WIDTH=self.width, PATCHES=at_once, num_warps=8)
+        options = dict(ATOMS=self.n_atoms, WIDTH=self.width, PATCHES=at_once)
+        options |= dict(num_warps=8, num_stages=2, **FUSED)
         for step, arrays in enumerate(zip(*self.laid_out, deviations, offsets, strict=True)):
             analysis, squeeze, mix, expand, bias, synthesis, deviation, offset = arrays
             gpu_kernels.analyse[blocks](
@@ -91,7 +93,6 @@ class _Fused(UnrolledISTA):
                 *(analysis, deviation, squeeze),
                 *(*grid, side, channels),
                 CHUNK=chunk,
-                num_stages=2,
                 **options,
             )
             gpu_kernels.synthesise[blocks](
@@ -99,19 +100,11 @@ class _Fused(UnrolledISTA):
                 *(mix, offset, expand, bias, deviation, synthesis, dilation(step)),
                 *(*grid, self.size, self.padded_size),
                 CHUNK=_CHUNK,
-                num_stages=2,
                 **options,
             )
             gpu_kernels.average[(cdiv(noisy.numel(), values),)](
-                noisy,
-                patches,
-                pixels,
-                removed,
-                noisy.numel(),
-                rows,
-                columns,
-                side,
-                channels,
-                values,
+                *(noisy, patches, pixels, removed),
+                *(noisy.numel(), rows, columns, side, channels, values),
+                **FUSED,
             )
         return removed.permute(0, 3, 1, 2)

@@ -140,7 +140,7 @@ def average(
     pixel, channel = value // CHANNELS, value % CHANNELS
     plane = pixel // width // height
     y, x = pixel // width % height + SIDE - 2, pixel % width + SIDE - 2
-    last = (plane.to(tl.int64) * rows + y // 2) * columns + x // 2
+    last = (plane * rows + y // 2) * columns + x // 2
     total = tl.zeros((VALUES,), tl.float32)
     for up in tl.static_range(SIDE // 2):
         for back in tl.static_range(SIDE // 2):
