@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 from functools import cache
+from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -44,6 +45,14 @@ class Shape(NamedTuple):
     steps: int
     width: int
     """Features that the threshold network keeps for each patch."""
+
+    def check(self) -> None:
+        whole = all(isinstance(size, Integral) and size >= 1 for size in self)
+        if not whole or self.channels not in (1, 3) or self.side not in range(2, 17, 2):
+            raise InputError(
+                "a model has 1 or 3 channels, an even side of at most 16 and whole sizes above 0, "
+                f"unlike {self}"
+            )
 
     def arrays(self) -> dict[str, tuple[int, ...]]:
         """The shape of each of its arrays."""
@@ -89,8 +98,7 @@ class Weights:
             object.__setattr__(self, field.name, array)
         if self.analysis.ndim != 5 or self.mix_bias.ndim != 2:
             raise InputError("the weights' analysis must have 5 axes, and their mix_bias 2")
-        if min(self.shape) < 1 or self.shape.side % 2:
-            raise InputError(f"weights need an even side and no size of 0, not {self.shape}")
+        self.shape.check()
         for name, shape in self.shape.arrays().items():
             if (found := getattr(self, name).shape) != shape:
                 raise InputError(f"the weights' {name} has shape {found}, but should have {shape}")

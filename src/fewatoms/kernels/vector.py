@@ -1,8 +1,9 @@
 """One SIMD register as a Numba value, for loops that the compiler would vectorise badly.
 
-Inside a kernel, vectors take `+ - * /`, `abs`, comparisons (which give masks) and, for masks and
-integers, `& | ^ ~`. A scalar operand is converted to the vector's type and repeated. The width is
-the host's, so step by `lanes(array)`. Nothing checks bounds, and negative indices do not wrap.
+Inside a kernel, vectors take `+ - * /`, `abs` (floats only), comparisons (which give masks) and,
+for masks and signed integers, `& | ^ ~`. A scalar operand is converted to the vector's type and
+repeated. The width is the host's, so step by `lanes(array)`. Nothing checks bounds, and negative
+indices do not wrap.
 """
 
 import operator
@@ -18,9 +19,8 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 from numpy.typing import DTypeLike
 
-_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
-    ","
-)
+_CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = (get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(",")
 BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 REGISTERS = 32 if {"+avx512f", "+neon"} & set(_FEATURES) else 16
 LANES = BYTES // 4
@@ -126,8 +126,8 @@ class Call:
     def element(self) -> Any:
         """The address of argument 0 at the index or tuple of indices in argument 1."""
         context, builder, kind = self.context, self.builder, self.types[1]
-        if isinstance(kind, types.BaseTuple):
-            parts = zip(cgutils.unpack_tuple(builder, self.values[1]), kind, strict=True)
+        if isinstance(kind, types.Tuple | types.UniTuple):
+            parts = zip(cgutils.unpack_tuple(builder, self.values[1]), kind.types, strict=True)
             index = [context.cast(builder, part, of, types.intp) for part, of in parts]
         else:
             index = [self.scalar(1)]

@@ -55,9 +55,8 @@ class SparseCoding(nn.Module):
         # The step follows the dictionary, so the iteration stays stable however that is trained.
         precise = self.atoms.to(torch.promote_types(self.atoms.dtype, torch.float32))
         lipschitz = torch.linalg.matrix_norm(precise, 2) ** 2
-        problem = Problem(
-            signals, *(x.to(signals.dtype) for x in (self.atoms, self.lam, lipschitz))
-        )
+        atoms, lam, lipschitz = (x.to(signals.dtype) for x in (self.atoms, self.lam, lipschitz))
+        problem = Problem(signals, atoms, lam, lipschitz)
         state = begin(problem)
         for _ in range(self.n_steps):
             state = step(problem, state, accelerate=self.method == "fista")

@@ -74,7 +74,7 @@ class CleanExamples:
         index, crop = random_crop(
             self.planes, round(side / rng.choice(_SCALES)) if augment else side, rng
         )
-        crop = np.rot90(crop[:: rng.choice([1, -1])], rng.integers(4))
+        crop = np.rot90(crop[:: rng.choice([1, -1])], int(rng.integers(4)))
         if crop.shape[2] > self.shape.channels:
             mix = rng.random(3) ** 2 if augment and rng.random() < 0.5 else _LUMA
             crop = crop @ (mix / mix.sum())[:, None]
@@ -116,8 +116,9 @@ class PairedExamples:
                     "the two shots of a pair are the same: each needs noise of its own"
                 )
             whole = np.iinfo(pair.dtype) if pair.dtype.kind in "iu" else None
+            limits = (whole.min, whole.max) if whole else None
             windows = sample(Image(first, "YXS"), 0, (), 1)
-            noise = estimate(windows, pair.shape[:2], limits=whole and (whole.min, whole.max))
+            noise = estimate(windows, pair.shape[:2], limits=limits)
             if noise.sigma == 0:
                 continue
             shots = [noise.stabilise(shot[None].astype(np.float64)) for shot in (first, second)]

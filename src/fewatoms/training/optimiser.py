@@ -24,7 +24,7 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
 
 class Optimiser:
     def __init__(self, model: UnrolledISTA) -> None:
-        self.weights = dict(model.named_parameters())
+        self.weights = {name: p.detach() for name, p in model.named_parameters()}
         self.means = {name: torch.zeros_like(p) for name, p in self.weights.items()}
         self.squares = {
             name: torch.zeros_like(p) for name, p in self.weights.items() if name not in _MUON_GAINS
@@ -33,9 +33,8 @@ class Optimiser:
     def state(self) -> dict[str, Tensor]:
         """Every tensor that a step changes, to save or to overwrite."""
         parts = {"weights": self.weights, "means": self.means, "squares": self.squares}
-        return {f"{part}.{name}": p.detach() for part in parts for name, p in parts[part].items()}
+        return {f"{part}.{name}": p for part in parts for name, p in parts[part].items()}
 
-    @torch.no_grad()
     def step(self, gradients: tuple[Tensor, ...], rate: float, count: int) -> None:
         """Take step number `count`, from 1."""
         gradients = tuple(gradient.nan_to_num(0, 0, 0) for gradient in gradients)

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from fewatoms.coding.checks import whole_number
-from fewatoms.errors import InputError
 from fewatoms.weights import Shape, Weights
 
 
@@ -16,11 +14,8 @@ def cosines(length: int) -> np.ndarray:
 
 def initial_weights(shape: Shape, rng: np.random.Generator) -> Weights:
     """Plain ISTA: each step has the same tight frame of cosines and random atoms."""
-    for name, size in shape._asdict().items():
-        whole_number(name, size)
+    shape.check()
     channels, side, atoms, steps, width = shape
-    if channels not in (1, 3) or side % 2:
-        raise InputError(f"a model has 1 or 3 channels and an even side, unlike {shape}")
     basis = np.kron(np.kron(cosines(side), cosines(side)), cosines(channels))
     n, sizes = len(basis), shape.arrays()
     frame = np.vstack([rng.permutation(basis), rng.standard_normal((atoms, n)) / n**0.5])[:atoms]

@@ -44,7 +44,7 @@ def local_mean(image: np.ndarray) -> np.ndarray:
 def _patch_means(level: np.ndarray, side: int) -> np.ndarray:
     level = np.pad(level, side - 2, "edge")
     for _ in range(2):
-        level = sum(level[i : len(level) - side + i + 1 : 2] for i in range(side)).T / side
+        level = np.mean([level[i : len(level) - side + i + 1 : 2] for i in range(side)], 0).T
     return np.ascontiguousarray(np.maximum(level, LOWEST_LEVEL), np.float32)
 
 
