@@ -13,7 +13,7 @@ import numpy as np
 
 from fewatoms.arrays import Array, like, namespace
 from fewatoms.noise.gaussian import GaussianNoise
-from fewatoms.tile import Halo, Stage, Tile, Window, within
+from fewatoms.tile import Halo, Stage, Tile, Window, grown, within
 
 
 class _Scale(NamedTuple):
@@ -34,6 +34,7 @@ class _Scale(NamedTuple):
 
 _SPOTS = _Scale((1, 1, 1), 3, 3.75, (1, 1), 16)
 _PATCHES = _Scale((1, 1, 2, 4), 14, 2.75, (1, 1, 2, 4), 40)
+_AROUND_RESULT = Halo(_SPOTS.reach)
 _LEAST_POWER = 0.05
 """Of white noise's: an estimated spectrum may claim that local means hold no noise at all."""
 
@@ -86,12 +87,8 @@ class KeepFaint:
     noise: GaussianNoise
 
     @property
-    def _around_result(self) -> Halo:
-        return Halo(_SPOTS.reach, min(self.inner.halo.depth, 1))
-
-    @property
     def halo(self) -> Halo:
-        plane, depth = self.inner.halo.plus(self._around_result)
+        plane, depth = self.inner.halo.plus(_AROUND_RESULT)
         return Halo(max(plane, _PATCHES.reach), depth + 1 if depth else 0)
 
     @cached_property
@@ -131,20 +128,9 @@ class KeepFaint:
 
     def _result_and_loss(self, tile: Tile) -> tuple[Array, Array]:
         """The inner stage's core, and what it took from the blobs there."""
-        wider = tile.widened(self._around_result)
-        result = self.inner(wider.trimmed(self.inner.halo))
-        deeper = tile.widened(self._around_result._replace(plane=0))
-        restored = self._restored(
-            deeper, _mirrored(result, within(deeper.core, wider.core), _SPOTS.reach)
-        )
-        if self._around_result.depth:
-            # Where slices were mixed, so is this: a feature keeps its sum, and less noise returns.
-            padded = namespace(restored).concat([restored[:1], restored, restored[-1:]])
-            restored = (padded[:-2] + 2 * restored + padded[2:]) / 4
-        return result[within(tile.core, wider.core)] + restored[within(tile.core, deeper.core)]
-
-    def _restored(self, tile: Tile, result: Array) -> Array:
-        """What to add to the core, given the result there with a margin of the spots' reach."""
+        wider = grown(tile.core, _AROUND_RESULT, tile.pixels.shape)
+        result = self.inner(tile.widened(_AROUND_RESULT).trimmed(self.inner.halo))
+        result = _mirrored(result, within(tile.core, wider), _SPOTS.reach)
         noisy = _mirrored(tile.pixels, tile.core, _PATCHES.reach)
         removed = _inner(noisy, _PATCHES.reach - _SPOTS.reach) - result
 
