@@ -120,7 +120,7 @@ def _fixed_steps(
             atom, correlation = _strongest(left)
             row = tl.load(gram + atom * left.shape[1] + columns)
             overlaps = factor + k * chosen[0].shape[1]
-            row, length = _against_blocks(row, columns == atom, full + (newest,), overlaps)
+            row, length = _against_blocks(row, columns == atom, full, newest, overlaps)
             alive, inverse = _admit(alive, correlation, floor, length, EPSILON)
             row, gain = row * inverse, correlation * inverse
             here = tl.arange(0, HELD)[None, :, None] == k - first
@@ -132,9 +132,10 @@ def _fixed_steps(
 
 
 @triton.jit
-def _against_blocks(row, is_atom, blocks, overlaps):
+def _against_blocks(row, is_atom, blocks, newest, overlaps):
     """Like `_against_basis`. The thread that holds the atom's column tells the others."""
-    held: tl.constexpr = blocks[0].shape[1]
+    held: tl.constexpr = newest.shape[1]
+    blocks += (newest,)
     # Told that these are adjacent, Triton would spread a block's rows among the threads.
     places = overlaps[:, :, None] + tl.max_contiguous(tl.arange(0, held), 1)[None, :, None]
     for i in tl.static_range(len(blocks)):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fewatoms.arrays import Array, like
 from fewatoms.denoising.ksvd.patches import PatchShape
 from fewatoms.noise.gaussian import GaussianNoise
 
@@ -50,8 +51,8 @@ class Whitening:
         )
         return cls(unit, (variances / deviations**2)[channels:], forward, backward)
 
-    def whiten(self, rows: np.ndarray) -> np.ndarray:
-        return rows if self.forward is None else rows @ self.forward
+    def whiten(self, rows: Array) -> Array:
+        return rows if self.forward is None else rows @ like(self.forward, rows)
 
-    def colour(self, rows: np.ndarray) -> np.ndarray:
-        return rows if self.backward is None else rows @ self.backward
+    def colour(self, rows: Array) -> Array:
+        return rows if self.backward is None else rows @ like(self.backward, rows)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fewatoms.arrays import Array
+from fewatoms.arrays import Array, is_tensor
 from fewatoms.denoising.unrolled.kernels import Region, sum_taps
 from fewatoms.denoising.unrolled.steps import Step, prepare
 from fewatoms.denoising.unrolled.stream import run_steps
@@ -82,6 +82,12 @@ class UnrolledStage:
         even = depth, slice(y.start // 2 * 2, y.stop), slice(x.start // 2 * 2, x.stop)
         seen = grown(even, self.halo, tile.pixels.shape)
         core, pixels = within(tile.core, seen)[1:], tile.pixels[seen]
+        if is_tensor(pixels):
+            from fewatoms.denoising.unrolled.gpu import denoised
+
+            covariance = self.noise.patch_covariance(self.weights.shape.side)
+            level = None if tile.level is None else tile.level[seen]
+            return denoised(self.weights, covariance, pixels, level)[:, *core]
         result = np.array(tile.pixels[tile.core])
         for z, plane in enumerate(pixels):
             level = None if tile.level is None else tile.level[seen][z]

@@ -1,0 +1,178 @@
+"""The denoisers on a device give what they give on the CPU."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image as Picture
+
+import fewatoms as fa
+from fewatoms.arrays import to_numpy
+from fewatoms.coding.gpu.learner import DeviceLearner
+from fewatoms.denoising.inputs import as_image
+from fewatoms.denoising.method import Scene
+from fewatoms.denoising.plan import Planner
+from fewatoms.denoising.tiles import cuts
+from fewatoms.denoising.unrolled import gpu
+from fewatoms.devices import Device
+from fewatoms.noise import GaussianNoise, NoiseModel
+from fewatoms.noise.levels import LevelMap, ToneCurve
+from fewatoms.noise.simulation import add_noise, blur_kernel
+from fewatoms.tile import Tile
+from fewatoms.weights import Shape, Weights
+from tests.scenes import noisy, noisy_bytes, rms, scene
+
+FEW_ATOMS = fa.KSVD(patch_size=4, n_atoms=25, n_nonzero=3, gain=1.2, n_iter=0)
+BLURRED = NoiseModel.filtered(10.0, blur_kernel(1.2))
+
+
+@pytest.fixture
+def unfused(monkeypatch):
+    """For tests of the stages around a method, which the interpreter would make slow."""
+    monkeypatch.setattr(gpu, "_WIDEST", 0)
+
+
+def decibels_apart(found, expected, clean):
+    return abs(20 * np.log10(rms(to_numpy(found) - clean) / rms(expected - clean)))
+
+
+@pytest.mark.parametrize("channels", [None, 3])
+@pytest.mark.parametrize("contrast", [1, 3000], ids=["usual", "high range"])
+def test_half_precision_costs_the_unrolled_model_nothing(on, put, channels, contrast):
+    clean = contrast * scene(37, 42, channels)
+    clean[9, 30] *= 2
+    image = noisy(clean).astype(np.float32)
+    found, expected = fa.denoise(put(image), 10.0, **on), fa.denoise(image, 10.0, threads=1)
+    assert found.device == put(image).device and found.dtype == torch.float32
+    assert decibels_apart(found, expected, clean) < 0.005
+    assert rms(to_numpy(found) - expected) < 0.05
+
+
+@pytest.mark.parametrize("shape", [Shape(1, 2, 5, 2, 3), Shape(3, 4, 70, 4, 20)], ids=str)
+@pytest.mark.parametrize("size", [(1, 1, 1), (2, 21, 10)], ids=str)
+def test_unrolled_weights_of_any_shape_with_levels(put, shape, size):
+    rng = np.random.default_rng(0)
+    weights = Weights(**{name: rng.normal(0, 0.1, s) for name, s in shape.arrays().items()})
+    pixels = 3 * rng.standard_normal((*size, shape.channels), np.float32)
+    tile = replace(Tile.whole(pixels), level=rng.uniform(0.5, 2, size).astype(np.float32))
+    lags = BLURRED.gaussian.autocovariance * np.eye(shape.channels)
+    stage = fa.Unrolled(weights=weights).stage(Scene(GaussianNoise(lags / 50), 10.0))
+    found = stage(replace(tile, pixels=put(pixels), level=put(tile.level)))
+    np.testing.assert_allclose(to_numpy(found), stage(tile), atol=3e-3)
+
+
+@pytest.mark.parametrize(
+    ("channels", "noise", "method"),
+    [
+        (None, NoiseModel.white(10.0), fa.KSVD(n_iter=0)),
+        (3, NoiseModel.white(10.0), replace(FEW_ATOMS, patch_size=5, n_atoms=80, stride=2)),
+        (None, BLURRED, FEW_ATOMS),
+        (None, NoiseModel.white(10.0), replace(FEW_ATOMS, gain=None, weighted=False, blend=30)),
+        (None, NoiseModel.white(10.0), replace(FEW_ATOMS, n_nonzero=None, coder="fista")),
+    ],
+)
+def test_ksvd_with_fixed_atoms(on, channels, noise, method):
+    clean = scene(30, 35, channels)
+    image = add_noise(clean, noise)
+    found, expected = (fa.denoise(image, noise, method, **where) for where in (on, {}))
+    assert decibels_apart(found, expected, clean) < 0.005 and rms(found - expected) < 0.02
+
+
+def test_ksvd_learns_on_the_device(on, monkeypatch):
+    steps, step = [], DeviceLearner.step
+    monkeypatch.setattr(DeviceLearner, "step", lambda *a, **k: steps.append(1) or step(*a, **k))
+    image, method = noisy(scene(32, 32)), replace(FEW_ATOMS, n_atoms=6, n_iter=1, n_patches=80)
+    found, expected = (fa.fit(image, 6.0, method, **where).method for where in (on, {}))
+    assert steps
+    np.testing.assert_allclose(found.atoms, expected.atoms, atol=1e-4)
+
+
+def test_tiles_and_batches_follow_the_memory_and_change_nothing(on, monkeypatch):
+    image, denoiser = noisy(scene(72, 80)), fa.Denoiser(noise=10.0, method=FEW_ATOMS)
+
+    def tiles():
+        pipeline = Planner(as_image(image), denoiser, device=on["device"]).pipeline()
+        return np.prod([len(parts) for parts in cuts(pipeline)])
+
+    whole = denoiser(image, **on)
+    assert tiles() == 1
+    monkeypatch.setattr(Device, "free_bytes", lambda _: 2**24)
+    monkeypatch.setattr(Device, "scratch_bytes", 2**15)
+    assert tiles() == 2
+    np.testing.assert_allclose(denoiser(image, device=on["device"], threads=2), whole, atol=1e-4)
+
+
+def speckled(image, values, share):
+    rng = np.random.default_rng(0)
+    return np.where(rng.random(image.shape) < share, rng.choice(values, image.shape), image)
+
+
+def holed(image):
+    image = image.copy()
+    image[5:20, 9:22] = np.nan
+    return image
+
+
+CLEAN = scene(48, 56)
+UNEVEN = replace(
+    NoiseModel.white(10.0),
+    tone_curve=ToneCurve(np.array([0.7, 1.0, 1.3]), 40.0, 220.0, 10.0),
+    level_map=LevelMap(np.array([[0.8, 1.0], [1.0, 1.2]]), 48, 56),
+)
+MODELS = {
+    "correlated": BLURRED,
+    "shot": NoiseModel.poisson_gaussian(2.0, 3.0),
+    "rician": NoiseModel.rician(20.0),
+    "speckle": NoiseModel.speckle(4.0),
+    "uneven": UNEVEN,
+}
+PIPELINES = {
+    **{name: (add_noise(CLEAN, model), {"noise": model}) for name, model in MODELS.items()},
+    "estimated": (noisy(scene(48, 56, 3), 40).clip(0, 255).astype(np.uint8), {}),
+    "holes": (holed(noisy(CLEAN)), {"noise": 10.0, "valid": CLEAN < 150}),
+    "stuck pixels": (speckled(noisy(CLEAN, 5), [0.0, 255.0], 0.05), {"noise": 5.0}),
+    "hot pixels": (noisy(CLEAN, 3) + speckled(0 * CLEAN, np.arange(100.0, 900), 0.01), {}),
+    "impulses": (speckled(noisy(CLEAN, 5), np.arange(256.0), 0.1), {"impulses": "random"}),
+    "faint": (noisy(CLEAN), {"noise": 10.0, "keep_faint": True}),
+    "volume": (noisy(np.stack([scene(16, 18)] * 8)), {"noise": 10.0}),
+    "bands": (noisy(scene(40, 40, 9)), {"channel_axis": -1}),
+    "tiny": (noisy(scene(3, 2)), {"noise": 10.0, "method": FEW_ATOMS}),
+    "ksvd volume": (noisy(np.stack([scene(9, 9)] * 5)), {"noise": 10.0, "method": FEW_ATOMS}),
+}
+
+
+@pytest.mark.usefixtures("unfused")
+@pytest.mark.parametrize("name", PIPELINES)
+def test_every_stage_runs_on_tensors(on, put, name):
+    image, options = PIPELINES[name]
+    found = to_numpy(fa.denoise(put(image), **options, **on)).astype(float)
+    expected = fa.denoise(image, **options, threads=1)
+    np.testing.assert_array_equal(np.isnan(found), np.isnan(image))
+    assert rms(np.nan_to_num(found - expected)) < 0.005 * rms(np.nan_to_num(found - image))
+
+
+@pytest.mark.usefixtures("unfused")
+def test_inpainting(on, put):
+    image, missing = scene(24, 24), np.random.default_rng(0).random((24, 24)) < 0.3
+    found = fa.inpaint(put(image), put(missing), 1.0, **on)
+    assert rms(to_numpy(found) - fa.inpaint(image, missing, 1.0, threads=1)) < 0.01
+
+
+@pytest.mark.usefixtures("unfused")
+@pytest.mark.parametrize("dtype", ["u1", "u2", ">i2", "u4", "i8", "f2"])
+def test_stored_values_come_back_in_their_own_type(on, dtype):
+    image = noisy_bytes(24, 26, 2).astype(dtype)
+    image[:4] = 0
+    options = dict(noise=10.0, nodata=0, channel_axis=-1)
+    found, expected = fa.denoise(image, **options, **on), fa.denoise(image, **options)
+    assert found.dtype == image.dtype and not found[:4].any()
+    assert np.mean(found != expected) < 0.01
+
+
+@pytest.mark.usefixtures("unfused")
+def test_files(on, tmp_path):
+    Picture.fromarray(noisy_bytes(40, 48, 3)).save(source := tmp_path / "in.jpg", quality=30)
+    for name, where in {"device.npy": on, "cpu.npy": {}}.items():
+        fa.denoise_file(source, tmp_path / name, **where)
+    assert np.mean(np.load(tmp_path / "device.npy") != np.load(tmp_path / "cpu.npy")) < 0.01
