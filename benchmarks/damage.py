@@ -28,7 +28,7 @@ def _hit(image, density, seed, random=False):
 
 def impulses(data):
     cleans = images(data, "set12")[:7]
-    yield "set12 01-07", "input", "3 x 3 median", "fewatoms", "target"
+    yield "set12 01-07", "input", "median, best of 3, 5 and 7", "fewatoms", "target"
     for name, sigma, density, kind, target in [
         ("sigma 10, 30% salt and pepper", 10, 0.3, "auto", "32.0"),
         ("sigma 10, 0.1% hot and dead pixels", 10, 0.001, "auto", ""),
@@ -39,9 +39,9 @@ def impulses(data):
             _hit(add_noise(clean, sigma, i), density, i, kind == "random")
             for i, clean in enumerate(cleans)
         ]
-        medians = [median_filter(image, 3) for image in noisy]
+        medians = [_mean(cleans, [median_filter(x, size) for x in noisy]) for size in (3, 5, 7)]
         ours = [fa.denoise(image, impulses=kind, threads=THREADS) for image in noisy]
-        yield name, *(_mean(cleans, each) for each in (noisy, medians, ours)), target
+        yield name, _mean(cleans, noisy), max(medians, key=float), _mean(cleans, ours), target
 
 
 def _text(shape):

@@ -90,7 +90,7 @@ def _noise_between(
         return diluted
     rng, noisy = np.random.default_rng(0).spawn(1)[0], []
     for tile, sample in pairs:
-        pixels, missing = tile.pixels.copy(), ~tile.valid
+        pixels, missing = tile.pixels.copy(), ~data_of(tile)
         pixels[missing] += rng.normal(0, diluted.std(pixels[missing]) / np.sqrt(1 - density))
         noisy.append(replace(sample, pixels=pixels))
     return estimate(noisy)
@@ -105,7 +105,7 @@ def _remove_impulses(
     repaired = [replace(tile, pixels=first_guess(tile)) for tile in masked]
     if passes:
         # The noise is the image's, whatever the method, so a fixed one repairs the sample.
-        rough = float(np.median([roughness(tile.pixels, tile.valid)[0] for tile in masked]))
+        rough = float(np.median([roughness(tile.pixels, data_of(tile))[0] for tile in masked]))
         annealing = _annealing(repaired, rough, _build_unrolled, (passes + 1) // 2, revise)
         repaired = [annealing(*each) for each in zip(masked, map(data_of, samples), strict=True)]
     noise = _noise_between(repaired, samples, impulses.density, estimate)

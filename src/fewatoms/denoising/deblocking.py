@@ -71,7 +71,7 @@ def with_quantisation(noise: NoiseModel, jpeg: JpegCoding) -> NoiseModel:
     """The image's own noise and JPEG's together. The larger decides how they vary."""
     own, added = _in_stored_units(noise), quantisation_noise(jpeg)
     radius = max(own.radius, added.radius)
-    total = GaussianNoise(sum(_centred(part.autocovariance, radius) for part in (own, added)))
+    total = GaussianNoise(np.add(*(_centred(part.autocovariance, radius) for part in (own, added))))
     if added.sigma > own.sigma:
         return NoiseModel.from_gaussian(total)
     return replace(

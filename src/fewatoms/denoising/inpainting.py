@@ -43,9 +43,9 @@ class Annealing:
     """If given, which pixels are missing is judged anew after each level: those that are further
     than this from the result."""
 
-    def __call__(self, tile: Tile, data: Array | None = None) -> Tile:
+    def __call__(self, tile: Tile, data: Array) -> Tile:
         """The tile with its missing pixels filled. Only `data` may turn out to be sound."""
-        xp, pixels, sound = namespace(tile.pixels), first_guess(tile), tile.valid | False
+        xp, pixels, sound = namespace(tile.pixels), first_guess(tile), data & tile.valid
         area = tile.widened(_MARGIN).core
         given = tile.pixels[area]
         for number, level in enumerate(self.levels):
@@ -78,7 +78,7 @@ class Inpaint:
             return tile.pixels[tile.core]
         if not tile.valid.any():
             return namespace(tile.pixels).full_like(tile.pixels[tile.core], self.mean)
-        return self.annealing(tile).pixels[tile.core]
+        return self.annealing(tile, tile.valid).pixels[tile.core]
 
 
 @dataclass(frozen=True)

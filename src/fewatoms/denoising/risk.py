@@ -107,7 +107,7 @@ def folds(
         examples = [replace(tile, valid=data_of(tile).copy()) for tile in steady]
         scored = []
         for i, core in (windows[number] for number in part):
-            examples[i].valid[core] = False
+            data_of(examples[i])[core] = False
             window = replace(steady[i], core=core).trimmed(_CONTEXT)
             drawn = [_probe(window, noise, rng) for _ in range(probes)]
             scored.append(_Probed(replace(window, valid=None), drawn, _weights(window, noise)))

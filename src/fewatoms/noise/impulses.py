@@ -78,7 +78,7 @@ def find_impulses(windows: Sequence[Tile], *, kind: str = "auto") -> Impulses | 
     if kind == "none" or not windows:
         return None
     sample = _side_by_side(windows)
-    pixels, valid = sample.pixels, sample.valid
+    pixels, valid = sample.pixels, data_of(sample)
     enclosed = valid & (over_ring(np.add, valid.view(np.uint8), 0) == 8)
     peaks = np.where(enclosed, pixels - over_ring(np.add, pixels, 0) / 8, 0)
     if not peaks.any():

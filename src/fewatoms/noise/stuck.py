@@ -108,7 +108,7 @@ def _examine(
         sky = value + contrast * float(np.median(ground[dots]))
         certain = contrast > 0 or (sky > value / 4 > 0 and fainter < hits / 8)
         certain = certain or all_over_a_scene(-depth, ordinary, dots, sites, sigma)
-        return _Finding(float(density), contrast, certain)
+        return _Finding(float(density), contrast, bool(certain))
     return None
 
 
