@@ -23,6 +23,8 @@ _CUBE_LIKENESS = 1.6
 _LEAST_LIKENESS = 0.12
 """Below this the later passes gain under 0.05 dB, and would triple the time."""
 _FEWEST_SLICES = 6
+_MOST_SHARED_NOISE = 0.3
+"""Patches that span slices take noise that is more correlated than this for signal."""
 
 
 def _trimmed(tile: Tile, halo: Halo) -> Tile:
@@ -86,7 +88,7 @@ def fit(
 
 def _for_patches(scene: Scene, slices: Slices | None) -> Scene:
     """Slices that differ much are as good as far apart, whatever their file says."""
-    if slices is None or slices.correlation:
+    if slices is None or slices.correlation > _MOST_SHARED_NOISE:
         return replace(scene, depth=1)
     apparent = float(slices.roughness[0] / slices.roughness[1:].mean()) ** 0.7
     return replace(scene, slice_ratio=max(scene.slice_ratio, apparent))

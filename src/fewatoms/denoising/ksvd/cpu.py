@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fewatoms.coding.checks import kernel_ready
 from fewatoms.coding.coder import Batch
 from fewatoms.denoising.ksvd.model import PatchModel
 from fewatoms.denoising.ksvd.patches import Patches
@@ -17,7 +18,7 @@ class _Reader:
     """Finds chosen patches in the flattened pixels, where each row of a patch is one run."""
 
     def __init__(self, patches: Patches, chosen: np.ndarray, unit: float) -> None:
-        self.pixels = np.require(patches.pixels, np.float32, "CAW").ravel()
+        self.pixels = kernel_ready(patches.pixels, np.float32).ravel()
         slices, rows, columns, channels = patches.pixels.shape
         offsets = np.arange(0, self.pixels.size, channels).reshape(slices, rows, columns)
         self.runs = offsets[: patches.shape[0], : patches.shape[1], 0].flatten()

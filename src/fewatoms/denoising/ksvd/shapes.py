@@ -57,7 +57,7 @@ def of_size(size: int, side: int | None, scene: Scene) -> PatchShape:
 
 def check(shape: Any, size: int | None, side: int | None) -> None:
     """That this is the shape of a patch, with that size and side where they are given."""
-    whole = isinstance(shape, tuple) and all(isinstance(n, Integral) and n > 0 for n in shape)
+    whole = isinstance(shape, tuple) and all(isinstance(n, Integral) and int(n) > 0 for n in shape)
     if not (whole and len(shape) == 4 and shape[1] == shape[2] > 1):
         raise InputError(f"patch_shape must be (slices, side, side, channels), not {shape}")
     if size not in (None, math.prod(shape)):
