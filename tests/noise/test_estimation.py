@@ -103,6 +103,7 @@ def test_noise_that_varies_across_the_image():
 def test_clipping_and_saturated_highlights_leave_no_bias(sigma):
     image = noisy(2.6 * CLEAN - 170, sigma).round().clip(*BYTES)
     assert found(image, limits=BYTES).sigma == pytest.approx(sigma, rel=0.05)
+    assert found(image / 255).sigma == pytest.approx(sigma / 255, rel=0.05)
 
 
 def test_stars_on_black_leave_no_bias():

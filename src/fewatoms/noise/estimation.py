@@ -14,7 +14,7 @@ from fewatoms.noise.gaussian import GaussianNoise
 from fewatoms.noise.model import NoiseModel
 from fewatoms.noise.survey import Survey, survey, survey_flat
 from fewatoms.noise.transforms import Additive, Clipped, PoissonGaussian, Rician, Speckle, Transform
-from fewatoms.noise.windows import Window, count_lattice, neighbours
+from fewatoms.noise.windows import Window, clipping_ends, count_lattice, neighbours
 from fewatoms.tile import Tile
 
 _ROUNDING = 0.35
@@ -94,16 +94,19 @@ def _additive_or_shot(
     kind: str,
     limits: tuple[float, float] | None,
 ) -> NoiseModel:
-    counts = count_lattice(*neighbours(windows))
-    # A count of 0 is not a clipped value.
-    ends = () if limits is None else limits[1:] if counts else limits
-    found = look([window.clipped_at(ends) for window in windows])
+    left, right = neighbours(windows)
+    counts, (low, high) = count_lattice(left, right), clipping_ends(left, limits)
+    if counts:
+        low = -math.inf  # a count of 0 is not a clipped value
+    found = look([window.clipped_at((low, high)) for window in windows])
     if found.sigma <= (_ROUNDING if limits and not counts else 0):
         return NoiseModel.white(0)
     if found.uniform and kind != "poisson":
         model = _model(found, Additive(), shape)
-        if kind == "auto" and limits and _is_plainly_clipped(found):
-            return replace(model, transform=Clipped(model.sigma, *map(float, limits)))
+        if kind == "auto" and _is_plainly_clipped(found):
+            far = 1e4 * model.sigma
+            low, high = max(low, float(left.min()) - far), min(high, float(left.max()) + far)
+            return replace(model, transform=Clipped(model.sigma, low, high))
         return model
     model = _uneven(windows, look, found.after_clipping(), shape, kind, counts)
     return replace(model, margin=_UNEVEN_MARGIN)

@@ -12,7 +12,6 @@ import numpy as np
 from fewatoms.arrays import Array, like, namespace
 from fewatoms.noise.transforms import lookup
 
-REACH = 3
 _TABLE = 4096
 _MARGIN = 6
 """The tables go on for this many sigmas past the curve's ends."""

@@ -71,6 +71,16 @@ def neighbours(windows: Sequence[Window]) -> tuple[np.ndarray, np.ndarray]:
     return left, right
 
 
+def clipping_ends(values: np.ndarray, limits: tuple[float, float] | None) -> tuple[float, float]:
+    """The limits, or the extremes where values pile up short of them, as floats clipped to 1 do."""
+    ends = list(limits or (-np.inf, np.inf))
+    distinct, counts = np.unique(values, return_counts=True)
+    for end, inner in [(0, 1), (-1, -2)] if len(distinct) > 16 else []:
+        if counts[end] > max(0.001 * values.size, 2 * counts[inner]):
+            ends[end] = distinct[end]
+    return float(ends[0]), float(ends[1])
+
+
 def count_lattice(left: np.ndarray, right: np.ndarray) -> tuple[float, float] | None:
     """If the darkest values are photon counts: the value of no count, and the step of one.
 
