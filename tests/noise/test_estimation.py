@@ -34,7 +34,7 @@ def test_white_noise_is_found_to_be_just_that(clean, sigma):
     model = found(noisy(clean, sigma))
     assert model.sigma == pytest.approx(sigma, rel=0.03)
     assert model.describe().endswith(", white")
-    assert model.margin == 1
+    assert model.margin == pytest.approx(1, abs=0.02)
 
 
 @pytest.mark.parametrize("flat", [False, True])

@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from fewatoms.noise import network, survey
-from fewatoms.training.estimator import fitting, instruments, noises
+from fewatoms.training.estimator import documents, fitting, instruments, noises
 from fewatoms.training.estimator.examples import examples
 from tests.scenes import scene
 
 
-@pytest.mark.parametrize("shot", [noises.shot, instruments.shot])
+@pytest.mark.parametrize("shot", [noises.shot, instruments.shot, documents.shot])
 def test_the_recipe_learns_and_matches_the_shipped_weights(shot):
     made = examples(partial(shot, photos=[scene(256, 256, 3).astype(np.uint8)]), 24, rng=0)
     torch.manual_seed(0)

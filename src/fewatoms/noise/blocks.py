@@ -39,6 +39,8 @@ class Blocks:
     """The share of values at the limits. `power` is what it would be without clipping."""
     centre: np.ndarray
     """(N, 2): where the block lies in the image."""
+    still: np.ndarray
+    """The share of its cells' rows, or of their columns, that hold one value throughout."""
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -124,6 +126,15 @@ def _texture(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.stack(features, -1), ~np.all(total, axis=-1)
 
 
+def _stillness(grey: np.ndarray) -> np.ndarray:
+    cells = grey.reshape(len(grey) // _CELL, _CELL, -1, _CELL)
+    shares = []
+    for runs in cells.transpose(1, 3, 0, 2), cells.transpose(3, 1, 0, 2):
+        still = np.all([step == runs[0] for step in runs[1:]], 0)
+        shares.append(_cells(still.mean(0), 1).mean(-1))
+    return np.maximum(*shares)
+
+
 def measure(
     pixels: np.ndarray,
     valid: np.ndarray | None = None,
@@ -135,7 +146,8 @@ def measure(
     if min(height, width) < SIDE:
         return None
     planes = np.ascontiguousarray(pixels[:height, :width].transpose(2, 0, 1))
-    texture, constant = _texture(planes.sum(0))
+    grey = planes.sum(0)
+    (texture, constant), still = _texture(grey), _stillness(grey)
     usable = ~constant
     if valid is not None:
         usable &= ~_cells((~valid[:height, :width]).astype(np.uint8), _CELL).any(-1)
@@ -151,7 +163,9 @@ def measure(
         power, cross_power, brightness = _powers(view[chosen], shares[chosen])
         centre = np.stack(chosen, 1) * STEP + STEP + origin
         share = shares[chosen].mean(1)
-        parts.append(Blocks(power, cross_power, texture[chosen], brightness, share, centre))
+        parts.append(
+            Blocks(power, cross_power, texture[chosen], brightness, share, centre, still[chosen])
+        )
     return Blocks.joined(parts) if parts else None
 
 

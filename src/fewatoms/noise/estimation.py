@@ -19,7 +19,6 @@ from fewatoms.tile import Tile
 
 _ROUNDING = 0.35
 """Rounding to integers alone leaves noise of 0.29."""
-_UNEVEN_MARGIN = 1.15
 
 Surveyor = Callable[[Sequence[Window]], Survey]
 
@@ -99,17 +98,27 @@ def _additive_or_shot(
     if counts:
         low = -math.inf  # a count of 0 is not a clipped value
     found = look([window.clipped_at((low, high)) for window in windows])
-    if found.sigma <= (_ROUNDING if limits and not counts else 0):
+    if found.sigma <= (_ROUNDING if limits and not counts else 0) or _is_print(found, left):
         return NoiseModel.white(0)
-    if found.uniform and kind != "poisson":
+    if not found.uniform or kind == "poisson":
+        found = found.after_clipping()
+        model = _uneven(windows, look, found, shape, kind, counts)
+    else:
         model = _model(found, Additive(), shape)
         if kind == "auto" and _is_plainly_clipped(found):
             far = 1e4 * model.sigma
             low, high = max(low, float(left.min()) - far), min(high, float(left.max()) + far)
-            return replace(model, transform=Clipped(model.sigma, low, high))
-        return model
-    model = _uneven(windows, look, found.after_clipping(), shape, kind, counts)
-    return replace(model, margin=_UNEVEN_MARGIN)
+            model = replace(model, transform=Clipped(model.sigma, low, high))
+    return replace(model, margin=_margin(found))
+
+
+def _margin(found: Survey) -> float:
+    """Less for weak noise in a busy image, where some of the estimate is likely to be texture.
+
+    More for uneven noise, which has heavy tails.
+    """
+    even = np.interp(found.busyness, (1.5, 3), (1, 0.96))
+    return float(np.interp(found.unevenness, (0.06, 0.14), (even, 1.15)))
 
 
 def _uneven(
@@ -130,6 +139,13 @@ def _uneven(
     if counts and abs(math.log(shot.gain / counts[1])) < 0.25:
         shot = PoissonGaussian(counts[1], -counts[0] * counts[1])
     return _model(look([window.stabilised(shot) for window in windows]), shot, shape)
+
+
+def _is_print(found: Survey, values: np.ndarray) -> bool:
+    """Dense print is as even as noise, but noise of many grey levels leaves no runs of one value."""
+    if found.still < 0.12:
+        return False
+    return bool(found.sigma > 2 * np.diff(np.unique(values)).min(initial=np.inf))
 
 
 def _is_plainly_clipped(found: Survey) -> bool:

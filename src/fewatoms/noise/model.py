@@ -49,8 +49,8 @@ class NoiseModel:
     tone_curve: ToneCurve | None = None
     level_map: LevelMap | None = None
     margin: float = 1.0
-    """A method is told this many times the noise. Real noise has heavier tails than a Gaussian,
-    and removing too little of it costs more than removing too much."""
+    """A method is told this many times the noise: more where its tails are heavy, and a little
+    less where the estimate may include texture."""
 
     def __post_init__(self) -> None:
         _checked_sigma(self.sigma)

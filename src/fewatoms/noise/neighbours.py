@@ -38,6 +38,14 @@ def box_sum(x: Array, radius: int) -> Array:
     return reduce(add, (rows[:, i : i + height] for i in range(2 * radius + 1)))
 
 
+def line_sums(x: Array, reach: int) -> tuple[Array, Array]:
+    """The sums over the pixels above and below, and over those left and right."""
+    height, length = x.shape[1:3]
+    padded, starts = bordered(x, reach), [i for i in range(2 * reach + 1) if i != reach]
+    down = sum(padded[:, i : i + height, reach:-reach] for i in starts)
+    return down, sum(padded[:, reach:-reach, j : j + length] for j in starts)
+
+
 def ring_sums(x: Array) -> tuple[Array, Array]:
     """The sums over the 8 neighbours, and over the 16 pixels around those."""
     near = over_ring(namespace(x).add, x, 0)

@@ -37,9 +37,8 @@ class Spikes:
     def marks(self, pixels: Array, valid: Array) -> Array:
         prominence = _prominence(pixels, valid, self.floor)
         near, far = _rings(pixels, valid)
-        wingless = (near - far) * (pixels - far) < 0.04 * (pixels - far) ** 2 + (
-            0.4 * self.floor * abs(pixels - far)
-        )
+        wings = (near - far) * namespace(pixels).sign(pixels - far)
+        wingless = wings < 0.04 * abs(pixels - far) + 0.4 * self.floor
         alone = (prominence > self.prominence / 3).sum(axis=-1, keepdims=True) == 1
         return (prominence > self.prominence) & wingless & alone
 

@@ -13,10 +13,10 @@ import numpy as np
 
 from fewatoms.arrays import Array, astype, like, namespace
 from fewatoms.noise.evidence import FEWEST, all_over_a_scene, roughness
-from fewatoms.noise.neighbours import over_ring, ring_sums
+from fewatoms.noise.neighbours import line_sums, over_ring, ring_sums
 
 _DENSEST = 0.85
-_SURROUNDINGS = 9, 5, 8, 3
+_SURROUNDINGS = 9, 5, 8, 3, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +35,20 @@ class StuckValue:
 
 def _surroundings(pixels: Array, ordinary: Array, value: float, contrast: float) -> Array:
     """Sorts pixels by their neighbours alone: how many have the value, how far the others are
-    from it, and whether they rise towards the middle, as the wings of a star do."""
+    from it, whether they rise towards the middle as the wings of a star do, and whether they
+    form a line of about that value."""
     xp = namespace(pixels)
     same_near, same_far = ring_sums(astype(pixels == value, "uint8"))
     count_near, count_far = ring_sums(astype(ordinary, "uint8"))
-    near, far = ring_sums(xp.where(ordinary, (pixels - value) / contrast, 0))
+    depth = (pixels - value) / contrast
+    near, far = ring_sums(xp.where(ordinary, depth, 0))
     near, far = near / count_near.clip(min=1), far / count_far.clip(min=1)
     distance = sum(astype(near > 2.0**-k, "uint8") for k in range(-1, 6))
     wings = sum(astype(near < share * far, "uint8") for share in (0.93, 0.75))
-    return (astype(same_near * 5 + same_far // 4, "int32") * 8 + distance) * 3 + wings
+    line = (
+        xp.maximum(*line_sums(astype((depth < 0.15) & (ordinary | (depth == 0)), "uint8"), 4)) >= 6
+    )
+    return ((astype(same_near * 5 + same_far // 4, "int32") * 8 + distance) * 3 + wings) * 2 + line
 
 
 def ordinary_data(pixels: Array, valid: Array, values: Sequence[float]) -> Array:
@@ -119,7 +124,7 @@ def _genuine(kinds: np.ndarray, hit: np.ndarray, density: float) -> np.ndarray:
         for part in (kinds, kinds[hit])
     )
     chance = sites * min(2 * density, (1 + density) / 2) + 4 * np.sqrt(sites * density)
-    chance[:2, 0, :, 0] += 2.5  # two rare impulses that touch are two hits, but one coincidence
+    chance[:2, 0, :, 0, 0] += 2.5  # two rare impulses that touch are two hits, but one coincidence
     return (hits >= chance).ravel()
 
 

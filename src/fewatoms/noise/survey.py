@@ -37,10 +37,19 @@ class Survey:
     centre: np.ndarray
     uniform: bool
     """Whether `std` differs between blocks only by error."""
+    busyness: float = 1.0
+    """The power of a typical block's detail, over that of its noise."""
+    still: float = 0.0
+    """How much of the trusted blocks lies in runs of one value."""
 
     @property
     def sigma(self) -> float:
         return float(np.exp(self.weight @ np.log(self.std))) if self.std.all() else 0.0
+
+    @property
+    def unevenness(self) -> float:
+        """The standard deviation of log `std` between blocks."""
+        return math.sqrt(self.weight @ np.log(self.std / self.sigma) ** 2)
 
     def after_clipping(self) -> "Survey":
         return replace(self, std=self.std * blocks.left_by_clipping(self.clipped))
@@ -169,6 +178,8 @@ def survey(windows: Sequence[Window], threads: int | None) -> Survey:
         verdict = network.Verdict(*(part[0] for part in network.judge(shipped_weights(), batch)))
         noise = _shape(found, verdict)
     std = np.exp(verdict.log_level.astype(np.float64)) * (noise.sigma * unit / 256)
+    fine = bands.areas() * (bands.RING_OF_BAND > 1)
+    detail = found.power[:, 0] @ fine / (np.exp(verdict.log_power[: bands.BANDS]) @ fine)
     weight = verdict.doubt.astype(np.float64) ** -2
     return Survey(
         noise.scaled(1 / noise.sigma),
@@ -178,4 +189,6 @@ def survey(windows: Sequence[Window], threads: int | None) -> Survey:
         found.clipped,
         found.centre,
         bool(verdict.uniform > 0),
+        float(np.median(detail / np.exp(2 * verdict.log_level))),
+        float(weight @ found.still / weight.sum()),
     )

@@ -9,12 +9,17 @@ import torch
 
 from fewatoms.archive import load_arrays, save_arrays
 from fewatoms.noise.network import ARCHIVE_KIND
-from fewatoms.training.estimator import fitting, instruments, noises
+from fewatoms.training.estimator import documents, fitting, instruments, noises
 from fewatoms.training.estimator.examples import examples
 from fewatoms.training.estimator.scenes import read_photos
 
 SHARD = 1000
-FAMILIES = {"everyday": noises.shot, "instruments": instruments.shot}
+FAMILIES = {
+    "everyday": (noises.shot, 8 / 11),
+    "instruments": (instruments.shot, 2 / 11),
+    "documents": (documents.shot, 1 / 11),
+}
+"""How each kind of shot is made, and its share of the examples."""
 _SHARD_KIND = "set of examples"
 
 
@@ -22,7 +27,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder of clean JPEG or PNG photos")
     parser.add_argument("out", type=Path)
-    parser.add_argument("--shards", type=int, default=16, help=f"of {SHARD} examples each")
+    parser.add_argument("--shards", type=int, default=22, help=f"of {SHARD} examples each")
     parser.add_argument("--steps", type=int, default=12_000)
     parser.add_argument("--cache", type=Path, default="examples", help="keeps the shards")
     arguments = parser.parse_args()
@@ -36,13 +41,16 @@ def main() -> None:
         """Shard 0 is made of photos that the others leave out."""
         path = arguments.cache / f"{family}-{number}.npz"
         if not path.exists():
-            shot = partial(FAMILIES[family], photos=photos(number == 0))
+            shot = partial(FAMILIES[family][0], photos=photos(number == 0))
             save_arrays(path, _SHARD_KIND, examples(shot, SHARD, number))
         return load_arrays(path, _SHARD_KIND)
 
     held_out = shard("everyday", 0)
-    shards = [shard("everyday", number + 1) for number in range(arguments.shards)]
-    shards += [shard("instruments", number + 1) for number in range(arguments.shards // 4)]
+    shards = [
+        shard(family, number + 1)
+        for family, (_, share) in FAMILIES.items()
+        for number in range(round(share * arguments.shards))
+    ]
     training = {name: np.concatenate([part.pop(name) for part in shards]) for name in held_out}
     torch.manual_seed(0)
     network = fitting.new_network()

@@ -196,20 +196,20 @@ def _camera(rng: Rng, clean: np.ndarray) -> Shot:
     return Shot(clean + noise, noise, None)
 
 
-def _stored(rng: Rng, shot: Shot, jpeg_chance: float, lowest_quality: int) -> Shot:
+def stored(rng: Rng, shot: Shot, jpeg_chance: float, lowest_quality: int) -> Shot:
     """Half of the shots are kept as 8 bits, and some as JPEG."""
     as_jpeg = rng.random() < jpeg_chance
     if shot.limits or not (as_jpeg or rng.random() < 0.5):
         return shot
-    stored = np.rint(shot.noisy)
-    noise, stored = shot.noise + stored - shot.noisy, stored.clip(0, 255)
+    rounded = np.rint(shot.noisy)
+    noise, rounded = shot.noise + rounded - shot.noisy, rounded.clip(0, 255)
     if not as_jpeg:
-        return replace(shot, noisy=stored, noise=noise, limits=(0, 255))
+        return replace(shot, noisy=rounded, noise=noise, limits=(0, 255))
     file, quality = io.BytesIO(), int(rng.integers(lowest_quality, 101))
-    picture = Image.fromarray(stored.astype(np.uint8).squeeze())
+    picture = Image.fromarray(rounded.astype(np.uint8).squeeze())
     picture.save(file, "JPEG", quality=quality, subsampling=int(rng.integers(3)))
     decoded = np.atleast_3d(np.asarray(Image.open(file), np.float32))
-    return Shot(decoded, noise + decoded - stored, None, limits=(0, 255))
+    return Shot(decoded, noise + decoded - rounded, None, limits=(0, 255))
 
 
 def shot(rng: Rng, photos: Sequence[np.ndarray]) -> Shot:
@@ -220,16 +220,16 @@ def shot(rng: Rng, photos: Sequence[np.ndarray]) -> Shot:
     softness = {"none": 0.15, "white": 0.2, "photons": 0.65, "camera": 0.65}.get(kind, 0.3)
     clean = scene(rng, photos, 3 if kind == "camera" else channels, softness)
     if kind == "none":
-        return _stored(rng, Shot(clean, np.zeros_like(clean), 1.0), 0.1, 85)
+        return stored(rng, Shot(clean, np.zeros_like(clean), 1.0), 0.1, 85)
     if kind == "camera":
         taken = _camera(rng, clean)
         if channels == 1:
             taken = Shot(*(a.mean(2, keepdims=True) for a in (taken.noisy, taken.noise)), None)
-        return _stored(rng, taken, 0.8, 82)
+        return stored(rng, taken, 0.8, 82)
     if kind == "magnitudes":
         return _magnitudes(rng, clean)
     taken = _photons(rng, clean) if kind == "photons" else additive(rng, clean, kind == "white")
     if rng.random() < 0.03:
         hot = rng.random(clean.shape) < log_uniform(rng, 1e-4, 3e-3)
         taken = replace(taken, noisy=np.where(hot, 255, taken.noisy))
-    return _stored(rng, taken, 0.1, 65)
+    return stored(rng, taken, 0.1, 65)

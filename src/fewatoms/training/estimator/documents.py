@@ -1,0 +1,53 @@
+"""Shots of print and line art, whose detail can be as even as noise."""
+
+import string
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from fewatoms.training.estimator.noises import Shot, additive, stored
+from fewatoms.training.estimator.scenes import SIDE, Rng, blurred, log_uniform
+
+_PAGE, _PAGES = 400, 150
+
+
+@cache
+def _page(seed: int) -> Image.Image:
+    """How much ink there is at each pixel."""
+    rng, page = np.random.default_rng(seed), Image.new("L", (_PAGE, _PAGE))
+    draw, size = ImageDraw.Draw(page), round(log_uniform(rng, 7, 30))
+    if rng.random() < 0.75:
+        letters = 3 * string.ascii_lowercase + string.printable[: rng.choice([1, 70])] + 16 * " "
+        lines = rng.choice(list(letters), (_PAGE // size + 2, 2 * _PAGE // size))
+        font, bold = ImageFont.load_default(size), int(size > 15 and rng.random() < 0.3)
+        spacing = int(size * rng.random() ** 2 * 0.7)
+        text = "\n".join(map("".join, lines))
+        draw.text((0, 0), text, 255, font, spacing=spacing, stroke_width=bold)
+        return page
+    for _ in range(int(log_uniform(rng, 30, 900))):
+        start, reach = rng.random(2) * _PAGE, rng.exponential(2 * size, 2) + 1
+        shape = [draw.line, draw.ellipse, draw.rectangle][rng.integers(3)]
+        shape([*(start - reach), *(start + reach)], width=1 + size // 14)
+    return page
+
+
+def shot(rng: Rng, photos: Sequence[np.ndarray]) -> Shot:
+    page = _page(int(rng.integers(_PAGES)))
+    if rng.random() < 0.25:
+        page = page.rotate(rng.normal(0, 5), Image.Resampling.BICUBIC)
+    top, left = rng.integers(_PAGE - SIDE, size=2)
+    ink = np.asarray(page, np.float32)[top : top + SIDE, left : left + SIDE, None] / 255
+    ink = np.rot90(ink, rng.choice([0, 0, 0, 1]))
+    if rng.random() < 0.35:
+        ink = blurred(ink, rng.uniform(0.4, 1.1))
+    channels = rng.choice([1, 1, 3])
+    paper = 255 - rng.choice([0, 10, 70]) * rng.random(channels)
+    colour = rng.choice([0, 40, 140] if channels == 1 else [40, 200]) * rng.random(channels)
+    clean = (paper + ink * (colour - paper)).astype(np.float32)
+    if rng.random() < 0.15:
+        clean = 255 - clean
+    if rng.random() < 0.35:
+        return stored(rng, Shot(clean, np.zeros_like(clean), 1.0), 0.6, 70)
+    return stored(rng, additive(rng, clean, rng.random() < 0.7), 0.2, 70)
