@@ -5,6 +5,7 @@ which checks the results and shows no times.
 """
 
 import os
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -102,6 +103,9 @@ def targets(data):
     fitted = fa.fit(add_noise(clean, SIGMA), SIGMA, "ksvd")
     seconds, *check = denoising(fitted, clean, False, gaps)
     name, rate = f"`ksvd`, fitted, every patch of {clean.size:,} pixels", clean.size / seconds / 1e6
+    yield row(name, f"{rate:.0f} MP/s", "300 MP/s", rate >= 300, *check)
+    seconds, *check = denoising(replace(fitted, impulses="none"), clean, False, gaps)
+    name, rate = "the same without the host's search for impulses", clean.size / seconds / 1e6
     yield row(name, f"{rate:.0f} MP/s", "300 MP/s", rate >= 300, *check)
 
     clean = mosaic(images(data, "cbsd68"), *(40, 48) if DRY_RUN else (3000, 4000))

@@ -34,7 +34,8 @@ class Device:
 
         if not is_tensor(values):
             values = np.asarray(values)
-            values = torch.from_numpy(np.require(values, values.dtype.newbyteorder("="), "CAW"))
+            native = np.require(values, values.dtype.newbyteorder("="), ["C", "A", "W"])
+            values = torch.from_numpy(native)
         return values.detach().to(self.name)
 
     @contextmanager

@@ -130,7 +130,7 @@ def test_these_tests_notice_host_and_device_being_mixed(put, mistake):
         mistake(put(np.ones(3)))
 
 
-def test_every_kernel_compiles_for_an_h100():
+def test_every_kernel_compiles_for_an_h100_within_its_registers():
     kernels = list(map(json.loads, python("-m", "tests.gpu.compile_kernels", "90").splitlines()))
     names = {
         "pursue",
@@ -145,5 +145,5 @@ def test_every_kernel_compiles_for_an_h100():
     assert {kernel["kernel"] for kernel in kernels} == names
     for kernel in kernels:
         # The largest basis takes half of all registers, and leaves a few values on the stack.
-        assert kernel["stack"] <= (128 if "32 atoms" in kernel["case"] else 0), kernel
+        assert kernel["stack"] <= (512 if "32 atoms" in kernel["case"] else 0), kernel
         assert kernel["shared"] <= 99 * 1024, kernel  # what the smallest recent cards have

@@ -35,7 +35,7 @@ def real_rows(name: str, values: Any, keep_tensor: bool = False) -> Array:
     if hasattr(values, "toarray"):
         raise InputError(f"{name} must be dense: call its toarray() first")
     try:
-        array = values.detach() if keep_tensor and is_tensor(values) else to_numpy(values)
+        array: Array = values.detach() if keep_tensor and is_tensor(values) else to_numpy(values)
     except ValueError as error:
         raise InputError(f"{name} must be rows of equal length") from error
     if array.is_complex() if is_tensor(array) else array.dtype.kind not in "biuf":

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from fewatoms.arrays import Array
 from fewatoms.coding.codes import Codes
 from fewatoms.coding.dictionary import Dictionary
 
@@ -14,10 +15,10 @@ from fewatoms.coding.dictionary import Dictionary
 class Batch:
     """Checked signals. The arrays are in C order and may be the caller's: never write to them."""
 
-    signals: np.ndarray
+    signals: Array
     """Finite, in the dictionary's dtype, and 0 where an entry is missing. There may be no rows."""
-    valid: np.ndarray | None = None
-    start: np.ndarray | None = None
+    valid: Array | None = None
+    start: Array | None = None
     """Dense codes to start from."""
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fewatoms.archive import PathLike, loaded_arrays, save_arrays
+from fewatoms.arrays import is_tensor
 from fewatoms.denoising.cluster import lazy_result
 from fewatoms.denoising.inputs import as_image, is_dask
 from fewatoms.denoising.pipeline import Pipeline
@@ -43,5 +44,7 @@ def run(image: Image, pipeline: Pipeline, threads: int | None) -> Any:
     """The whole result, of the same kind as the image's pixels."""
     if is_dask(image.pixels):
         return lazy_result(image, pipeline)
+    if pipeline.device and is_tensor(image.pixels):
+        threads = 1  # the caller's stream belongs to the caller's thread
     with closing(Denoised(image, pipeline, local_threads(threads, pipeline.device))) as result:
         return read_all(result)

@@ -58,10 +58,11 @@ class Planner:
         self.notes: list[str] = []
 
     def pipeline(self) -> Pipeline:
+        unchanged = Pipeline(self.layout, device=self.device)
         if self.image.unsuitable:
-            return Pipeline(self.layout, notes=(f"passed through: {self.image.unsuitable}",))
+            return replace(unchanged, notes=(f"passed through: {self.image.unsuitable}",))
         if self.settings.strength == 0 and not self.inpaint:
-            return Pipeline(self.layout, notes=("passed through at strength 0",))
+            return replace(unchanged, notes=("passed through at strength 0",))
         groups: dict[int, list[Group]] = {}
         with serial_blas():
             for number, sampled in enumerate(self.sampled_groups()):

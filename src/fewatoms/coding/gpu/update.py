@@ -91,9 +91,11 @@ def take_turn(
 def _pull(codes, begin, end, SHAPE: tl.constexpr, RULE: tl.constexpr):
     """Sums over an atom's users: of c residual, of c^2 valid, and of c^2, for coefficients c."""
     residuals, valid, _, _ = codes
-    pull = tl.zeros((SHAPE[2], SHAPE[1]), residuals.dtype.element_ty)
-    seen, weight = pull, tl.zeros((SHAPE[2], 1), tl.float64)
-    for top in range(begin, end, SHAPE[2]):
+    width: tl.constexpr = SHAPE[1]
+    height: tl.constexpr = SHAPE[2]
+    pull = tl.zeros((height, width), residuals.dtype.element_ty)
+    seen, weight = pull, tl.zeros((height, 1), tl.float64)
+    for top in range(begin, end, height):
         _entries, coefficient, places, inside = _users(codes, top, end, SHAPE)
         pull += coefficient * tl.load(residuals + places, inside, 0)
         weight += coefficient.to(tl.float64) * coefficient.to(tl.float64)

@@ -32,7 +32,7 @@ def code_patches(patches: Patches, chosen: Tensor, model: PatchModel) -> tuple[T
     size, channels = math.prod(patches.shape), patches.shape[3]
     places = torch.arange(pixels.numel(), device=pixels.device).reshape(pixels.shape)
     offsets = places[tuple(map(slice, patches.shape))].ravel()
-    all_corners = places[(*map(slice, patches.levels.shape), 0)].ravel()
+    all_corners = places[..., 0][tuple(map(slice, patches.levels.shape))].ravel()
     sums, rows = torch.zeros_like(places), 1024 if device.interpreted else 16
     options = dict(SIZE=size, ROWS=rows, ENTRIES=_ENTRIES, **FUSED)
 
