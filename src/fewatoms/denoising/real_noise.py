@@ -32,7 +32,7 @@ class _Standardiser:
         """The stabilised pixels, the size of their noise, and the tile that a method is given."""
         xp, stabilised = namespace(tile.pixels), self.noise.stabilise(tile.pixels)
         level = self.noise.level(stabilised, tile.origin)
-        unit = self.unit if level is None else self.unit * level[..., None]
+        unit: Array = self.unit if level is None else self.unit * level[..., None]
         turns = (stabilised - self.centre) / (unit * _PERIOD)
         pixels = astype((turns - xp.round(turns)) * _PERIOD, "float32")
         given = None if tile.level is None else astype(tile.level, "float32")

@@ -142,7 +142,7 @@ def _uneven(
 
 
 def _is_print(found: Survey, values: np.ndarray) -> bool:
-    """Dense print is as even as noise, but noise of many grey levels leaves no runs of one value."""
+    """Dense print is as even as noise, but noise of many levels leaves no runs of one value."""
     if found.still < 0.12:
         return False
     return bool(found.sigma > 2 * np.diff(np.unique(values)).min(initial=np.inf))

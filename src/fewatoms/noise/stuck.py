@@ -48,7 +48,9 @@ def _surroundings(pixels: Array, ordinary: Array, value: float, contrast: float)
     line = (
         xp.maximum(*line_sums(astype((depth < 0.15) & (ordinary | (depth == 0)), "uint8"), 4)) >= 6
     )
-    return ((astype(same_near * 5 + same_far // 4, "int32") * 8 + distance) * 3 + wings) * 2 + line
+    kind = (astype(same_near * 5 + same_far // 4, "int32") * 8 + distance) * 3 + wings
+    # Lines are few, and would show no excess if they were split into so many kinds.
+    return xp.where(line, astype(distance, "int32") * 6 + 1, 2 * kind)
 
 
 def ordinary_data(pixels: Array, valid: Array, values: Sequence[float]) -> Array:
@@ -65,10 +67,12 @@ def _commonest_peak(pixels: np.ndarray, height: np.ndarray) -> list[float]:
         return []
     values, which = np.unique(pixels.ravel()[highest], return_inverse=True)
     heights = height.ravel()[highest]
-    weights = np.bincount(which, (heights / heights.max()) ** 4)
-    best = weights.argmax()
-    common = weights[best] > 0.2 * weights.sum() and (which == best).sum() >= FEWEST
-    return [float(values[best])] if common else []
+    for power in (4, 0):  # a few that stand far above the rest, or else many
+        weights = np.bincount(which, (heights / heights.max()) ** power)
+        best = weights.argmax()
+        if weights[best] > 0.2 * weights.sum() and (which == best).sum() >= FEWEST:
+            return [float(values[best])]
+    return []
 
 
 class _Finding(NamedTuple):

@@ -28,8 +28,13 @@ def _page(seed: int) -> Image.Image:
         return page
     for _ in range(int(log_uniform(rng, 30, 900))):
         start, reach = rng.random(2) * _PAGE, rng.exponential(2 * size, 2) + 1
-        shape = [draw.line, draw.ellipse, draw.rectangle][rng.integers(3)]
-        shape([*(start - reach), *(start + reach)], width=1 + size // 14)
+        box, width, choice = [*(start - reach), *(start + reach)], 1 + size // 14, rng.random()
+        if choice < 0.4:
+            draw.line([*start, *rng.normal(start, reach)], 255, width)
+        elif choice < 0.7:
+            draw.ellipse(box, outline=255, width=width)
+        else:
+            draw.rectangle(box, outline=255, width=width)
     return page
 
 

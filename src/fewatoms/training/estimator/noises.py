@@ -224,7 +224,8 @@ def shot(rng: Rng, photos: Sequence[np.ndarray]) -> Shot:
     if kind == "camera":
         taken = _camera(rng, clean)
         if channels == 1:
-            taken = Shot(*(a.mean(2, keepdims=True) for a in (taken.noisy, taken.noise)), None)
+            noisy, noise = (part.mean(2, keepdims=True) for part in (taken.noisy, taken.noise))
+            taken = Shot(noisy, noise, None)
         return stored(rng, taken, 0.8, 82)
     if kind == "magnitudes":
         return _magnitudes(rng, clean)

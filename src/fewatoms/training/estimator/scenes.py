@@ -38,10 +38,10 @@ def read_photos(paths: Sequence[Path]) -> list[np.ndarray]:
 
 
 def _photo(rng: Rng, photos: Sequence[np.ndarray], channels: int, soft: bool) -> np.ndarray:
-    photo = photos[rng.integers(len(photos))]
+    photo = photos[int(rng.integers(len(photos)))]
     side = round(SIDE / log_uniform(rng, 1.1, 3)) if soft and rng.random() < 0.35 else SIDE
     top, left = (rng.integers(size - side + 1) for size in photo.shape[:2])
-    crop = np.rot90(photo[top : top + side, left : left + side], rng.integers(4))
+    crop = np.rot90(photo[top : top + side, left : left + side], int(rng.integers(4)))
     if side < SIDE:
         crop = np.asarray(Image.fromarray(crop).resize((SIDE, SIDE), Image.Resampling.BICUBIC))
     image = crop.astype(np.float32)
