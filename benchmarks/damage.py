@@ -31,6 +31,7 @@ def impulses(data):
     yield "set12 01-07", "input", "median, best of 3, 5 and 7", "fewatoms", "target"
     for name, sigma, density, kind, target in [
         ("sigma 10, 30% salt and pepper", 10, 0.3, "auto", "32.0"),
+        ("the same, clipped to 8 bits", 10, 0.3, "auto", "32.0"),
         ("sigma 10, 0.1% hot and dead pixels", 10, 0.001, "auto", ""),
         ("70% salt and pepper", 0, 0.7, "auto", ""),
         ("sigma 10, 20% random values, on request", 10, 0.2, "random", ""),
@@ -39,6 +40,8 @@ def impulses(data):
             _hit(add_noise(clean, sigma, i), density, i, kind == "random")
             for i, clean in enumerate(cleans)
         ]
+        if "8 bits" in name:
+            noisy = [image.round().clip(0, 255).astype(np.uint8) for image in noisy]
         medians = [_mean(cleans, [median_filter(x, size) for x in noisy]) for size in (3, 5, 7)]
         ours = [fa.denoise(image, impulses=kind, threads=THREADS) for image in noisy]
         yield name, _mean(cleans, noisy), max(medians, key=float), _mean(cleans, ours), target

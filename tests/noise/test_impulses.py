@@ -125,3 +125,19 @@ def test_kinds_and_pickling():
         find_impulses([tile(image)], kind="salt")
     found = pickle.loads(pickle.dumps(find_impulses([tile(image)])))
     assert np.array_equal(found.masked(tile(image)).valid.squeeze(), ~where)
+
+
+def test_a_black_line_with_clipped_noise_is_not_all_pepper():
+    picture = scene(SIDE, SIDE)
+    picture[::48] = 0
+    image, _ = hit(noisy(picture).clip(0, 255).round(), 0.3)
+    assert marks(image)[::48][image[::48] == 0].mean() < 0.35
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e33])
+def test_any_scale(scale):
+    image, where = hit(noisy(scene(SIDE, SIDE), 2), 0.05)
+    image[5::40, 5::40] = np.linspace(600, 900, 25).reshape(5, 5)
+    where[5::40, 5::40] = True
+    with np.errstate(over="raise"):
+        assert np.count_nonzero(marks(image * scale) != where) <= 5

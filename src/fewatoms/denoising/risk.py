@@ -80,11 +80,11 @@ def risk(parts: Sequence[Fold], build: Callable[[Fold], Stage], threads: int | N
 def doubt(noise: NoiseModel) -> float:
     """By what share the noise that is let through may exceed what the model says.
 
-    Noise that varies with the signal comes from a real instrument and has heavy tails, and the
-    estimate alone would then choose settings that are too weak.
+    Correlated noise that varies with the signal has been through a camera's own processing. Its
+    tails are heavy, and the estimate alone would choose settings that are too weak.
     """
     even = isinstance(noise.transform, Additive) and not (noise.tone_curve or noise.level_map)
-    return 0.1 if even else 0.4
+    return 0.1 if even or noise.gaussian.radius == 0 else 0.4
 
 
 def folds(

@@ -24,7 +24,7 @@ def data_of(tile: Tile) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Impulses:
-    """Rules that judge each pixel by the 5 x 5 around it, the same in every tile."""
+    """Rules that judge each pixel by those within 4 pixels of it, the same in every tile."""
 
     stuck: tuple[StuckValue, ...] = ()
     outliers: Spikes | RandomValues | None = None
