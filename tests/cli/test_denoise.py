@@ -91,7 +91,7 @@ def test_a_named_file_that_is_no_image_fails(run):
         "--crop 1,2,3",
         "--bands 0",
         "--bands x",
-        "--patch-size 4 --stride 5",
+        "--patch-size 1",
     ],
 )
 def test_wrong_usage_exits_with_2(run, flags):
