@@ -31,7 +31,7 @@ def thread_count(threads: int | None) -> int:
 
 @cache
 def _blas_libraries() -> Any:
-    import scipy.linalg  # noqa: F401  (SciPy has its own BLAS, which must be loaded to be found)
+    import numpy  # noqa: F401  (its BLAS, the only one that is used, must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
