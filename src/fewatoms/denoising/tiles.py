@@ -1,6 +1,7 @@
 """Cutting an image into tiles, and its result as an array that is computed as it is read."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +24,7 @@ Watcher = Callable[[Slices, Array, Array], None]
 
 _PASS_THROUGH_SIDE = 1024
 _MAX_TILE_VOXELS = 2**21
+_MAX_STACKED_PIXELS = 2**15
 _MAX_TILE_VALUES = 2**23
 _MAX_DEVICE_PIXELS = 2**22
 _DEVICE_BYTES_PER_PIXEL, _DEVICE_BYTES_PER_VALUE = 1024, 256
@@ -68,6 +70,10 @@ def cuts(pipeline: Pipeline, side: int | None = None) -> list[list[slice]]:
 
     while too_few(math.prod(counts.values())):
         counts[max(reach, key=lambda axis: layout.size(axis) / (counts[axis] * reach[axis]))] += 1
+    # Tiny slices share a tile's fixed costs. But one with no data must not be filled from others.
+    if not halo.depth and not pipeline.inpaint:
+        together = max(min(_MAX_STACKED_PIXELS, largest, pixels // wanted) // volume, 1)
+        counts["Z"] = -(-layout.size("Z") // together)
 
     def cut(axis: str, size: int) -> list[slice]:
         count = counts.get(axis, 1 if axis == layout.channel_axis else size)
@@ -171,6 +177,11 @@ class Denoised:
                 self._finished.append(tile)
         self._finished += waiting
         return result
+
+    def show_rest(self) -> None:
+        """Show the watchers the tiles that nobody read, as when a file is copied."""
+        if self.watchers:
+            deque(self._stream, maxlen=0)
 
     def close(self) -> None:
         """Stop the workers."""
