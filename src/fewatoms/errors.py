@@ -1,5 +1,6 @@
 """Errors that a user can act on. The command line prints them as one line."""
 
+import re
 from importlib import import_module
 from typing import Any
 
@@ -29,10 +30,19 @@ class MissingExtraError(FewatomsError, ImportError):
 
 
 def require(module: str, extra: str) -> Any:
-    """Import an optional dependency, or say which extra brings it."""
+    """Import an optional dependency, or give the command that installs its extra."""
     try:
         return import_module(module)
     except ImportError as error:
         raise MissingExtraError(
-            f"this needs {module}: run pip install '.[{extra}]' in the fewatoms source folder"
+            f"this needs {module}: run pip install {_packages(extra)} (the {extra} extra)"
         ) from error
+
+
+def _packages(extra: str) -> str:
+    """Named one by one, so the command works in any folder, however fewatoms was installed."""
+    from importlib.metadata import requires
+
+    pattern = rf"(.+?);( *(.+) and)? extra == .{extra}."
+    found = filter(None, (re.fullmatch(pattern, line) for line in requires("fewatoms") or ()))
+    return " ".join(f'"{each[1]}; {each[3]}"' if each[3] else f'"{each[1]}"' for each in found)

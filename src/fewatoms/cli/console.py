@@ -16,7 +16,9 @@ def say(line: str, *, problem: bool = False) -> None:
     """One line. What a terminal would act on, as it might in a file's name, is shown as text."""
     plain = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
     # Naming the stream lets a live progress bar, which replaces it, keep the line above itself.
-    click.echo(plain, file=sys.stderr if problem else sys.stdout)
+    stream = sys.stderr if problem else sys.stdout
+    encoding = stream.encoding or "utf-8"  # in a pipe on Windows, one that lacks most letters
+    click.echo(plain.encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
 @contextmanager
@@ -39,7 +41,9 @@ def announce_compiling() -> None:
         def on_start(self, event: Any) -> None:
             if not self.said:
                 self.said = True
-                say("Compiling for this processor; later runs skip this.", problem=True)
+                cached = event.data["dispatcher"].stats.cache_path is not None
+                unless = "" if cached else " if NUMBA_CACHE_DIR names a folder that can be written"
+                say(f"Compiling for this processor; later runs skip this{unless}.", problem=True)
 
         def on_end(self, event: Any) -> None:
             pass

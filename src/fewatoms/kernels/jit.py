@@ -1,6 +1,7 @@
 """How every CPU kernel is compiled: serial, free of the GIL, and cached on disk."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from numba import njit
@@ -16,7 +17,10 @@ _OPTIONS: dict[str, Any] = {
 
 def kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls. It takes arrays and scalars only."""
-    return njit(nogil=True, cache=True, **_OPTIONS)(function)
+    dispatcher = njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder can be written, so every run compiles
+        dispatcher.enable_caching()
+    return dispatcher
 
 
 def helper(function: Callable[..., Any]) -> Any:
