@@ -1,7 +1,7 @@
 """The functions that `import fewatoms as fa` offers for images."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,16 +20,6 @@ if TYPE_CHECKING:
     from fewatoms.denoising.tuning import Tuning
 
 
-def _split(
-    options: dict[str, Any], model: Denoiser | None = None
-) -> tuple[Denoiser, dict[str, Any]]:
-    """The denoiser that these options describe, and the options that are not settings."""
-    names = {field.name for field in fields(Denoiser)}
-    settings = {name: v for name, v in options.items() if name in names and v is not None}
-    rest = {name: value for name, value in options.items() if name not in names}
-    return replace(model or Denoiser(), **settings), rest
-
-
 def denoise(noisy: Any, noise: Any = None, method: Any = "auto", **options: Any) -> Any:
     """The image with its noise removed, in the same shape, dtype and units.
 
@@ -46,8 +36,7 @@ def denoise(noisy: Any, noise: Any = None, method: Any = "auto", **options: Any)
     device: "cpu", "cuda" or "cuda:N". By default, where the input is.
     threads: by default, every core.
     """
-    denoiser, rest = _split(options | {"noise": noise, "method": method})
-    return denoiser(noisy, **rest)
+    return Denoiser()(noisy, noise=noise, method=method, **options)
 
 
 def fit(
@@ -64,7 +53,7 @@ def fit(
 
     It estimates the noise of each new image, unless `noise` gave it or `keep_noise` is set.
     """
-    denoiser, layout = _split(options | {"noise": noise, "method": method})
+    denoiser, layout = Denoiser().with_options(noise=noise, method=method, **options)
     return survey.learn([as_image(noisy, **layout)], denoiser, keep_noise, threads, device)
 
 
@@ -83,7 +72,7 @@ def tune(
     """
     from fewatoms.denoising import tuning
 
-    denoiser, layout = _split(options | {"noise": noise, "method": method})
+    denoiser, layout = Denoiser().with_options(noise=noise, method=method, **options)
     return tuning.tune(as_image(noisy, **layout), denoiser, threads, rng=rng)
 
 
@@ -96,7 +85,7 @@ def estimate_noise(
     noisy: Any, noise: str = "auto", *, threads: int | None = None, **options: Any
 ) -> NoiseModel:
     """The noise of a grey or colour image, or of a cube of many bands, with `denoise`'s options."""
-    denoiser, layout = _split(options | {"noise": noise})
+    denoiser, layout = Denoiser().with_options(noise=noise, **options)
     groups = survey.measure(as_image(noisy, **layout), denoiser, threads).all_groups
     if len(groups) > 1:
         raise InputError("these channels have a noise model each: estimate them one by one")
@@ -117,7 +106,7 @@ def inpaint(
 
     The other pixels stay as they are.
     """
-    denoiser, layout = _split(options | {"noise": noise, "method": method})
+    denoiser, layout = Denoiser().with_options(noise=noise, method=method, **options)
     damaged = as_image(image, valid=missing, **layout)
     if damaged.valid is not None:
         damaged = replace(damaged, valid=~read_all(damaged.valid))
@@ -129,15 +118,16 @@ def denoise_file(
     source: PathLike,
     target: PathLike | None = None,
     *,
-    model: Denoiser | None = None,
+    model: Denoiser | PathLike | None = None,
     bands: Sequence[int] | None = None,
     **options: Any,
 ) -> list["Outcome"]:
     """Denoise a file, or a folder of them, into the same format with the same metadata.
 
-    It takes `denoise`'s settings, `axes`, `device` and `threads`. Noise is in physical units.
+    It takes `denoise`'s settings, `axes`, `valid`, `device` and `threads`, and `channel_axis` for
+    files that do not name their axes. Noise is in physical units.
     target: by default NAME.denoised.EXT. An existing file is replaced only with `force=True`.
-    model: a `Denoiser` to use. Settings given here override its own.
+    model: a `Denoiser` to use, or its file. Settings given here override its own.
     bands: the bands to denoise, counted from 1.
 
     If a file fails, the others are still done, and then `FileError` is raised.
@@ -145,10 +135,11 @@ def denoise_file(
     from fewatoms.denoising.files import FileTask
     from fewatoms.io.batch import plan_jobs
 
-    denoiser, rest = _split(options, model)
+    base = model if isinstance(model, Denoiser) else load(model) if model else Denoiser()
+    denoiser, rest = base.with_options(**options)
     task = FileTask(denoiser, bands=None if bands is None else tuple(bands), **rest)
     devices.chosen(task.device)  # a missing GPU is one error, and not one for each file
-    outcomes = list(map(task, plan_jobs([Path(source)], None if target is None else Path(target))))
+    outcomes = list(map(task, plan_jobs([Path(source)], target)))
     if failed := [outcome for outcome in outcomes if outcome.is_failure([Path(source)])]:
         raise FileError("\n".join(f"{each.sources[0]}: {each.message}" for each in failed))
     return outcomes

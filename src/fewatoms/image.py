@@ -9,6 +9,8 @@ from fewatoms.errors import InputError
 
 CHANNEL_AXES = "SBC"
 
+ChannelAxis = int | Literal["auto"] | None
+
 
 class Pixels(Protocol):
     """An array, or something that reads or computes parts of one on demand.
@@ -29,9 +31,7 @@ def read_all(pixels: Pixels) -> Any:
     return pixels[tuple(slice(0, size) for size in pixels.shape)]
 
 
-def default_axes(
-    shape: tuple[int, ...], channel_axis: int | Literal["auto"] | None = "auto"
-) -> str:
+def default_axes(shape: tuple[int, ...], channel_axis: ChannelAxis = "auto") -> str:
     """The axes of a bare array: the last of T, Z, Y and X, around its channel axis."""
     if channel_axis == "auto":
         last = shape[-1] if len(shape) > 2 else None

@@ -137,6 +137,25 @@ def test_denoise_file(run):
         fa.denoise_file("noisy.png", "out.png")
 
 
+def test_denoise_file_takes_the_options_of_denoise(run):
+    image, valid = np.moveaxis(pixels("noisy.png"), -1, 0), scene() > 100
+    np.save("a.npy", image)
+    fa.Denoiser(strength=0.8).save("model.npz")
+    options = {"channel_axis": 0, "valid": valid, "keep_faint": False}
+    fa.denoise_file("a.npy", "b.npy", model="model.npz", **options)
+    assert np.array_equal(np.load("b.npy"), fa.load("model.npz")(image, **options))
+    assert np.array_equal(np.load("b.npy"), fa.denoise(image, strength=0.8, **options))
+
+
+def test_a_mask_adds_to_the_files_own(run):
+    alpha, valid = scene(seed=1) > 100, scene() > 100
+    image = np.dstack([pixels("noisy.png"), alpha * np.uint8(255)])
+    Image.fromarray(image).save("a.png")
+    fa.denoise_file("a.png", "b.png", noise=10, valid=valid[..., None])
+    changed = (pixels("b.png") != image).any(-1)
+    assert not changed[~(alpha & valid)].any() and changed[alpha & valid].mean() > 0.9
+
+
 def test_help_loads_no_heavy_library():
     program = """if True:
         import sys

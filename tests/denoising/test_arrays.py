@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import fewatoms as fa
 from fewatoms.denoising.inputs import as_image
@@ -125,6 +126,17 @@ def test_threads_do_not_change_the_result(method):
     assert np.array_equal(*results)
 
 
+@each_method
+def test_tiny_frames_share_a_tile_and_are_still_denoised_alone(method):
+    frames = noisy(scene(96, 40)).reshape(4, 24, 40)
+    frames[1], frames[2, :9] = np.nan, np.nan
+    denoiser = fa.fit(frames, 10.0, method, axes="TYX", keep_faint=True)
+    pipeline = Planner(as_image(frames, axes="TYX"), denoiser).pipeline()
+    assert [len(parts) for parts in cuts(pipeline)] == [1, 1, 1]
+    alone = [denoiser(frame) for frame in frames]
+    assert np.allclose(denoiser(frames, axes="TYX"), alone, atol=0.01, equal_nan=True)
+
+
 def test_reading_in_strips_repeats_no_tile():
     image = as_image(noisy(scene(200, 90)))
     pipeline = Planner(image, fa.Denoiser(noise=10.0)).pipeline()
@@ -199,3 +211,16 @@ def test_no_noise_or_no_strength_returns_a_copy(options):
 def test_bad_input_names_the_cause(array, options, cause):
     with pytest.raises(InputError, match=cause):
         fa.denoise(array, **options)
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        ("noisy.png", "denoise_file"),
+        (Image.fromarray(noisy_bytes(32, 32, 3)).quantize(), "palette"),
+        (noisy(scene()) * 1e200, "scale them down"),
+    ],
+)
+def test_what_is_no_usable_array_is_refused(given, said):
+    with pytest.raises(InputError, match=said):
+        fa.denoise(given)

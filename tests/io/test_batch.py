@@ -44,6 +44,8 @@ def run(inputs, output=None, settings="plain", force=False):
 def test_where_results_go():
     make("in/a.png", "in/deep/b.PNG", "in/c.nii.gz", "in/d.raf", "other/a.png", "other/e.png")
     assert outputs("in/a.png") == ["in/a.denoised.png"]
+    make("cells.OME.tif")
+    assert outputs("cells.OME.tif") == ["cells.denoised.OME.tif"]
     assert outputs("in/a.png", "x.tif") == ["x.tif"]
     assert outputs("in/d.raf", "other") == ["other/d.tif"]
     assert outputs("in", "out") == ["out/a.png", "out/c.nii.gz", "out/d.tif", "out/deep/b.PNG"]

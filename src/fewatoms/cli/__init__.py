@@ -1,5 +1,6 @@
 """The command line. Commands import the library only when they run, so that help is instant."""
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -20,6 +21,11 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in COMMANDS and os.path.lexists(args[0]):
+            ctx.fail(f"a command comes first, as in: fewatoms denoise {args[0]!r}")
+        return super().resolve_command(ctx, args)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["arguments"] = list(args)  # a report quotes them

@@ -8,7 +8,7 @@ import click
 
 from fewatoms.cli.console import say
 from fewatoms.cli.options import PATH, json_option
-from fewatoms.cli.reading import only_image
+from fewatoms.cli.reading import main_image, only_document
 
 
 @click.command()
@@ -31,7 +31,7 @@ def compare(reference: Path, test: Path, data_range: float | None, as_json: bool
 
     def values(path: Path) -> tuple[np.ndarray, np.dtype]:
         """Every slice as (Y, X, C), with NaN for what is not data."""
-        with only_image(path) as image:
+        with main_image(only_document(path)) as image:
             layout = Layout.of(image)
             nodata = (image.nodata,) if image.nodata else ()
             tiles = [read_tile(image, frame, nodata) for frame in layout.frames()]

@@ -13,6 +13,7 @@ import click
 
 from fewatoms.cli import options
 from fewatoms.cli.console import announce_compiling, progress_bar, say
+from fewatoms.cli.startup import importing
 
 if TYPE_CHECKING:
     from fewatoms.denoising.files import FileTask, Observer, Outcome
@@ -24,7 +25,7 @@ _SMALL_FILE_BYTES = 2**20
 
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, type=options.PATH)
-@click.option("-o", "--output", type=options.PATH, help="A file for one file, else a folder.")
+@click.option("-o", "--output", type=click.Path(), help="A file for one file, else a folder.")
 @options.force_option
 @options.noise_options
 @options.method_options
@@ -43,7 +44,7 @@ _SMALL_FILE_BYTES = 2**20
 def denoise(
     context: click.Context,
     inputs: tuple[Path, ...],
-    output: Path | None,
+    output: str | None,
     force: bool,
     axes: str | None,
     bands: tuple[int, ...] | None,
@@ -57,10 +58,11 @@ def denoise(
     **flags: Any,
 ) -> None:
     """Denoise files and folders. Without -o, NAME.denoised.EXT is written beside each file."""
-    from fewatoms import devices
-    from fewatoms.denoising.cluster import cluster_scheduler
-    from fewatoms.denoising.files import FileTask, preview_job
-    from fewatoms.io.batch import list_documents, plan_jobs
+    with importing():
+        from fewatoms import devices
+        from fewatoms.denoising.cluster import cluster_scheduler
+        from fewatoms.denoising.files import FileTask, preview_job
+        from fewatoms.io.batch import list_documents, plan_jobs
 
     if not scheduler:  # a cluster's GPUs are its workers'
         devices.chosen(device)
@@ -71,12 +73,10 @@ def denoise(
         raise click.UsageError("--crop, --residual and --report are for one file or one series")
     if crop and wanted:
         jobs = [preview_job(wanted[0], output)]
-    used = [path for job in jobs for path in job.sources] + list(filter(None, [flags["model"]]))
-    written = [path for job in jobs for path in job.targets]
-    if crop or residual or report:
-        options.check_outputs(
-            [*written * bool(crop), residual, report], used + written * (not crop), force
-        )
+    saved, written = options.files_in(flags), [path for job in jobs for path in job.targets]
+    options.check_apart(written, saved)
+    used = options.sources_of(jobs) + saved + written * (not crop)
+    options.check_outputs([*written * bool(crop), residual, report], used, force)
     announce_compiling()
 
     extras: list[Any] = []
@@ -90,6 +90,9 @@ def denoise(
         cluster = stack.enter_context(cluster_scheduler(scheduler)) if scheduler else None
         advance = stack.enter_context(progress_bar("Denoising", len(jobs)))
         for outcome in _run(task, jobs, cluster, extras, advance):
+            if extras and outcome.status == "done earlier":
+                cause = "it was done earlier: --force does it again, for the residual or the report"
+                outcome = replace(outcome, status="failed", message=cause)
             failed |= outcome.is_failure(inputs)
             _tell(outcome, as_json)
             for extra in extras if outcome.status == "done" else ():

@@ -8,7 +8,8 @@ import click
 
 from fewatoms.cli import options
 from fewatoms.cli.console import announce_compiling, say
-from fewatoms.cli.reading import only_image
+from fewatoms.cli.reading import main_image, only_document
+from fewatoms.cli.startup import importing
 from fewatoms.errors import InputError
 
 
@@ -30,16 +31,18 @@ def inspect(
     **flags: Any,
 ) -> None:
     """Print what a file or a series holds, and the noise found in it."""
-    from fewatoms.denoising.survey import measure
+    with importing():
+        from fewatoms.denoising.survey import measure
 
-    options.check_outputs([output], [file], force)
+    job = only_document(file)
+    options.check_outputs([output], [*job.sources, *options.files_in(flags)], force)
     denoiser = options.denoiser_from(**flags)
     announce_compiling()
-    with only_image(file, axes) as image:
+    with main_image(job, axes) as image:
         pipeline = measure(image, denoiser, threads)
     found = [
         (
-            [frame + channel + 1 for channel in group.channels],
+            [pipeline.layout.channel_number(frame, channel) + 1 for channel in group.channels],
             group.noise,
             group.notes,
         )
@@ -61,7 +64,6 @@ def inspect(
             say(note)
     if output:
         if len(found) != 1:
-            raise InputError(
-                f"there are {len(found)} noise models, not one: use learn --keep-noise"
-            )
+            several = f"it has {len(found)} noise models: learn --keep-noise saves them all"
+            raise InputError(several if found else "it has no noise to save")
         found[0][1].save(output)

@@ -9,6 +9,7 @@ import click
 from fewatoms.cli import options
 from fewatoms.cli.console import announce_compiling, progress_bar, say
 from fewatoms.cli.reading import documents, main_image
+from fewatoms.cli.startup import importing
 
 MOST_FILES = 32
 
@@ -36,8 +37,9 @@ def learn(
     **flags: Any,
 ) -> None:
     """Learn a K-SVD dictionary from images, and save it as a denoiser."""
-    from fewatoms.denoising import survey
-    from fewatoms.denoising.ksvd import KSVD
+    with importing():
+        from fewatoms.denoising import survey
+        from fewatoms.denoising.ksvd import KSVD
 
     if not (flags["method"] or flags["model"] or flags["fast"]):
         flags["method"] = "ksvd"
@@ -45,7 +47,7 @@ def learn(
     if plot and not (isinstance(denoiser.chosen_method, KSVD) and plot.suffix.lower() == ".png"):
         raise click.UsageError("--plot draws what ksvd learns, in a .png file")
     jobs = documents(inputs)
-    options.check_outputs([output, plot], [path for job in jobs for path in job.sources], force)
+    options.check_outputs([output, plot], options.sources_of(jobs) + options.files_in(flags), force)
     used = jobs[:: -(-len(jobs) // MOST_FILES)]
     announce_compiling()
 

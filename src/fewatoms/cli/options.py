@@ -1,8 +1,11 @@
 """The options that several commands share, and the `Denoiser` that they describe."""
 
-from collections.abc import Callable, Sequence
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +16,11 @@ from fewatoms.errors import FileError, InputError
 
 if TYPE_CHECKING:
     from fewatoms.denoising.denoiser import Denoiser
+    from fewatoms.io.job import Job
 
 PATH = click.Path(path_type=Path)
 _COUNT, _AMOUNT = click.IntRange(min=1), click.FloatRange(min=0)
+_ATOMS = click.IntRange(1, 2**14)  # their Gram matrix takes 1 GiB
 _STARTS = ("dct", "random", "kmeans")
 _KSVD_FIELDS = (
     "patch_size",
@@ -32,16 +37,16 @@ _KSVD_FIELDS = (
 
 
 def region(text: str) -> tuple[int, ...]:
-    numbers = tuple(map(int, text.split(",")))
-    if len(numbers) != 4:
-        raise ValueError("give four numbers: x,y,width,height")
-    return numbers
+    if not re.fullmatch(r"( *\d+ *,){3} *\d+ *", text):
+        raise ValueError("give four whole numbers: x,y,width,height")
+    return tuple(map(int, text.split(",")))
 
 
 def band_list(text: str) -> tuple[int, ...]:
     """Such as 1,3-5."""
-    spans = [[int(end) for end in part.split("-", 1)] for part in text.split(",")]
-    if not all(1 <= span[0] <= span[-1] <= 65535 for span in spans):
+    parts = text.split(",") if re.fullmatch(r"\d+([-,] *\d+)*", text) else []
+    spans = [[int(end) for end in part.split("-")] for part in parts]
+    if not spans or not all(1 <= span[0] <= span[-1] <= 65535 for span in spans):
         raise ValueError("bands count from 1, as in 1,3-5")
     return tuple(sorted({band for span in spans for band in range(span[0], span[-1] + 1)}))
 
@@ -97,7 +102,7 @@ method_options = _together(
     ),
     click.option("--patch-size", type=_COUNT, help="ksvd: the side of a patch."),
     click.option("--stride", type=_COUNT, help="ksvd: the step between patches."),
-    click.option("--atoms", "n_atoms", type=_COUNT, help="ksvd: the size of the dictionary."),
+    click.option("--atoms", "n_atoms", type=_ATOMS, help="ksvd: the size of the dictionary."),
     click.option(
         "--iterations", "n_iter", type=click.IntRange(min=0), help="ksvd: rounds of learning."
     ),
@@ -167,17 +172,28 @@ def _saved_start(path: Path) -> Any:
     return method
 
 
+def files_in(flags: Mapping[str, Any]) -> list[Path]:
+    """The saved models that these flags read."""
+    named = (flags.get(name) for name in ("model", "noise", "init"))
+    return [Path(each) for each in named if each and each not in (*NOISE_KINDS, *_STARTS)]
+
+
+def sources_of(jobs: Sequence["Job"]) -> list[Path]:
+    return [path for job in jobs for path in job.sources]
+
+
+def check_apart(outputs: Sequence[Path], others: Sequence[Path]) -> None:
+    for path, other in product(outputs, others):
+        both_exist = os.path.exists(path) and os.path.exists(other)  # noqa: PTH110  (never raises)
+        if path.samefile(other) if both_exist else path.resolve() == other.resolve():
+            raise FileError(f"{path} is also an input or another output: choose another name")
+
+
 def check_outputs(outputs: Sequence[Path | None], others: Sequence[Path], force: bool) -> None:
     """Refuse, before any work, outputs that would replace a file in use or an unasked one."""
     taken = list(others)
     for path in filter(None, outputs):
-        for other in taken:
-            if (
-                path.samefile(other)
-                if path.exists() and other.exists()
-                else path.resolve() == other.resolve()
-            ):
-                raise FileError(f"{path} is also an input or another output: choose another name")
-        if path.exists() and not force:
+        check_apart([path], taken)
+        if os.path.lexists(path) and not force:
             raise FileError(f"{path} exists: use --force to replace it")
         taken.append(path)

@@ -39,10 +39,8 @@ def main_image(job: "Job", axes: str | None = None) -> Iterator["Image"]:
             yield document.images[0]
 
 
-@contextmanager
-def only_image(path: Path, axes: str | None = None) -> Iterator["Image"]:
+def only_document(path: Path) -> "Job":
     jobs = documents([path])
     if len(jobs) > 1:
         raise FileError(f"{path} holds {len(jobs)} files or series: name one")
-    with main_image(jobs[0], axes) as image:
-        yield image
+    return jobs[0]

@@ -8,7 +8,7 @@ import click
 
 from fewatoms.cli import options
 from fewatoms.cli.console import announce_compiling, progress_bar, say
-from fewatoms.cli.reading import only_image
+from fewatoms.cli.reading import main_image, only_document
 
 _USUAL_TRIALS = 16
 _COLUMNS = {
@@ -54,9 +54,10 @@ def tune(
 
     denoiser = options.denoiser_from(**flags)
     output = output or source.absolute().parent / f"{source.resolve().stem}.tuned.npz"
-    options.check_outputs([output], [source], force)
+    job = only_document(source)
+    options.check_outputs([output], [*job.sources, *options.files_in(flags)], force)
     announce_compiling()
-    with only_image(source, axes) as image, progress_bar("Tuning", _USUAL_TRIALS) as advance:
+    with main_image(job, axes) as image, progress_bar("Tuning", _USUAL_TRIALS) as advance:
         result = tuning.tune(image, denoiser, threads, lambda _: advance(1))
     result.denoiser.save(output)
     rows = [score.settings | {"error": score.error} for score in result.scores]

@@ -1,11 +1,11 @@
 """Images of several bands. A few are denoised alone or as colours; many, as components."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewatoms.arrays import Array, like, namespace
+from fewatoms.arrays import Array, dots, like, namespace
 from fewatoms.denoising.settings import Settings
 from fewatoms.denoising.unrolled import Unrolled
 from fewatoms.noise import NoiseModel
@@ -16,16 +16,32 @@ MANY_BANDS = 20
 """From here on, the other bands predict a band's signal well enough to expose its noise."""
 MANY_BANDS_OF_KNOWN_NOISE = 6
 _REFINEMENTS = 6
+_BATCH = 1024
 _LUMA_CHROMA = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 
 
-def _spectra(samples: Sequence[Tile], channels: Sequence[int] | slice = slice(None)) -> np.ndarray:
-    """The pixels that are data in all these bands, one a row."""
-    rows = [
-        tile.pixels[..., channels][... if tile.valid is None else tile.valid[..., channels].all(-1)]
-        for tile in samples
-    ]
-    return np.concatenate([part.reshape(-1, part.shape[-1]) for part in rows], dtype=np.float64)
+def _spectra(samples: Sequence[Tile]) -> Iterator[np.ndarray]:
+    """The pixels that are data in all bands, one a row, in batches that fit the cache."""
+    for tile in samples:
+        rows = tile.pixels[... if tile.valid is None else tile.valid.all(-1)]
+        rows = rows.reshape(-1, rows.shape[-1])
+        yield from (rows[start : start + _BATCH] for start in range(0, len(rows), _BATCH))
+
+
+def _moments(samples: Sequence[Tile]) -> tuple[int, np.ndarray, np.ndarray]:
+    """The number of spectra, their mean and their covariance."""
+    batches = list(_spectra(samples))
+    count = sum(map(len, batches))
+    mean = np.sum([rows.sum(0, np.float64) for rows in batches], 0) / count
+    centred = (rows - mean for rows in batches)
+    return count, mean, np.asarray(sum(rows.T @ rows for rows in centred)) / (count - 1)
+
+
+def _whole_spectra(tile: Tile, channels: tuple[int, ...]) -> int:
+    """How many pixels are data in all these bands."""
+    if tile.valid is None:
+        return tile.pixels[..., 0].size
+    return int(np.count_nonzero(tile.valid.take(channels, -1).all(-1)))
 
 
 def _suits_components(count: int, settings: Settings) -> bool:
@@ -39,25 +55,32 @@ def _suits_components(count: int, settings: Settings) -> bool:
 
 
 def grouped(
-    channels: tuple[int, ...], samples: Sequence[Tile], settings: Settings, components: bool
+    channels: tuple[int, ...],
+    samples: Sequence[Tile],
+    settings: Settings,
+    components: bool,
+    first: int,
 ) -> list[tuple[int, ...]]:
-    """All the bands as one group, or else groups of one and of three. Dead bands are left out."""
+    """All the bands as one group, or else groups of one and of three. Dead bands are left out.
+
+    `first` is the number of band 0 among all the image's channels.
+    """
     spread = np.max([np.ptp(tile.pixels, axis=(0, 1, 2)) for tile in samples], axis=0)
     rest = tuple(channel for channel in channels if spread[channel] > 0)
     count = len(rest)
     if (
         components
         and _suits_components(count, settings)
-        and len(_spectra(samples, rest)) > 10 * count
+        and sum(_whole_spectra(tile, rest) for tile in samples) > 10 * count
     ):
         return [rest]
-    sizes = [model.channels for model in settings.noise_models]
+    models = settings.noise_models
     method = settings.chosen_method
     has_both_weights = isinstance(method, Unrolled) and method.weights is None
     groups: list[tuple[int, ...]] = []
     while rest:
-        if sum(sizes) == count:
-            size = sizes[len(groups)]
+        if len(models) > 1 or (models and models[0].channels == count):
+            size = settings.model_at(first + rest[0]).channels
         else:
             size = (
                 3 if has_both_weights and len(rest) >= 3 and _like_colours(samples, rest[:3]) else 1
@@ -98,9 +121,8 @@ def _components(
 
 def regressed_noise(samples: Sequence[Tile]) -> NoiseModel:
     """Each band's noise: what is left of it after a least-squares fit to all the others."""
-    spectra = _spectra(samples)
-    count, bands = spectra.shape
-    covariance = np.cov(spectra.T)
+    count, _, covariance = _moments(samples)
+    bands = len(covariance)
     ridge = np.diag(1e-12 * covariance.diagonal() + np.finfo(np.float32).tiny)
     left = variances = 1 / np.linalg.inv(covariance + ridge).diagonal() * count / (count - bands)
     # The fit also brings in the other bands' noise, by as much as the band weighs in the signal.
@@ -129,10 +151,12 @@ class Spectral:
 
     @property
     def halo(self) -> Halo:
-        return max(stage.halo for stage in self.stages)
+        return Halo(*map(max, zip(*(stage.halo for stage in self.stages), strict=True)))
 
     def whitened(self, pixels: Array) -> Array:
-        return (pixels - like(self.mean, pixels)) / like(self.sigmas, pixels)
+        white = pixels - like(self.mean, pixels)
+        white /= like(self.sigmas, pixels)
+        return white
 
     def __call__(self, tile: Tile) -> Array:
         xp, white = namespace(tile.pixels), self.whitened(tile.pixels)
@@ -144,28 +168,31 @@ class Spectral:
             for stage, part in zip(self.stages, parts, strict=True)
         ]
         # A rare material is not among the components: keep what is too large to be noise.
-        rest = white[tile.core] - components[tile.core] @ basis
+        rest = white[tile.core]
+        rest -= components[tile.core] @ basis
         dropped = len(self.mean) - len(basis)
         bound = max(1.5 * dropped, dropped + 6 * (2 * dropped) ** 0.5, 1)
-        rest *= 1 - (bound / xp.clip((rest * rest).sum(-1)[..., None], bound, None)) ** 2
-        result = xp.concatenate(denoised, axis=-1) @ basis + rest
-        return result * like(self.sigmas, result) + like(self.mean, result)
+        rest *= 1 - (bound / xp.clip(dots(rest, rest)[..., None], bound, None)) ** 2
+        result = xp.concatenate(denoised, axis=-1) @ basis
+        result += rest
+        result *= like(self.sigmas, result)
+        result += like(self.mean, result)
+        return result
 
 
 def fit(
     samples: Sequence[Tile], noise: NoiseModel, build: Callable[[NoiseModel, Sequence[Tile]], Stage]
 ) -> Spectral:
-    spectra = _spectra(samples)
-    count, bands = spectra.shape
-    gaussian = noise.gaussian
+    count, mean, covariance = _moments(samples)
+    bands, gaussian = len(mean), noise.gaussian
     variances = gaussian.autocovariance[gaussian.radius, gaussian.radius].diagonal()
     sigmas = np.sqrt(variances)
-    _, directions, above_noise = _components(np.cov(spectra.T), sigmas, count)
+    _, directions, above_noise = _components(covariance, sigmas, count)
     groups = int(np.clip(-(-above_noise // 3), 1, bands // 3))
     leading = directions[: 3 * groups].reshape(groups, 3, bands)
     # The strongest of each three plays luma, which is what a colour method takes as its guide.
     basis = (_LUMA_CHROMA.T @ leading).reshape(-1, bands)
-    spectral = Spectral(spectra.mean(0), sigmas, basis, [])
+    spectral = Spectral(mean, sigmas, basis, [])
     whitened = [spectral.whitened(tile.pixels) for tile in samples]
     for three in np.split(basis, groups):
         tiles = [

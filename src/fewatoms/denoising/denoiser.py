@@ -22,11 +22,12 @@ class Denoiser(Settings):
     """Estimates the noise of each image that it is given, unless `noise` fixes it."""
 
     def __call__(
-        self, array: Any, *, device: str | None = None, threads: int | None = None, **layout: Any
+        self, array: Any, *, device: str | None = None, threads: int | None = None, **options: Any
     ) -> Any:
         """The array denoised, in its own shape, dtype and units. See `denoise` for the options."""
+        settings, layout = self.with_options(**options)
         image = as_image(array, **layout)
-        result = run(image, Planner(image, self, threads, device=device).pipeline(), threads)
+        result = run(image, Planner(image, settings, threads, device=device).pipeline(), threads)
         if isinstance(array, np.ma.MaskedArray):
             return np.ma.MaskedArray(result, array.mask.copy(), fill_value=array.fill_value)
         return result

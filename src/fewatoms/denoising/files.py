@@ -10,15 +10,19 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fewatoms import devices
+from fewatoms.archive import PathLike
+from fewatoms.arrays import to_numpy
+from fewatoms.denoising.inputs import restricted
 from fewatoms.denoising.layout import Layout, region_slices
 from fewatoms.denoising.pipeline import Pipeline
 from fewatoms.denoising.plan import Planner
 from fewatoms.denoising.settings import Settings
 from fewatoms.denoising.tiles import Denoised, Scheduler, Watcher, local_threads
 from fewatoms.errors import FewatomsError, InputError, NotAnImageError
-from fewatoms.image import CHANNEL_AXES, Image, Pixels
+from fewatoms.image import CHANNEL_AXES, ChannelAxis, Image, Pixels
 from fewatoms.io import check_targets, open_document, write_document, write_image
-from fewatoms.io.batch import MARK
+from fewatoms.io.batch import MARK, means_folder
+from fewatoms.io.formats import RAW
 from fewatoms.io.job import Job
 
 Observer = Callable[[Image, Pipeline, tuple[int, ...]], Watcher]
@@ -58,18 +62,23 @@ class FileTask:
     force: bool = False
     device: str | None = None
     threads: int | None = None
+    channel_axis: ChannelAxis = "auto"
+    valid: Any = None
 
     def fingerprint(self) -> str:
         """Equal for tasks that write the same result."""
-        digest = hashlib.sha256(
-            repr((version("fewatoms"), self.axes, self.bands, self.crop)).encode()
-        )
+        choices = version("fewatoms"), self.axes, self.channel_axis, self.bands, self.crop
+        digest = hashlib.sha256(repr(choices).encode())
+        if self.valid is not None:
+            digest.update(to_numpy(self.valid).tobytes())
         for name, array in sorted(self.settings.to_arrays().items()):
             digest.update(name.encode() + array.tobytes())
         return digest.hexdigest()
 
     def chosen(self, image: Image) -> Image:
-        """The image, with the bands that were not asked for set aside."""
+        """The image, with the pixels and bands that were not asked for set aside."""
+        if self.valid is not None:
+            image = restricted(image, self.valid)
         if self.bands is None:
             return image
         axis = next((axis for axis in CHANNEL_AXES if axis in image.axes), "S")
@@ -104,14 +113,18 @@ class FileTask:
             targets = stack.enter_context(job.writing(self.fingerprint(), force=self.force))
             if targets is None:
                 return replace(outcome, status="done earlier")
-            document = stack.enter_context(open_document(job.sources, axes=self.axes))
+            document = stack.enter_context(
+                open_document(job.sources, axes=self.axes, channel_axis=self.channel_axis)
+            )
             if not self.crop:
                 check_targets(document, targets)
-            results: list[Pixels] = []
+            # A RAW's region is one of the picture that is developed from the whole mosaic.
+            crop = None if document.format is RAW else self.crop
+            results: list[Denoised] = []
             found, noise = [], []
             for image in map(self.chosen, document.images[: 1 if self.crop else None]):
                 layout = Layout.of(image)
-                region = layout.slices(**region_slices(self.crop, layout) if self.crop else {})
+                region = layout.slices(**region_slices(crop, layout) if crop else {})
                 pipeline = Planner(
                     image, self.settings, self.threads, device=self.device
                 ).pipeline()
@@ -122,9 +135,12 @@ class FileTask:
                 found.append(pipeline.describe(image))
                 noise += [group.noise.summary() for group in pipeline.all_groups if group.noise]
             if self.crop:
-                write_image(targets[0], replace(image, pixels=result, valid=None), like=document)
+                shown = replace(image, pixels=result, valid=None)
+                shown = shown if crop else _developed(document.content, result, self.crop)
+                write_image(targets[0], shown, like=document)
             else:
                 write_document(document, targets, results)
+            results[0].show_rest()
         message = found[0] + (f" (the first of {len(found)} images)" if len(found) > 1 else "")
         seconds = time.perf_counter() - start
         return replace(
@@ -132,8 +148,17 @@ class FileTask:
         )
 
 
-def preview_job(job: Job, target: Path | None) -> Job:
+def _developed(raw: Any, mosaic: Pixels, crop: tuple[int, int, int, int]) -> Image:
+    (picture,) = raw.layout()
+    layout = Layout.of(picture)
+    region = layout.slices(**region_slices(crop, layout))
+    return replace(picture, pixels=raw.rendered([mosaic])[0][region])
+
+
+def preview_job(job: Job, output: PathLike | None) -> Job:
     """A crop is one file, whatever it is cut from. By default it is a PNG or a TIFF."""
     source = job.sources[0]
     suffix = ".png" if source.suffix.lower() in (".png", ".jpg", ".jpeg", ".webp") else ".tif"
-    return replace(job, targets=(target or source.with_name(f"{source.stem}{MARK}.crop{suffix}"),))
+    name = f"{source.stem}{MARK}.crop{suffix}"
+    target = Path(output or source.parent)
+    return replace(job, targets=(target / name if not output or means_folder(output) else target,))

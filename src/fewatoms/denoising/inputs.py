@@ -1,14 +1,18 @@
 """A caller's array as an `Image`."""
 
 import math
+import os
 import sys
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from fewatoms.arrays import is_tensor, namespace, to_numpy
+from fewatoms.denoising.layout import Slices, mask_slices
 from fewatoms.errors import InputError
-from fewatoms.image import Image, default_axes
+from fewatoms.image import ChannelAxis, Image, default_axes
+from fewatoms.io.windows import Derived
 
 
 def is_dask(array: object) -> bool:
@@ -19,7 +23,7 @@ def is_dask(array: object) -> bool:
 def as_image(
     array: Any,
     *,
-    channel_axis: int | Literal["auto"] | None = "auto",
+    channel_axis: ChannelAxis = "auto",
     axes: str | None = None,
     valid: Any = None,
     nodata: float | None = None,
@@ -28,6 +32,10 @@ def as_image(
     """`valid` has the array's shape, with or without the channel axis, or the plane's."""
     if isinstance(array, Image):
         return array
+    if isinstance(array, str | os.PathLike):
+        raise InputError("this takes an array: give a file's name to denoise_file")
+    if getattr(array, "palette", None):
+        raise InputError('these pixels are indices into a palette: use image.convert("RGB")')
     hidden = np.ma.getmaskarray(array) if isinstance(array, np.ma.MaskedArray) else None
     if is_tensor(array):
         array = array.detach()
@@ -46,6 +54,19 @@ def as_image(
     return Image(array, axes, valid=mask, nodata=missing, spacing=spacing)
 
 
+def restricted(image: Image, valid: Any) -> Image:
+    """A file's image, in which only what both it and `valid` call data is data."""
+    given, own = _mask(valid, image.pixels, image.axes), image.valid
+    if own is None:
+        return replace(image, valid=given)
+
+    def both(window: Slices) -> np.ndarray:
+        return own[mask_slices(window, own.shape)] & given[mask_slices(window, given.shape)]
+
+    shape = np.broadcast_shapes(own.shape, given.shape)
+    return replace(image, valid=Derived(shape, given.dtype, both))
+
+
 def _mask(valid: Any, array: Any, axes: str) -> Any:
     if is_tensor(array):
         valid = namespace(array).as_tensor(valid, device=array.device)
@@ -55,6 +76,8 @@ def _mask(valid: Any, array: Any, axes: str) -> Any:
         raise InputError(f"a mask must be boolean, not {valid.dtype}")
     for covered in (axes, axes.replace("S", "").replace("B", ""), "YX"):
         sizes = {axis: n for axis, n in zip(axes, array.shape, strict=False) if axis in covered}
-        if tuple(valid.shape) == tuple(sizes.values()):
-            return valid.reshape(tuple(sizes.get(axis, 1) for axis in axes))
+        if len(valid.shape) == len(sizes):
+            given = dict(zip(sizes, valid.shape, strict=True))
+            if all(n == sizes[axis] or (n == 1 and axis not in "YX") for axis, n in given.items()):
+                return valid.reshape(tuple(given.get(axis, 1) for axis in axes))
     raise InputError(f"the mask has shape {tuple(valid.shape)}, the image {tuple(array.shape)}")

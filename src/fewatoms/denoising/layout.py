@@ -37,8 +37,19 @@ class Layout:
     def frame_axes(self) -> str:
         return "".join(axis for axis in self.axes if axis not in self.block_axes)
 
+    def stacked(self) -> Self:
+        """With its frames as Z, if it has none. A block can then hold several of them."""
+        frames = self.frame_axes.replace("C", "")
+        if "Z" in self.axes or not frames:
+            return self
+        return replace(self, axes=self.axes.replace(frames[-1], "Z"))
+
     def size(self, axis: str) -> int:
         return self.shape[self.axes.index(axis)] if axis in self.axes else 1
+
+    def channel_number(self, frame: int, channel: int) -> int:
+        """Counting a block's channels through all the frames of the C axis."""
+        return frame * self.size(self.channel_axis) + channel
 
     def slices(self, **parts: slice) -> Slices:
         """These parts of the named axes, and all of the others."""

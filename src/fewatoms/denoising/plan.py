@@ -22,6 +22,9 @@ from fewatoms.noise import NoiseModel, estimate
 from fewatoms.parallel import serial_blas
 from fewatoms.tile import Stage, Tile
 
+_LARGEST = 1e70
+"""Estimating the noise takes fourth powers."""
+
 
 @dataclass(frozen=True, eq=False)
 class Sampled:
@@ -65,12 +68,11 @@ class Planner:
             return replace(unchanged, notes=("passed through at strength 0",))
         groups: dict[int, list[Group]] = {}
         with serial_blas():
-            for number, sampled in enumerate(self.sampled_groups()):
-                group = self._fit(sampled, number)
-                groups.setdefault(sampled.frame, []).append(group)
-        notes = tuple(self.notes)
+            for sampled in self.sampled_groups():
+                groups.setdefault(sampled.frame, []).append(self._fit(sampled))
+        layout, notes = self.layout.stacked(), tuple(self.notes)
         return Pipeline(
-            self.layout, groups, self.nodata, self._storable, notes, self.inpaint, self.device
+            layout, groups, self.nodata, self._storable, notes, self.inpaint, self.device
         )
 
     @cached_property
@@ -112,10 +114,14 @@ class Planner:
                 self.nodata += padding
                 self.notes += [f"padding at {value:g} left as it is" for value, _ in padding]
                 samples = [without_nodata(tile, padding) for tile in samples]
-            for group in self._grouped(channels, samples):
+            if self.dtype.itemsize > 4 and max(abs(t.pixels).max() for t in samples) > _LARGEST:
+                raise InputError(f"values must stay within {_LARGEST:g}: scale them down")
+            for group in self._grouped(frame, channels, samples):
                 yield Sampled(frame, group, [channels_of(t, group) for t in samples])
 
-    def _grouped(self, channels: tuple[int, ...], samples: list[Tile]) -> list[tuple[int, ...]]:
+    def _grouped(
+        self, frame: int, channels: tuple[int, ...], samples: list[Tile]
+    ) -> list[tuple[int, ...]]:
         def are_classes(tested: tuple[int, ...]) -> bool:
             doubted = self.image.scientific or self.settings.estimates_noise
             suspect = doubted and not self.inpaint and self.image.jpeg is None
@@ -132,21 +138,21 @@ class Planner:
         rest = tuple(channel for channel in channels if channel not in classes)
         if picture:
             return [rest] if rest else []
-        return bands.grouped(rest, samples, self.settings, components=not self.inpaint)
+        first = self.layout.channel_number(frame, 0)
+        return bands.grouped(rest, samples, self.settings, not self.inpaint, first)
 
-    def _given_noise(self, number: int, channels: int) -> NoiseModel | None:
-        noise, models = self.settings.noise, self.settings.noise_models
+    def _given_noise(self, sampled: Sampled) -> NoiseModel | None:
+        noise, channels = self.settings.noise, sampled.channels
         if isinstance(noise, str):
             return None
         if not isinstance(noise, NoiseModel | tuple):
-            return NoiseModel.white(noise / abs(self.image.scale), channels)
-        if 1 < len(models) <= number:
-            raise InputError(f"the image has more groups of channels than the {len(models)} models")
-        return models[number if len(models) > 1 else 0].for_shape(self.plane)
+            return NoiseModel.white(noise / abs(self.image.scale), len(channels))
+        first = self.layout.channel_number(sampled.frame, channels[0])
+        return self.settings.model_at(first).for_shape(self.plane)
 
-    def noise(self, sampled: Sampled, number: int, samples: Sequence[Tile]) -> NoiseModel:
+    def noise(self, sampled: Sampled, samples: Sequence[Tile]) -> NoiseModel:
         settings, channels = self.settings, sampled.channels
-        model = self._given_noise(number, len(channels))
+        model = self._given_noise(sampled)
         if model is None and len(channels) > 3:
             model = bands.regressed_noise(samples)
         elif model is None:
@@ -188,7 +194,7 @@ class Planner:
             wrap=KeepFaint if faint and not self.inpaint else None,
         )
 
-    def _fit(self, sampled: Sampled, number: int) -> Group:
+    def _fit(self, sampled: Sampled) -> Group:
         settings, group, method = self.settings, Group(sampled.channels), self.method
         picture = self.layout.channel_axis == "S" and len(group.channels) <= 3
 
@@ -199,7 +205,7 @@ class Planner:
             return stage
 
         if len(group.channels) > 3:
-            noise = self.noise(sampled, number, sampled.samples)
+            noise = self.noise(sampled, sampled.samples)
             if noise.sigma == 0:
                 return replace(group, noise=noise)
             spectral = bands.fit([filled(tile) for tile in sampled.samples], noise, build)
@@ -209,7 +215,7 @@ class Planner:
             )
         stage, noise, notes = damage.fit(
             sampled.samples,
-            estimate=lambda samples: self.noise(sampled, number, samples),
+            estimate=lambda samples: self.noise(sampled, samples),
             build=build,
             impulses=settings.impulses,
             strength=settings.strength,

@@ -23,8 +23,8 @@ class Settings:
     method: str | StoredMethod = "auto"
     """One of "auto", "ksvd", "unrolled", or a `KSVD` or `Unrolled` with its own settings."""
     noise: str | float | NoiseModel | tuple[NoiseModel, ...] = "auto"
-    """A kind of noise to estimate, the standard deviation of white noise, or a model (one for
-    each group of channels, where an image has several)."""
+    """A kind of noise to estimate, the standard deviation of white noise, or a model. Several
+    models cover an image's channels in order."""
     sigma: float | None = None
     """Sets the noise's size, in physical units, and keeps its estimated shape."""
     flat: tuple[int, int, int, int] | None = None
@@ -56,6 +56,8 @@ class Settings:
         one_of("impulses", self.impulses, IMPULSES)
         if self.noise != "speckle" and (self.looks or self.speckle_scale != "intensity"):
             raise InputError("looks and speckle_scale describe speckle: ask for that noise too")
+        if self.flat is not None and (np.shape(self.flat) != (4,) or min(self.flat[2:]) < 4):
+            raise InputError(f"flat is (x, y, width, height), at least 4 x 4, not {self.flat!r}")
         if self.flat is not None and not isinstance(self.noise, str):
             raise InputError("give either the noise or a flat region to measure it in")
 
@@ -70,13 +72,34 @@ class Settings:
         given = self.noise if isinstance(self.noise, tuple) else (self.noise,)
         return tuple(model for model in given if isinstance(model, NoiseModel))
 
+    def model_at(self, channel: int) -> NoiseModel:
+        """Of the given models, the one for the group that begins at this channel."""
+        models, start = self.noise_models, 0
+        for model in models:
+            if start == channel or len(models) == 1:
+                return model
+            start += model.channels
+        sizes = " + ".join(str(model.channels) for model in models)
+        raise InputError(f"no noise model begins at channel {channel + 1}: they cover {sizes}")
+
     @property
     def estimates_noise(self) -> bool:
         return isinstance(self.noise, str) and self.sigma is None
 
-    def with_noise(self, models: tuple[NoiseModel, ...]) -> Self:
-        """With this noise fixed, in place of any way to find it."""
-        noise = models[0] if len(models) == 1 else models or 0.0
+    def with_options(self, **options: Any) -> tuple[Self, dict[str, Any]]:
+        """Changed by the options that are settings and not None, and the other options."""
+        names = {field.name for field in fields(self)}
+        given = {name: v for name, v in options.items() if name in names and v is not None}
+        rest = {name: value for name, value in options.items() if name not in names}
+        return replace(self, **given), rest
+
+    def with_noise(self, found: Mapping[int, NoiseModel]) -> Self:
+        """With this noise fixed, in place of any way to find it. Keys are first channels."""
+        models: list[NoiseModel] = []
+        for start, model in found.items():
+            passed_through = start - sum(each.channels for each in models)
+            models += [*[NoiseModel.white(0.0)] * passed_through, model]
+        noise = models[-1] if len(found) == 1 else tuple(models) or 0.0
         return replace(
             self, noise=noise, sigma=None, flat=None, looks=None, speckle_scale="intensity"
         )

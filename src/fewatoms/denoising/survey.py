@@ -51,7 +51,12 @@ def learn(
     for image in images:
         pipeline = Planner(image, denoiser, threads, method=recorder, device=device).pipeline()
         if keep_noise:
-            models = tuple(group.noise for group in pipeline.all_groups if group.noise)
+            models = {
+                pipeline.layout.channel_number(frame, group.channels[0]): group.noise
+                for frame, groups in pipeline.groups.items()
+                for group in groups
+                if group.noise
+            }
             denoiser, keep_noise = denoiser.with_noise(models), False
     method = denoiser.chosen_method
     if not isinstance(method, KSVD):

@@ -86,9 +86,9 @@ class _Tuner(Planner):
         self._made.append(_Request(noise, samples, chroma))
         return method, Unchanged()
 
-    def _fit(self, sampled: Sampled, number: int) -> Group:
+    def _fit(self, sampled: Sampled) -> Group:
         self._made: list[_Request] = []
-        group = super()._fit(sampled, number)
+        group = super()._fit(sampled)
         for request in self._made:
             # The others only fill impulses.
             if request.noise is group.noise or len(group.channels) > 3:

@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from itertools import chain, count
 from pathlib import Path
 
+from fewatoms.archive import PathLike
 from fewatoms.atomic import SIDECARS, is_store
 from fewatoms.errors import FewatomsError, FileError, InputError, NotAnImageError
 from fewatoms.io.failures import failing_as
-from fewatoms.io.formats import DICOM, identify, named_format, suffix_of
+from fewatoms.io.formats import DICOM, ZARR, identify, named_format, suffix_of
 from fewatoms.io.job import Job
 
 MARK = ".denoised"
@@ -39,16 +40,24 @@ def list_documents(inputs: Sequence[Path]) -> list[Job]:
     ]
 
 
-def plan_jobs(inputs: Sequence[Path], output: Path | None) -> list[Job]:
+def means_folder(output: PathLike) -> bool:
+    """Whether it is a folder, or is spelled as one, which only text can be."""
+    spelled = os.fspath(output).endswith(("/", os.sep)) and named_format(Path(output)) is not ZARR
+    return spelled or _is_folder(Path(output))
+
+
+def plan_jobs(inputs: Sequence[Path], out: PathLike | None) -> list[Job]:
     """One job for each document, with targets that are neither inputs nor each other.
 
-    `output` is a file for one input file, and else a folder. Without it, each result goes beside
+    `out` is a file for one input file, and else a folder. Without it, each result goes beside
     its source as NAME.denoised.EXT.
     """
     alone = len(inputs) == 1 and not _is_folder(inputs[0])
-    into_folder = output is not None and (not alone or _is_folder(output))
-    if output and into_folder and output.exists() and not _is_folder(output):
-        raise InputError(f"{output} is a file, and these inputs need a folder")
+    output = None if out is None else Path(out)
+    into_folder = out is not None and (not alone or means_folder(out))
+    names_a_file = output and (os.path.lexists(output) or named_format(output))
+    if output and into_folder and names_a_file and not _is_folder(output):
+        raise InputError(f"{output} names a file, and these inputs need a folder")
     found = _find(inputs, output if into_folder else None)
     files = [file for file in found if file.problem is None]
     if output is None:
@@ -145,7 +154,9 @@ def _examine(path: Path, root: Path) -> _Found:
     except FewatomsError as error:
         return _Found(path, root, error)
     if format is None and named_format(path) is None:
-        return _Found(path, root, NotAnImageError("it is not an image in a known format"))
+        return _Found(
+            path, root, NotAnImageError("it is in none of the formats that fewatoms reads")
+        )
     return _Found(path, root, output_suffix=format.output_suffix if format else None)
 
 
@@ -185,6 +196,8 @@ def _distinct(files: Sequence[_Found], places: Sequence[Path], mark: str) -> dic
 
     def named(file: _Found, place: Path, ending: str) -> Path:
         suffix = suffix_of(place)
+        if place.name.lower().endswith(f".ome{suffix}"):  # which microscopy software looks for
+            suffix = f".ome{suffix}"
         # The end of a DICOM file named by its UID is no suffix.
         cut = len(place.name) - (0 if suffix[1:].isdigit() else len(suffix))
         return place.with_name(place.name[:cut] + ending + (file.output_suffix or place.name[cut:]))

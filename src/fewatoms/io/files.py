@@ -8,19 +8,21 @@ from pathlib import Path
 import numpy as np
 
 from fewatoms.errors import FileError, InputError, NotAnImageError
-from fewatoms.image import Image, Pixels
+from fewatoms.image import ChannelAxis, Image, Pixels, default_axes
 from fewatoms.io.axes import with_axes
 from fewatoms.io.convert import Conversion, conversion_for, export
 from fewatoms.io.document import Document
 from fewatoms.io.failures import ComputedPixels, ReadPixels, failing_as
-from fewatoms.io.formats import FORMATS, RAW, Format, identify, named_format, suffix_of
+from fewatoms.io.formats import FORMATS, NPY, Format, identify, named_format, suffix_of
 from fewatoms.io.portable import Metadata, Portable
 
 
 class OpenDocument(Document):
     """A document of any format, whose every failure is a `FileError`."""
 
-    def __init__(self, sources: Sequence[Path], format: Format, axes: str | None) -> None:
+    def __init__(
+        self, sources: Sequence[Path], format: Format, axes: str | None, channel_axis: ChannelAxis
+    ) -> None:
         self.sources, self.format = sources, format
         action = f"cannot be read as {format.name}, and may be truncated or damaged"
         module, name = format.reader.split(".")
@@ -31,21 +33,28 @@ class OpenDocument(Document):
         named = named_format(sources[0])
         if named and suffix_of(sources[0]) not in format.suffixes:
             self._remarks.append(f"it is named like {named.name} but holds {format.name}")
-        if axes is not None:
-            try:
-                self.content.images = with_axes(self.content.images, axes)
-            except InputError:
-                self.close()
-                raise
-        elif isinstance(self.content, Portable) and self.content.axes_error:
-            raise self.content.axes_error
-        elif isinstance(self.content, Portable) and self.content.guessed_axes:
-            self._remarks.append(
-                f"it does not name its axes: took them as {self.content.guessed_axes}, "
-                "which --axes overrides"
-            )
+        try:
+            self._settle_axes(axes, channel_axis)
+        except InputError:
+            self.close()
+            raise
         self.images = [_guarded(image, action) for image in self.content.images]
         self.notes = [*self._remarks, *self.content.notes]
+
+    def _settle_axes(self, axes: str | None, channel_axis: ChannelAxis) -> None:
+        content = self.content
+        if axes is None and isinstance(content, Portable):
+            if channel_axis != "auto" and (content.guessed_axes or self.format is NPY):
+                axes = default_axes(content.images[0].pixels.shape, channel_axis)
+            elif content.axes_error:
+                raise content.axes_error
+            elif content.guessed_axes:
+                self._remarks.append(
+                    f"it does not name its axes: took them as {content.guessed_axes}, "
+                    "which --axes overrides"
+                )
+        if axes is not None:
+            content.images = with_axes(content.images, axes)
 
     def conversion(self, targets: Sequence[Path]) -> Conversion | None:
         if len(targets) != len(self.sources):
@@ -78,13 +87,15 @@ def _guarded(image: Image, action: str) -> Image:
     return replace(image, pixels=guard(image.pixels), valid=valid)
 
 
-def open_document(sources: Sequence[Path], *, axes: str | None = None) -> OpenDocument:
+def open_document(
+    sources: Sequence[Path], *, axes: str | None = None, channel_axis: ChannelAxis = "auto"
+) -> OpenDocument:
     """Open one file, or the files of one DICOM series, by content. Errors do not name the file."""
     path = sources[0]
     with failing_as("cannot be opened"):
         format = identify(path)
     if format:
-        return OpenDocument(sources, format, axes)
+        return OpenDocument(sources, format, axes, channel_axis)
     if named := named_format(path):
         content = "is empty" if path.stat().st_size == 0 else "holds something else"
         raise FileError(f"it is named like {named.name} but {content}")
@@ -109,7 +120,7 @@ def write_image(target: Path, image: Image, like: OpenDocument | None = None) ->
     """Write bare pixels in the format of the suffix, to be shown as those of `like` are."""
     with failing_as("the result cannot be written"):
         metadata = Metadata()
-        if like and isinstance(like.content, Portable) and like.format is not RAW:
+        if like and isinstance(like.content, Portable):
             metadata = like.content.metadata()
         if metadata.colour == "cielab":  # its samples are shifted while they are denoised
             metadata = replace(metadata, colour=None, icc=None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from io import BufferedIOBase
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -74,15 +75,18 @@ class Block:
         return zip(offsets, array.reshape(-1, prod(array.shape[cut:])).view(np.uint8), strict=True)
 
     def __getitem__(self, window: Window, /) -> np.ndarray:
+        with self.path.open("rb") as file:
+            return self.load(file, window)
+
+    def load(self, file: BufferedIOBase, window: Window) -> np.ndarray:
         wanted = self._in_file_order(bounded(window, self.shape))
         shape = self._in_file_order(self.shape)
         whole = [prod(shape[i:]) * self.stored.itemsize <= _SHORT_RUN for i in range(len(shape))]
         read = tuple(slice(0, n) if w else s for s, n, w in zip(wanted, shape, whole, strict=True))
         array = np.empty(extent(read), self.stored)
-        with self.path.open("rb") as file:
-            for offset, run in self._runs(read, array) if array.size else ():
-                file.seek(offset)
-                check_length(offset + len(run), offset + file.readinto(run.data))
+        for offset, run in self._runs(read, array) if array.size else ():
+            file.seek(offset)
+            check_length(offset + len(run), offset + file.readinto(run.data))
         array = array[tuple(s if w else slice(None) for s, w in zip(wanted, whole, strict=True))]
         return np.asarray(array.T if self.fortran else array, self.dtype)
 

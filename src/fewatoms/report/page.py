@@ -70,7 +70,7 @@ class Report:
         def watch(place: Slices, *pair: np.ndarray) -> None:
             if shared := overlap(place, shown):
                 for kept, pixels in zip(self.pair, pair, strict=True):
-                    kept[relative(shared, shown)] = pixels[relative(shared, place)]
+                    kept[relative(shared, shown)] = pixels[relative(shared, place)].real
 
         return watch
 

@@ -1,6 +1,7 @@
 """The removed noise as a file."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from fewatoms.denoising.tiles import Watcher
 from fewatoms.errors import InputError
 from fewatoms.image import Image
 from fewatoms.io import write_image
+from fewatoms.io.windows import Block, Derived
 
 
 def removed(before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -31,15 +33,15 @@ class Residual:
 
     def __call__(self, image: Image, pipeline: Pipeline, shape: tuple[int, ...]) -> Watcher:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=self.path.parent) as spool:
-            values = np.memmap(spool, np.float32, "w+", shape=shape)
-        self.image = Image(values, image.axes)
+        self.spool = tempfile.TemporaryFile(dir=self.path.parent)  # noqa: SIM115  (see `write`)
+        block = Block(self.path, 0, shape, np.dtype(np.float32))
+        self.image = Image(Derived(shape, block.dtype, partial(block.load, self.spool)), image.axes)
 
         def watch(place: Slices, before: np.ndarray, after: np.ndarray) -> None:
-            values[place] = removed(before, after) * image.scale
+            block.store(self.spool, place, removed(before.real, after.real) * image.scale)
 
         return watch
 
     def write(self, outcome: Outcome) -> None:
-        with staged([self.path]) as (temporary,):
+        with staged([self.path]) as (temporary,), self.spool:
             write_image(temporary, self.image)

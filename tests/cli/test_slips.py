@@ -1,0 +1,105 @@
+"""Odd combinations of options, and slips of the hand."""
+
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from fewatoms.cli.console import say
+from tests.io.dicom_files import write_series
+from tests.io.test_raw import BAYER, write_dng
+from tests.scenes import noisy, scene
+
+
+def test_a_trailing_slash_names_a_folder(run):
+    run("denoise", "noisy.png", "-o", "new/")
+    run("denoise", "noisy.png", "-o", "crops/", "--crop", "0,0,8,8")
+    assert Path("new/noisy.png").is_file() and Path("crops/noisy.denoised.crop.png").is_file()
+
+
+def test_no_folder_is_made_under_a_file_name(run):
+    assert "need a folder" in run("denoise", ".", "-o", "all.nii.gz", status=1).stderr
+    assert not Path("all.nii.gz").exists()
+
+
+def test_a_forgotten_command_is_suggested(run):
+    assert "fewatoms denoise 'noisy.png'" in run("noisy.png", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "denoise noisy.png --noise noise.npz -o noise.npz",
+        "denoise noisy.png --model model.npz -o model.npz",
+        "denoise noisy.png --init model.npz --report model.npz",
+        "learn noisy.png --noise noise.npz -o noise.npz",
+        "tune noisy.png --model model.npz -o model.npz",
+        "inspect noisy.png --noise noise.npz -o noise.npz",
+    ],
+)
+def test_a_saved_model_in_use_is_not_replaced(run, command):
+    run("inspect", "noisy.png", "-o", "noise.npz")
+    run("learn", "noisy.png", "-o", "model.npz", "--iterations", 0)
+    assert "also an input" in run(*command.split(), "--force", status=1).stderr
+
+
+@pytest.mark.parametrize("command", ["inspect", "tune"])
+def test_a_slice_of_the_series_is_not_replaced(run, command):
+    Path("ct").mkdir()
+    first, *_ = write_series(Path("ct"), np.stack([noisy(scene(24, 24))] * 2).astype(np.int16))
+    assert "also an input" in run(command, "ct", "-o", first, "--force", status=1).stderr
+
+
+def test_a_report_is_not_left_out_in_silence(run):
+    run("denoise", ".", "-o", "out")
+    assert "--force" in run("denoise", ".", "-o", "out", "--report", "r.html", status=1).stderr
+
+
+@pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning")
+@pytest.mark.parametrize("dtype", [bool, np.complex64])
+def test_what_passes_through_has_an_empty_residual(run, dtype):
+    tifffile.imwrite("mask.tif", (scene() > 120).astype(dtype))
+    run("denoise", "mask.tif", "--residual", "r.npy", "--report", "r.html")
+    assert np.array_equal(np.load("r.npy"), np.zeros(scene().shape))
+
+
+def test_the_crop_of_a_raw_is_one_of_the_developed_picture(run):
+    write_dng("a.dng", (8 * noisy(scene(64, 80))).astype(np.uint16), BAYER, orientation=6)
+    run("denoise", "a.dng")
+    run("denoise", "a.dng", "--crop", "5,50,20,25")
+    whole = tifffile.imread("a.denoised.tif")
+    assert np.array_equal(tifffile.imread("a.denoised.crop.tif"), whole[50:75, 5:25])
+    assert Image.open("a.denoised.crop.tif").info["icc_profile"]
+
+
+@pytest.mark.parametrize("axes", ["CYX", "BYX"])
+def test_a_band_gets_its_own_kept_noise(run, axes):
+    bands = [noisy(scene(seed=1), 3), np.full((96, 112), 7.0), noisy(scene()[:, ::-1], 20, 2)]
+    np.save("a.npy", np.stack(bands))
+    run("learn", "a.npy", "--axes", axes, "--method", "unrolled", "--keep-noise", "-o", "m.npz")
+    run("denoise", "a.npy", "--axes", axes, "--model", "m.npz", "--bands", 3)
+    run("denoise", "a.npy", "--axes", axes, "--bands", 3, "-o", "fresh.npy")
+    assert np.allclose(np.load("a.denoised.npy"), np.load("fresh.npy"), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        ("--crop 8x8", "x,y,width,height"),
+        ("--bands red", "1,3-5"),
+        ("--flat 0,0,2,2", "4 x 4"),
+        ("--atoms 10000000", "16384"),
+    ],
+)
+def test_a_wrong_value_is_told_the_right_form(run, flags, said):
+    assert said in run("denoise", "noisy.png", *flags.split(), status=2).stderr
+
+
+def test_a_name_that_the_stream_cannot_encode_is_escaped(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "cp1252"))
+    say("é夜.png")
+    assert written.getvalue().strip() == b"\xe9\\u591c.png"
