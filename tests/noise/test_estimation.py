@@ -162,6 +162,10 @@ def test_no_variation_is_no_noise(kind, flat):
         assert found(image, kind=kind, flat=flat).sigma == 0
 
 
+def test_a_dither_is_no_noise():
+    assert found(255.0 * (noisy(CLEAN, 60) > 128)).sigma == 0
+
+
 def test_windows_and_threads_give_one_answer():
     image = noisy(COLOUR)[None]
     windows = [Tile.whole(image[:, y : y + 128], (0, y, 0)) for y in (0, 128)]

@@ -17,11 +17,12 @@ def test_the_recipe_learns_and_matches_the_shipped_weights(shot):
     model = fitting.new_network()
     before = sum(fitting.score(model, made).values())
     assert list(fitting.fit(model, made, 20))[-1] == 20
-    assert sum(fitting.score(model, made).values()) < before - 0.1
+    after = sum(fitting.score(model, made).values())
+    assert after < before - 0.1
 
     shipped = survey.shipped_weights()
     model.load_state_dict({name: torch.from_numpy(array) for name, array in shipped.items()})
-    assert fitting.score(model, made)["variance"] < 0.25
+    assert sum(fitting.score(model, made).values()) < after
     batch = [made[name].astype(np.float32) for name in network.Features._fields]
     on_arrays = network.judge(shipped, network.Features(*batch))
     on_tensors = network.judge(model.state_dict(), network.Features(*map(torch.from_numpy, batch)))

@@ -136,16 +136,19 @@ def _uneven(
         shot = _without_read_noise(found)
     if shot is None:
         return _model(found, Additive(), shape)
-    if counts and abs(math.log(shot.gain / counts[1])) < 0.25:
-        shot = PoissonGaussian(counts[1], -counts[0] * counts[1])
+    if counts:
+        exact = PoissonGaussian(counts[1], -counts[0] * counts[1])
+        expected = exact.spread(found.brightness) * math.sqrt(exact.gain)
+        if found.weight @ np.abs(expected / found.std - 1) < 0.12:
+            shot = exact
     return _model(look([window.stabilised(shot) for window in windows]), shot, shape)
 
 
 def _is_print(found: Survey, values: np.ndarray) -> bool:
-    """Dense print is as even as noise, but noise of many levels leaves no runs of one value."""
-    if found.still < 0.12:
-        return False
-    return bool(found.sigma > 2 * np.diff(np.unique(values)).min(initial=np.inf))
+    """Dense print is as even as noise, but has two tones, or runs of one value beside big steps."""
+    if np.isin(values, (values.min(initial=np.inf), values.max(initial=-np.inf))).all():
+        return values.size > 0
+    return found.still > 0.12 and found.sigma > 2 * float(np.diff(np.unique(values)).min())
 
 
 def _is_plainly_clipped(found: Survey) -> bool:

@@ -187,7 +187,7 @@ class NoiseModel:
         ]
         match self.transform:
             case PoissonGaussian(gain=gain):
-                parts.append(f"shot noise of {gain * abs(scale):.3g} {unit}".rstrip() + " a count")
+                parts.append(f"Poisson-like with a gain of {gain * abs(scale):.3g} {unit}".rstrip())
             case Speckle(looks=looks):
                 parts.append(f"speckle of {looks:.3g} looks")
             case Rician():
