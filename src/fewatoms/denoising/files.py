@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Container, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
@@ -65,6 +66,7 @@ class FileTask:
     channel_axis: ChannelAxis = "auto"
     valid: Any = None
 
+    @cached_property
     def fingerprint(self) -> str:
         """Equal for tasks that write the same result."""
         choices = version("fewatoms"), self.axes, self.channel_axis, self.bands, self.crop
@@ -110,7 +112,7 @@ class FileTask:
             raise job.problem
         start = time.perf_counter()
         with ExitStack() as stack:
-            targets = stack.enter_context(job.writing(self.fingerprint(), force=self.force))
+            targets = stack.enter_context(job.writing(self.fingerprint, force=self.force))
             if targets is None:
                 return replace(outcome, status="done earlier")
             document = stack.enter_context(

@@ -6,6 +6,8 @@ from typing import Any
 
 from numba import njit
 
+from fewatoms.kernels.cache import KernelCache
+
 # "nnan" and "ninf" stay out: with them, a test for NaN or infinity is compiled away.
 _FAST_MATH = {"contract", "reassoc", "nsz", "arcp", "afn"}
 _OPTIONS: dict[str, Any] = {
@@ -19,7 +21,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls. It takes arrays and scalars only."""
     dispatcher = njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder can be written, so every run compiles
-        dispatcher.enable_caching()
+        dispatcher._cache = KernelCache(function)
     return dispatcher
 
 
