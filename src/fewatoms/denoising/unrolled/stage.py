@@ -1,7 +1,7 @@
 """The unrolled model as a stage: any size, any units, and only what the core needs."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from fewatoms.arrays import Array, is_tensor
 from fewatoms.denoising.unrolled.kernels import Region, sum_taps
 from fewatoms.denoising.unrolled.steps import Step, prepare
-from fewatoms.denoising.unrolled.stream import run_steps
+from fewatoms.denoising.unrolled.stream import Stream
 from fewatoms.noise.gaussian import GaussianNoise
 from fewatoms.tile import Halo, Tile, aligned, grown, within
 from fewatoms.weights import LOWEST_LEVEL, MEAN_RADIUS, Weights
@@ -42,15 +42,22 @@ def local_mean(image: np.ndarray) -> np.ndarray:
 
 
 def _patch_means(level: np.ndarray, side: int) -> np.ndarray:
-    level = np.pad(level, side - 2, "edge")
+    level = np.pad(_with_even_sides(level), side - 2, "edge")
     for _ in range(2):
         level = np.mean([level[i : len(level) - side + i + 1 : 2] for i in range(side)], 0).T
-    return np.ascontiguousarray(np.maximum(level, LOWEST_LEVEL), np.float32)
+    return np.maximum(level, LOWEST_LEVEL)
 
 
 def _with_even_sides(plane: np.ndarray) -> np.ndarray:
     extra = [(0, n % 2 if axis < 2 else 0) for axis, n in enumerate(plane.shape)]
     return np.pad(plane, extra, "reflect") if any(after for _, after in extra) else plane
+
+
+@lru_cache(maxsize=4)
+def _prepared(weights: Weights, covariance: bytes) -> list[Step]:
+    """All white noise has the same steps, which take long to prepare beside a small image."""
+    size = weights.shape.side**2 * weights.shape.channels
+    return prepare(weights, np.frombuffer(covariance, np.float32).reshape(size, size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +76,7 @@ class UnrolledStage:
     @cached_property
     def _steps(self) -> list[Step]:
         covariance = self.noise.patch_covariance(self.weights.shape.side) / self.noise.sigma**2
-        return prepare(self.weights, covariance)
+        return _prepared(self.weights, covariance.astype(np.float32).tobytes())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.weights, self.noise)  # a copy of the steps would not be aligned
@@ -88,27 +95,22 @@ class UnrolledStage:
             covariance = self.noise.patch_covariance(self.weights.shape.side)
             level = None if tile.level is None else tile.level[seen]
             return denoised(self.weights, covariance, pixels, level)[:, *core]
-        result = np.array(tile.pixels[tile.core])
+        sigma, side = self.noise.sigma, self.weights.shape.side
+        result, stream = np.array(tile.pixels[tile.core]), self._stream(pixels.shape[1:], core)
         for z, plane in enumerate(pixels):
-            level = None if tile.level is None else tile.level[seen][z]
-            result[z] -= self._removed(plane, level, core)
+            image = _with_even_sides(plane / sigma).astype(np.float32, copy=False)
+            image -= local_mean(image)
+            level = 1.0 if tile.level is None else _patch_means(tile.level[seen][z], side)
+            result[z] -= sigma * (image[core] - stream(image, level)[core])
         return result
 
-    def _removed(
-        self, plane: np.ndarray, level: np.ndarray | None, core: tuple[slice, slice]
-    ) -> np.ndarray:
-        sigma, side = self.noise.sigma, self.weights.shape.side
-        image = _with_even_sides(plane / sigma).astype(np.float32, copy=False)
-        image -= local_mean(image)
-        grid = [(n + side) // 2 - 1 for n in image.shape[:2]]
-        if level is None:
-            level = np.ones(grid, np.float32)
-        else:
-            level = _patch_means(_with_even_sides(level), side)
+    def _stream(self, shape: tuple[int, ...], core: tuple[slice, ...]) -> Stream:
+        side = self.weights.shape.side
+        cells = [(n + 1) // 2 for n in shape[:2]]
 
         def around(axis: int, margin: int) -> tuple[int, int]:
             first, end = core[axis].start // 2, (core[axis].stop + side - 1) // 2
-            return max(int(first) - margin, 0), min(int(end) + margin, grid[axis])
+            return max(int(first) - margin, 0), min(int(end) + margin, cells[axis] + side // 2 - 1)
 
         regions = [Region(*around(0, margin), *around(1, margin)) for margin in self._margins]
-        return sigma * (image[core] - run_steps(image, level, self._steps, regions)[core])
+        return Stream(cells, side // 2, shape[2], self._steps, regions)
