@@ -66,7 +66,8 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=serial_blas.reset)
 
 
-def _mark_worker() -> None:
+def mark_worker() -> None:
+    """From now on, this thread starts no others."""
     _worker.busy = True
 
 
@@ -90,7 +91,7 @@ def map_threads(
         if count == 1:
             yield from map(function, items)
             return
-        pool = ThreadPoolExecutor(count, initializer=_mark_worker)
+        pool = ThreadPoolExecutor(count, initializer=mark_worker)
         try:
             yield from in_order(lambda item: pool.submit(function, item), items, count)
         finally:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from itertools import groupby
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from fewatoms.io.job import Job
 
 _SMALL_FILE_BYTES = 2**20
+_MANY_FILES = 256
+"""Fewer would not repay the start of processes."""
+_MOST_PROCESSES = 32
 
 
 @click.command()
@@ -115,6 +118,16 @@ def _for_workers(job: "Job") -> "Job":
     )
 
 
+def _locally(task: "FileTask", jobs: Sequence["Job"]) -> Generator["Outcome", None, None]:
+    from fewatoms.cli.processes import map_processes
+    from fewatoms.parallel import map_threads, thread_count
+
+    threads = thread_count(task.threads)
+    if threads > 1 and len(jobs) >= _MANY_FILES and task.device in (None, "cpu"):
+        return map_processes(task, jobs, min(threads, _MOST_PROCESSES))
+    return map_threads(task, jobs, threads)
+
+
 def _run(
     task: "FileTask",
     jobs: Sequence["Job"],
@@ -123,7 +136,7 @@ def _run(
     advance: Callable[[float], None],
 ) -> Iterator["Outcome"]:
     """Many small files go one to a worker. Otherwise the workers share each file's tiles."""
-    from fewatoms.denoising.tiles import local_threads, size_of
+    from fewatoms.denoising.tiles import size_of
     from fewatoms.parallel import thread_count
 
     shown = 0.0
@@ -139,10 +152,7 @@ def _run(
     for shared, run in groupby(jobs, lambda job: cluster is not None or _is_small(job)):
         batch = list(run)
         if shared and not observers and len(batch) > (1 if cluster else thread_count(task.threads)):
-            if cluster:
-                outcomes = cluster(task, map(_for_workers, batch))
-            else:
-                outcomes = local_threads(task.threads)(task, batch)
+            outcomes = cluster(task, map(_for_workers, batch)) if cluster else _locally(task, batch)
         else:
             outcomes = (task(job, cluster, [show_tiles, *observers]) for job in batch)
         for outcome, job in zip(outcomes, batch, strict=True):
