@@ -1,7 +1,6 @@
 """The functions that `import fewatoms as fa` offers for images."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,10 +8,9 @@ from fewatoms import devices
 from fewatoms.archive import PathLike
 from fewatoms.denoising import survey
 from fewatoms.denoising.denoiser import Denoiser, run
-from fewatoms.denoising.inputs import as_image
+from fewatoms.denoising.inputs import as_image, with_holes
 from fewatoms.denoising.plan import Planner
 from fewatoms.errors import FileError, InputError
-from fewatoms.image import read_all
 from fewatoms.noise import NoiseModel
 
 if TYPE_CHECKING:
@@ -102,14 +100,12 @@ def inpaint(
     threads: int | None = None,
     **options: Any,
 ) -> Any:
-    """The image with the pixels where `missing` is True, and any NaN, filled from the sparse model.
+    """The image with the pixels where `missing` is True filled from the sparse model.
 
-    The other pixels stay as they are.
+    So is whatever else is not data, such as NaN and masked entries. The rest stays as it is.
     """
     denoiser, layout = Denoiser().with_options(noise=noise, method=method, **options)
-    damaged = as_image(image, valid=missing, **layout)
-    if damaged.valid is not None:
-        damaged = replace(damaged, valid=~read_all(damaged.valid))
+    damaged = with_holes(as_image(image, **layout), missing)
     planner = Planner(damaged, denoiser, threads, inpaint=True, device=device)
     return run(damaged, planner.pipeline(), threads)
 

@@ -211,3 +211,15 @@ def test_tensors_give_what_arrays_do(kind):
     result = stage(replace(whole, pixels=torch.tensor(whole.pixels), valid=valid))
     assert result.dtype == torch.float32
     assert rms(result.numpy() - stage(whole)) < 0.01
+
+
+def test_inpainting_fills_masked_entries_with_the_missing_ones():
+    clean = scene(48, 48)
+    hidden, missing = np.zeros((2, *clean.shape), bool)
+    hidden[10, 5:30], missing[5:30, 20] = True, True
+    holes = hidden | missing
+    image = np.ma.MaskedArray(np.where(holes, 0, clean), hidden)
+    expected = fa.inpaint(image.data, holes, threads=1)
+    assert abs(expected - clean).max() < 20
+    assert np.array_equal(fa.inpaint(image, missing, threads=1), expected)
+    assert np.array_equal(fa.inpaint(image.data, missing, valid=~hidden, threads=1), expected)

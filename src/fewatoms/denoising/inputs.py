@@ -67,6 +67,14 @@ def restricted(image: Image, valid: Any) -> Image:
     return replace(image, valid=Derived(shape, given.dtype, both))
 
 
+def with_holes(image: Image, missing: Any) -> Image:
+    """An array's image, in which the `missing` pixels are no longer data."""
+    if missing is None:
+        return image
+    known = ~_mask(missing, image.pixels, image.axes)
+    return replace(image, valid=known if image.valid is None else known & image.valid)
+
+
 def _mask(valid: Any, array: Any, axes: str) -> Any:
     if is_tensor(array):
         valid = namespace(array).as_tensor(valid, device=array.device)
