@@ -1,10 +1,12 @@
 """What depends on how and where the package is installed."""
 
+import ast
 import os
 import shlex
 import subprocess
 import sys
 import tomllib
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
@@ -19,6 +21,14 @@ PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text
 
 def test_version():
     assert fa.__version__ == version("fewatoms")
+
+
+def test_the_stub_names_what_loads_lazily():
+    stub = ast.parse(Path(fa.__file__).with_suffix(".pyi").read_text("utf-8"))
+    imports = [line for line in stub.body if isinstance(line, ast.ImportFrom)]
+    homes = {each.asname: import_module(line.module) for line in imports for each in line.names}
+    assert sorted(homes) == fa.__all__
+    assert all(getattr(home, name) is getattr(fa, name) for name, home in homes.items())
 
 
 @pytest.mark.parametrize("extra", ["medical", "geo", "dask", "torch"])

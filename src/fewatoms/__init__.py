@@ -4,15 +4,17 @@ from importlib import import_module
 from typing import Any
 
 # Names load on first use, so that `fewatoms --help` does not wait for Numba.
+# __init__.pyi lists them again, for editors and type checkers.
 _HOMES = {
     "api": "denoise denoise_file estimate_noise fit inpaint load tune",
-    "coding": "Codes Dictionary FISTA ISTA LARS Lasso OMP encode learn_dictionary soft_threshold",
+    "coding": "Coder Codes Dictionary FISTA ISTA LARS Lasso LearnedDictionary OMP "
+    "encode learn_dictionary soft_threshold",
     "denoising.denoiser": "Denoiser",
     "denoising.ksvd": "KSVD",
     "denoising.unrolled": "Unrolled",
-    "errors": "FewatomsError",
+    "errors": "FewatomsError FileError InputError",
     "metrics": "psnr ssim",
-    "noise": "NoiseModel",
+    "noise": "GaussianNoise NoiseModel",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_HOME_OF)

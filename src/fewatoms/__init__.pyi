@@ -1,0 +1,31 @@
+from fewatoms.api import denoise as denoise
+from fewatoms.api import denoise_file as denoise_file
+from fewatoms.api import estimate_noise as estimate_noise
+from fewatoms.api import fit as fit
+from fewatoms.api import inpaint as inpaint
+from fewatoms.api import load as load
+from fewatoms.api import tune as tune
+from fewatoms.coding import FISTA as FISTA
+from fewatoms.coding import ISTA as ISTA
+from fewatoms.coding import LARS as LARS
+from fewatoms.coding import OMP as OMP
+from fewatoms.coding import Coder as Coder
+from fewatoms.coding import Codes as Codes
+from fewatoms.coding import Dictionary as Dictionary
+from fewatoms.coding import Lasso as Lasso
+from fewatoms.coding import LearnedDictionary as LearnedDictionary
+from fewatoms.coding import encode as encode
+from fewatoms.coding import learn_dictionary as learn_dictionary
+from fewatoms.coding import soft_threshold as soft_threshold
+from fewatoms.denoising.denoiser import Denoiser as Denoiser
+from fewatoms.denoising.ksvd import KSVD as KSVD
+from fewatoms.denoising.unrolled import Unrolled as Unrolled
+from fewatoms.errors import FewatomsError as FewatomsError
+from fewatoms.errors import FileError as FileError
+from fewatoms.errors import InputError as InputError
+from fewatoms.metrics import psnr as psnr
+from fewatoms.metrics import ssim as ssim
+from fewatoms.noise import GaussianNoise as GaussianNoise
+from fewatoms.noise import NoiseModel as NoiseModel
+
+__version__: str
