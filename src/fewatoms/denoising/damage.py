@@ -14,6 +14,7 @@ from fewatoms.image import JpegCoding
 from fewatoms.noise import NoiseModel
 from fewatoms.noise.evidence import roughness
 from fewatoms.noise.impulses import Impulses, data_of, find_impulses
+from fewatoms.parallel import map_threads
 from fewatoms.tile import Stage, Tile
 
 Estimate = Callable[[Sequence[Tile]], NoiseModel]
@@ -37,6 +38,7 @@ def fit(
     jpeg: JpegCoding | None = None,
     inpaint: bool = False,
     strength: float = 1.0,
+    threads: int | None = None,
 ) -> tuple[Stage | None, NoiseModel, list[str]]:
     """The whole stage for an image with these windows, its own noise, and what else was found.
 
@@ -52,7 +54,7 @@ def fit(
 
     # JPEG smears an impulse over its block, so a lone pixel in such a file is part of the picture.
     if found := find_impulses(samples, kind="none" if jpeg and impulses == "auto" else impulses):
-        return *_remove_impulses(found, samples, estimate, build), [found.describe()]
+        return *_remove_impulses(found, samples, estimate, build, threads), [found.describe()]
 
     noise = estimate(samples)
     whole = [filled(sample) for sample in samples]
@@ -97,7 +99,11 @@ def _noise_between(
 
 
 def _remove_impulses(
-    impulses: Impulses, samples: Sequence[Tile], estimate: Estimate, build: Build
+    impulses: Impulses,
+    samples: Sequence[Tile],
+    estimate: Estimate,
+    build: Build,
+    threads: int | None,
 ) -> tuple[Stage, NoiseModel]:
     revise = impulses.are_guessed
     passes = _REVISING_PASSES if revise else bisect(_PASS_DENSITIES, impulses.density)
@@ -107,7 +113,8 @@ def _remove_impulses(
         # The noise is the image's, whatever the method, so a fixed one repairs the sample.
         rough = float(np.median([roughness(tile.pixels, data_of(tile))[0] for tile in masked]))
         annealing = _annealing(repaired, rough, _build_unrolled, (passes + 1) // 2, revise)
-        repaired = [annealing(*each) for each in zip(masked, map(data_of, samples), strict=True)]
+        pairs = zip(masked, map(data_of, samples), strict=True)
+        repaired = list(map_threads(lambda pair: annealing(*pair), pairs, threads))
     noise = _noise_between(repaired, samples, impulses.density, estimate)
     whole = [replace(tile, valid=None) for tile in repaired]
     inner = build(noise, [thinned(t, impulses) for t in whole]) if noise.sigma > 0 else None

@@ -221,5 +221,6 @@ class Planner:
             strength=settings.strength,
             jpeg=self.image.jpeg if picture and settings.estimates_noise else None,
             inpaint=self.inpaint,
+            threads=self.threads,
         )
         return replace(group, stage=stage, noise=noise, method=method, notes=tuple(notes))
