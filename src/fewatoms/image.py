@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from fewatoms.errors import InputError
+from fewatoms.regions import Slices, whole
 
 CHANNEL_AXES = "SBC"
 
@@ -24,11 +25,11 @@ class Pixels(Protocol):
     @property
     def dtype(self) -> Any: ...
 
-    def __getitem__(self, window: tuple[slice, ...], /) -> Any: ...
+    def __getitem__(self, window: Slices, /) -> Any: ...
 
 
 def read_all(pixels: Pixels) -> Any:
-    return pixels[tuple(slice(0, size) for size in pixels.shape)]
+    return pixels[whole(pixels.shape)]
 
 
 def default_axes(shape: tuple[int, ...], channel_axis: ChannelAxis = "auto") -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 from fewatoms.arrays import Array
+from fewatoms.regions import relative, whole
 
 ALIGNMENT = 8
 """Tiles start at multiples of this in Y and X, which anchors every grid to the image."""
@@ -36,11 +37,8 @@ def grown(window: Window, halo: Halo, shape: tuple[int, ...]) -> Window:
 
 
 def within(window: Window, outer: Window) -> Window:
-    """`window` in the coordinates of `outer`."""
-    z, y, x = (
-        slice(part.start - around.start, part.stop - around.start)
-        for part, around in zip(window, outer, strict=True)
-    )
+    """`relative`, for the three axes of a tile."""
+    z, y, x = relative(window, outer)
     return z, y, x
 
 
@@ -61,7 +59,7 @@ class Tile:
 
     @classmethod
     def whole(cls, pixels: Array, origin: tuple[int, int, int] = (0, 0, 0)) -> "Tile":
-        z, y, x = (slice(0, size) for size in pixels.shape[:3])
+        z, y, x = whole(pixels.shape[:3])
         return cls(pixels, (z, y, x), origin)
 
     def widened(self, halo: Halo) -> "Tile":

@@ -1,4 +1,4 @@
-"""Slices are mixed where that helps, and only there."""
+"""SliceLikeness are mixed where that helps, and only there."""
 
 from dataclasses import replace
 
@@ -8,8 +8,8 @@ from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
 import fewatoms as fa
 from fewatoms.denoising import volumes
+from fewatoms.denoising.likeness import SliceLikeness
 from fewatoms.denoising.method import Scene
-from fewatoms.denoising.slices import Slices
 from fewatoms.noise import GaussianNoise
 from fewatoms.tile import Tile, grown, within
 from tests.scenes import noisy, rms
@@ -89,7 +89,7 @@ def test_tiles_leave_no_seam():
 def test_noise_that_slices_share_is_found(blur, low, high):
     noise = gaussian_filter1d(noisy(np.zeros((24, 40, 40))), blur, axis=0, mode="wrap")
     volume = organ(24, 40, 40).clip(max=100) + 10 * noise / noise.std()
-    slices = Slices.measure([tile_of(volume)], GaussianNoise.white(1.0))
+    slices = SliceLikeness.measure([tile_of(volume)], GaussianNoise.white(1.0))
     assert low <= slices.correlation <= high
     across = slices.noise_across(1)
     lags = np.pad(across.autocovariance[..., 0, 0], 1)[across.radius + 1 :, across.radius + 1 :]

@@ -136,8 +136,8 @@ def _run(
     advance: Callable[[float], None],
 ) -> Iterator["Outcome"]:
     """Many small files go one to a worker. Otherwise the workers share each file's tiles."""
-    from fewatoms.denoising.tiles import size_of
     from fewatoms.parallel import thread_count
+    from fewatoms.regions import size_of
 
     shown = 0.0
 

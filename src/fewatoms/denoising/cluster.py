@@ -9,12 +9,12 @@ from uuid import uuid4
 
 import numpy as np
 
-from fewatoms.denoising.layout import Slices, mask_slices
 from fewatoms.denoising.pipeline import Pipeline
 from fewatoms.denoising.tiles import Scheduler, cuts
 from fewatoms.errors import FewatomsError, require
 from fewatoms.image import Image
 from fewatoms.parallel import in_order
+from fewatoms.regions import Slices, extent, mask_slices
 
 
 def lazy_result(image: Image, pipeline: Pipeline) -> Any:
@@ -31,8 +31,7 @@ def lazy_result(image: Image, pipeline: Pipeline) -> Any:
     extents = cuts(pipeline)
     grid = np.empty([len(parts) for parts in extents], object)
     for index, place in zip(np.ndindex(grid.shape), product(*extents), strict=True):
-        shape = tuple(part.stop - part.start for part in place)
-        grid[index] = dask_array.from_delayed(tile(place), shape, image.pixels.dtype)
+        grid[index] = dask_array.from_delayed(tile(place), extent(place), image.pixels.dtype)
     return dask_array.block(grid.tolist())
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from fewatoms.arrays import is_tensor, namespace, to_numpy
-from fewatoms.denoising.layout import Slices, mask_slices
 from fewatoms.errors import InputError
 from fewatoms.image import ChannelAxis, Image, default_axes
 from fewatoms.io.windows import Derived
+from fewatoms.regions import Slices, mask_slices
 
 
 def is_dask(array: object) -> bool:

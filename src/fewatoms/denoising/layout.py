@@ -9,10 +9,8 @@ import numpy as np
 from fewatoms.arrays import Array, astype, is_tensor, namespace
 from fewatoms.errors import InputError
 from fewatoms.image import Image
+from fewatoms.regions import Slices, mask_slices
 from fewatoms.tile import Tile, Window
-
-Slices = tuple[slice, ...]
-"""One slice for each of the image's axes."""
 
 
 @dataclass(frozen=True)
@@ -86,11 +84,6 @@ class Layout:
         frame = block.reshape(*sizes.values(), *[1] * len(self.frame_axes))
         places = [self.axes.index(axis) for axis in sizes]
         return namespace(block).moveaxis(frame, list(range(len(sizes))), places)
-
-
-def mask_slices(slices: Slices, mask_shape: tuple[int, ...]) -> Slices:
-    """The same window in a mask whose axes may have length 1."""
-    return tuple(slice(0, 1) if n == 1 else s for s, n in zip(slices, mask_shape, strict=True))
 
 
 def read(image: Image, slices: Slices) -> tuple[Array, Array | None]:

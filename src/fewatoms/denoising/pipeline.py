@@ -7,19 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from fewatoms.arrays import Array, is_tensor, like, movable, namespace, to_numpy
-from fewatoms.denoising.layout import (
-    Layout,
-    Slices,
-    as_floats,
-    channels_of,
-    dtype_of,
-    without_nodata,
-)
+from fewatoms.denoising.layout import Layout, as_floats, channels_of, dtype_of, without_nodata
 from fewatoms.denoising.method import Method
 from fewatoms.devices import Device, beside
 from fewatoms.image import Image
 from fewatoms.noise import NoiseModel
 from fewatoms.parallel import serial_blas
+from fewatoms.regions import Slices
 from fewatoms.tile import Halo, Stage, Tile, grown, within
 
 

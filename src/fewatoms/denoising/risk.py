@@ -20,6 +20,7 @@ from fewatoms.noise.neighbours import box_sum, over_ring
 from fewatoms.noise.simulation import gaussian_field
 from fewatoms.noise.transforms import Additive
 from fewatoms.parallel import map_threads
+from fewatoms.regions import size_of
 from fewatoms.tile import ALIGNMENT, Halo, Stage, Tile, Window
 
 _STEP = 0.07
@@ -96,7 +97,7 @@ def folds(
     area = sum(math.prod(tile.pixels.shape[1:3]) for tile in steady)
     side = np.clip(math.isqrt(area) // 8, *_SIDES)
     windows = [(i, core) for i, tile in enumerate(steady) for core in _cores(tile, side)]
-    count = math.ceil(pixels / math.prod(part.stop - part.start for part in windows[0][1]))
+    count = math.ceil(pixels / size_of(windows[0][1]))
     # One from each stretch, at random within it: an even stride could follow a single column.
     stretches = np.array_split(range(len(windows)), min(count, len(windows)))
     chosen = rng.permutation([rng.choice(stretch) for stretch in stretches])

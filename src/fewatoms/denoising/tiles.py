@@ -9,11 +9,12 @@ from itertools import pairwise, product
 from typing import Any
 
 from fewatoms.arrays import Array, namespace
-from fewatoms.denoising.layout import Slices, read
+from fewatoms.denoising.layout import read
 from fewatoms.denoising.pipeline import Pipeline
 from fewatoms.devices import Device
 from fewatoms.image import Image
 from fewatoms.parallel import map_threads, thread_count
+from fewatoms.regions import Slices, bounded, extent, overlap, relative, size_of
 from fewatoms.tile import ALIGNMENT
 
 Scheduler = Callable[[Callable[[Any], Any], Iterable[Any]], Generator[Any, None, None]]
@@ -84,23 +85,6 @@ def cuts(pipeline: Pipeline, side: int | None = None) -> list[list[slice]]:
     return [cut(axis, size) for axis, size in zip(layout.axes, layout.shape, strict=True)]
 
 
-def overlap(a: Slices, b: Slices) -> Slices | None:
-    shared = tuple(
-        slice(max(p.start, q.start), min(p.stop, q.stop)) for p, q in zip(a, b, strict=True)
-    )
-    return shared if all(part.start < part.stop for part in shared) else None
-
-
-def relative(inner: Slices, outer: Slices) -> Slices:
-    return tuple(
-        slice(p.start - q.start, p.stop - q.start) for p, q in zip(inner, outer, strict=True)
-    )
-
-
-def size_of(slices: Slices) -> int:
-    return math.prod(part.stop - part.start for part in slices)
-
-
 def _run(pipeline: Pipeline, task: tuple[Slices, Array, Array | None]) -> Array:
     return pipeline(*task)
 
@@ -130,7 +114,7 @@ class Denoised:
         self._image, self._pipeline = image, pipeline
         self.watchers: list[Watcher] = []
         self._region = region or pipeline.layout.slices()
-        self.shape = tuple(part.stop - part.start for part in self._region)
+        self.shape = extent(self._region)
         self.dtype = image.pixels.dtype
         touched = [
             [part for part in parts if overlap((part,), (wanted,))]
@@ -160,16 +144,15 @@ class Denoised:
             yield _Finished(place, after[inside], size_of(place))
 
     def __getitem__(self, window: Slices) -> Array:
-        window = tuple(slice(*p.indices(n)[:2]) for p, n in zip(window, self.shape, strict=True))
+        window = bounded(window, self.shape)
         waiting, self._finished = self._finished, []
         result, missing = None, size_of(window)
         while missing:
             tile = waiting.pop(0) if waiting else next(self._stream)
             if shared := overlap(tile.place, window):
                 if result is None:
-                    shape = [part.stop - part.start for part in window]
                     xp = namespace(tile.pixels)
-                    result = xp.empty(shape, dtype=self.dtype, device=tile.pixels.device)
+                    result = xp.empty(extent(window), dtype=self.dtype, device=tile.pixels.device)
                 result[relative(shared, window)] = tile.pixels[relative(shared, tile.place)]
                 tile.unread -= size_of(shared)
                 missing -= size_of(shared)

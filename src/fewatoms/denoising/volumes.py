@@ -8,8 +8,8 @@ import numpy as np
 
 from fewatoms.arrays import Array, namespace
 from fewatoms.denoising.ksvd import KSVD
+from fewatoms.denoising.likeness import SliceLikeness
 from fewatoms.denoising.method import Method, Scene
-from fewatoms.denoising.slices import Slices
 from fewatoms.tile import Halo, Stage, Tile
 
 _HALO = Halo(16, 16)
@@ -75,7 +75,7 @@ def fit(
     method: Method, samples: Sequence[Tile], scene: Scene, threads: int | None
 ) -> tuple[Method, Stage]:
     """The fitted method and its stage, for a scene of any depth."""
-    slices = Slices.measure(samples, scene.noise) if scene.depth > 1 else None
+    slices = SliceLikeness.measure(samples, scene.noise) if scene.depth > 1 else None
     if isinstance(method, KSVD):
         told = method.patch_shape is not None
         method = method.fit(samples, scene if told else _for_patches(scene, slices), threads)
@@ -86,7 +86,7 @@ def fit(
     return method, _across_axes(method, scene, slices)
 
 
-def _for_patches(scene: Scene, slices: Slices | None) -> Scene:
+def _for_patches(scene: Scene, slices: SliceLikeness | None) -> Scene:
     """Slices that differ much are as good as far apart, whatever their file says."""
     if slices is None or slices.correlation > _MOST_SHARED_NOISE:
         return replace(scene, depth=1)
@@ -94,7 +94,7 @@ def _for_patches(scene: Scene, slices: Slices | None) -> Scene:
     return replace(scene, slice_ratio=max(scene.slice_ratio, apparent))
 
 
-def _across_axes(method: Method, scene: Scene, slices: Slices) -> Stage:
+def _across_axes(method: Method, scene: Scene, slices: SliceLikeness) -> Stage:
     # Planes see least across the roughest axis, so those that stand on it are the best start.
     roughness = slices.roughness.copy()
     roughness[0] = max(roughness[0], roughness[1:].mean() * scene.slice_ratio)

@@ -8,6 +8,7 @@ from typing import Any
 
 from fewatoms.errors import FewatomsError, FileError
 from fewatoms.image import Pixels
+from fewatoms.regions import Slices
 
 # These log what they take for damage and carry on. The readers check for it, and raise one error.
 for _library in ("tifffile", "imagecodecs"):
@@ -59,7 +60,7 @@ class ReadPixels(_Wrapped):
 
     action: str
 
-    def __getitem__(self, window: tuple[slice, ...], /) -> Any:
+    def __getitem__(self, window: Slices, /) -> Any:
         with failing_as(self.action):
             return self.pixels[window]
 
@@ -67,7 +68,7 @@ class ReadPixels(_Wrapped):
 class ComputedPixels(_Wrapped):
     """Pixels on their way to a writer, whose errors `failing_as` leaves as they are."""
 
-    def __getitem__(self, window: tuple[slice, ...], /) -> Any:
+    def __getitem__(self, window: Slices, /) -> Any:
         try:
             return self.pixels[window]
         except Exception as error:

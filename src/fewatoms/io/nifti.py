@@ -12,6 +12,7 @@ from fewatoms.errors import FileError, NotAnImageError, require
 from fewatoms.image import Image, Pixels
 from fewatoms.io.document import Document
 from fewatoms.io.limits import check_length, check_size
+from fewatoms.regions import whole
 
 nibabel = require("nibabel", "medical")
 
@@ -37,7 +38,7 @@ class Nifti(Document):
         dtype = np.dtype(result.dtype).newbyteorder(self._stored.byteorder)
         axes = self.images[0].axes
         frame_axes = len(axes) - len(axes.lstrip(_FRAME_AXES))
-        volume = tuple(slice(0, size) for size in result.shape[frame_axes:])
+        volume = whole(result.shape[frame_axes:])
         with target.open("wb") as plain:
             packed = target.suffix.lower() == ".gz"
             with gzip.GzipFile("", "wb", 3, plain, mtime=0) if packed else plain as file:

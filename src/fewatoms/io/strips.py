@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
 
+from fewatoms.regions import Slices
+
 STRIP_SAMPLES = 1 << 24
 SLAB_DEPTH = 32
 
 
 def strips(
     shape: Sequence[int], axes: str, chunks: Sequence[int] | None = None
-) -> Iterator[tuple[slice, ...]]:
+) -> Iterator[Slices]:
     """Windows that cover an image once, in the order that its tiles are denoised.
 
     Each has the full width and every colour or band, and is made of whole `chunks`: the file's

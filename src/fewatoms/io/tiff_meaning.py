@@ -11,7 +11,8 @@ from fewatoms.image import Image, Pixels
 from fewatoms.io import portable
 from fewatoms.io.axes import lettered, unit_length
 from fewatoms.io.tiff_pages import Pages
-from fewatoms.io.windows import Derived, Window
+from fewatoms.io.windows import Derived
+from fewatoms.regions import Slices
 
 _ALPHA = EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA
 _GREY = PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE
@@ -81,7 +82,7 @@ def _with_samples(image: Image, page: Any) -> Image:
         return image
     pixels = image.pixels
 
-    def opaque(window: Window) -> np.ndarray:
+    def opaque(window: Slices) -> np.ndarray:
         return pixels[(*window[:axis], slice(alpha[0], alpha[0] + 1), *window[axis + 1 :])] != 0
 
     shape = (*pixels.shape[:axis], 1, *pixels.shape[axis + 1 :])

@@ -15,7 +15,8 @@ from tifffile import PHOTOMETRIC, TIFF
 from fewatoms.errors import FileError
 from fewatoms.io.limits import check_length, check_size
 from fewatoms.io.portable import QUALITY
-from fewatoms.io.windows import Block, Window, bounded, extent
+from fewatoms.io.windows import Block
+from fewatoms.regions import Slices, bounded, extent
 
 JPEG = 7
 _LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 32 << 20, 384 << 20
@@ -104,7 +105,7 @@ class Pages:
     def block(self, number: int) -> Block:
         return Block(self.path, self.offsets[number], self.page.shaped, self._stored)
 
-    def split(self, window: Window, array: np.ndarray) -> Iterator[tuple[int, Window, np.ndarray]]:
+    def split(self, window: Slices, array: np.ndarray) -> Iterator[tuple[int, Slices, np.ndarray]]:
         """For each page in a window: its number, and its parts of the window and of `array`."""
         outer = window[: len(self.counts)]
         inner = dict(zip(self._present, window[len(outer) :], strict=True))
@@ -113,7 +114,7 @@ class Pages:
         for index, values in zip(numbers, array.reshape(-1, *extent(part)), strict=True):
             yield int(np.ravel_multi_index((0, *index), (1, *self.counts))), part, values
 
-    def segments(self, part: Window) -> Iterator[tuple[int, Window, Window]]:
+    def segments(self, part: Slices) -> Iterator[tuple[int, Slices, Slices]]:
         """For each strip or tile in part of a page: its number, and where the two overlap,
         counted from the segment's corner and from the part's."""
         spans = [
@@ -124,7 +125,7 @@ class Pages:
             cell, in_segment, in_part = zip(*overlaps, strict=True)
             yield int(np.ravel_multi_index(cell, self._grid)), in_segment, in_part
 
-    def __getitem__(self, window: Window, /) -> np.ndarray:
+    def __getitem__(self, window: Slices, /) -> np.ndarray:
         window = bounded(window, self.shape)
         array = np.empty(extent(window), self.dtype)
         # Room for two rows of segments, which the windows to the right and below will need.

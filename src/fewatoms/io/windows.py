@@ -13,27 +13,19 @@ import numpy as np
 from fewatoms.image import Pixels
 from fewatoms.io.limits import check_length
 from fewatoms.io.strips import strips
+from fewatoms.regions import Slices, bounded, extent
 
-Window = tuple[slice, ...]
 _SHORT_RUN = 1 << 14
 """Bytes. Reading this many costs about as much as one more seek."""
-
-
-def bounded(window: Window, shape: Sequence[int]) -> Window:
-    return tuple(slice(*part.indices(size)[:2]) for part, size in zip(window, shape, strict=True))
-
-
-def extent(window: Window) -> tuple[int, ...]:
-    return tuple(max(part.stop - part.start, 0) for part in window)
 
 
 @dataclass(frozen=True, eq=False)
 class Derived:
     shape: tuple[int, ...]
     dtype: np.dtype
-    read: Callable[[Window], Any]
+    read: Callable[[Slices], Any]
 
-    def __getitem__(self, window: Window, /) -> np.ndarray:
+    def __getitem__(self, window: Slices, /) -> np.ndarray:
         return self.read(bounded(window, self.shape))
 
 
@@ -65,7 +57,7 @@ class Block:
     def _in_file_order(self, values: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(values[::-1] if self.fortran else values)
 
-    def _runs(self, window: Window, array: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    def _runs(self, window: Slices, array: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """The offset of each contiguous part of a window, and that part of a C-ordered array."""
         shape = self._in_file_order(self.shape)
         cut = max((i for i, size in enumerate(shape) if array.shape[i] != size), default=0)
@@ -74,11 +66,11 @@ class Block:
         offsets = map(sum, product([self.offset + starts[-1].start], *starts[:-1]))
         return zip(offsets, array.reshape(-1, prod(array.shape[cut:])).view(np.uint8), strict=True)
 
-    def __getitem__(self, window: Window, /) -> np.ndarray:
+    def __getitem__(self, window: Slices, /) -> np.ndarray:
         with self.path.open("rb") as file:
             return self.load(file, window)
 
-    def load(self, file: BufferedIOBase, window: Window) -> np.ndarray:
+    def load(self, file: BufferedIOBase, window: Slices) -> np.ndarray:
         wanted = self._in_file_order(bounded(window, self.shape))
         shape = self._in_file_order(self.shape)
         whole = [prod(shape[i:]) * self.stored.itemsize <= _SHORT_RUN for i in range(len(shape))]
@@ -90,7 +82,7 @@ class Block:
         array = array[tuple(s if w else slice(None) for s, w in zip(wanted, whole, strict=True))]
         return np.asarray(array.T if self.fortran else array, self.dtype)
 
-    def store(self, file: BinaryIO, window: Window, values: np.ndarray) -> None:
+    def store(self, file: BinaryIO, window: Slices, values: np.ndarray) -> None:
         array = np.ascontiguousarray(values.T if self.fortran else values, self.stored)
         for offset, run in self._runs(self._in_file_order(window), array):
             file.seek(offset)

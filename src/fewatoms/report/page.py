@@ -16,11 +16,12 @@ import PIL.Image
 
 from fewatoms.atomic import staged
 from fewatoms.denoising.files import Outcome
-from fewatoms.denoising.layout import Layout, Slices, without_nodata
+from fewatoms.denoising.layout import Layout, without_nodata
 from fewatoms.denoising.pipeline import Group, Pipeline
 from fewatoms.denoising.settings import Settings
-from fewatoms.denoising.tiles import Watcher, overlap, relative
+from fewatoms.denoising.tiles import Watcher
 from fewatoms.image import Image
+from fewatoms.regions import Slices, extent, overlap, relative
 from fewatoms.report import pictures
 from fewatoms.report.residual import removed
 from fewatoms.tile import Tile
@@ -65,7 +66,7 @@ class Report:
             start = max(self.layout.size(axis) - SHOWN_SIDE, 0) // 2
             parts[axis] = slice(start, min(start + SHOWN_SIDE, self.layout.size(axis)))
         shown = self.layout.slices(**parts)
-        self.pair = np.zeros((2, *(part.stop - part.start for part in shown)))
+        self.pair = np.zeros((2, *extent(shown)))
 
         def watch(place: Slices, *pair: np.ndarray) -> None:
             if shared := overlap(place, shown):

@@ -17,7 +17,8 @@ from fewatoms.io.geotiff.layout import layout_of
 from fewatoms.io.geotiff.writing import Rewrite
 from fewatoms.io.labels import LABELS_REASON
 from fewatoms.io.limits import check_length, check_size
-from fewatoms.io.windows import Derived, extent
+from fewatoms.io.windows import Derived
+from fewatoms.regions import Slices, extent
 
 _QUALITY_NAME = re.compile(
     r"(?<![a-z])(qa|qc|quality|f?mask|msk|datamask|scl|clm|clp|clouds?|flags?|labels?|udm"
@@ -97,7 +98,7 @@ def _on_demand(
     cache: int,
     read: Callable[[list[int], Window], np.ndarray],
 ) -> Pixels:
-    def part(window: tuple[slice, ...]) -> np.ndarray:
+    def part(window: Slices) -> np.ndarray:
         if 0 in extent(window):
             return np.empty(extent(window), dtype)
         bands, rows, columns = window
