@@ -103,3 +103,13 @@ class Image:
                 f"axes {axes!r} do not fit shape {shape}: give each axis its own letter, "
                 "Y and X among them"
             )
+
+    @property
+    def kept_axis(self) -> str:
+        """The axis that `kept` counts along, or "" if there are no channels."""
+        return next((axis for axis in CHANNEL_AXES if axis in self.axes), "")
+
+    @property
+    def nodata_ranges(self) -> tuple[tuple[float, float], ...]:
+        """`nodata` as the first of the ranges that mean no data: padding may add others."""
+        return (self.nodata,) if self.nodata else ()

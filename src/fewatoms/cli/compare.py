@@ -33,8 +33,7 @@ def compare(reference: Path, test: Path, data_range: float | None, as_json: bool
         """Every slice as (Y, X, C), with NaN for what is not data."""
         with main_image(only_document(path)) as image:
             layout = Layout.of(image)
-            nodata = (image.nodata,) if image.nodata else ()
-            tiles = [read_tile(image, frame, nodata) for frame in layout.frames()]
+            tiles = [read_tile(image, frame, image.nodata_ranges) for frame in layout.frames()]
             planes = [
                 t.pixels if t.valid is None else np.where(t.valid, t.pixels, np.nan) for t in tiles
             ]

@@ -20,7 +20,7 @@ from fewatoms.denoising.plan import Planner
 from fewatoms.denoising.settings import Settings
 from fewatoms.denoising.tiles import Denoised, Scheduler, Watcher, local_threads
 from fewatoms.errors import FewatomsError, InputError, NotAnImageError
-from fewatoms.image import CHANNEL_AXES, ChannelAxis, Image, Pixels
+from fewatoms.image import ChannelAxis, Image, Pixels
 from fewatoms.io import check_targets, open_document, write_document, write_image
 from fewatoms.io.batch import MARK, means_folder
 from fewatoms.io.formats import RAW
@@ -83,8 +83,7 @@ class FileTask:
             image = restricted(image, self.valid)
         if self.bands is None:
             return image
-        axis = next((axis for axis in CHANNEL_AXES if axis in image.axes), "S")
-        count = Layout.of(image).size(axis)
+        count = Layout.of(image).size(image.kept_axis or "S")
         if unknown := [band for band in self.bands if not 1 <= band <= count]:
             raise InputError(f"there is no band {unknown[0]}: they count from 1 to {count}")
         others = {index for index in range(count) if index + 1 not in self.bands}

@@ -17,7 +17,7 @@ from fewatoms.denoising.sampling import find_padding, holds_classes, read_tile, 
 from fewatoms.denoising.settings import Settings
 from fewatoms.devices import chosen
 from fewatoms.errors import InputError
-from fewatoms.image import CHANNEL_AXES, Image
+from fewatoms.image import Image
 from fewatoms.noise import NoiseModel, estimate
 from fewatoms.parallel import serial_blas
 from fewatoms.tile import Stage, Tile
@@ -57,7 +57,7 @@ class Planner:
         self.dtype = dtype_of(image.pixels)
         if self.dtype.kind not in "iuf" and not image.unsuitable:
             raise InputError(f"pixels must be integers or real numbers, not {self.dtype}")
-        self.nodata: tuple[tuple[float, float], ...] = (image.nodata,) if image.nodata else ()
+        self.nodata = image.nodata_ranges
         self.notes: list[str] = []
 
     def pipeline(self) -> Pipeline:
@@ -97,8 +97,7 @@ class Planner:
         return low, float(np.nextafter(high, 0)) if high >= 2**63 - 1 else high
 
     def _wanted(self, axis: str) -> list[int]:
-        kept_axis = next((a for a in CHANNEL_AXES if a in self.layout.axes), None)
-        kept = self.image.kept if axis == kept_axis else ()
+        kept = self.image.kept if axis == self.image.kept_axis else ()
         return [index for index in range(self.layout.size(axis)) if index not in kept]
 
     def sampled_groups(self) -> Iterator[Sampled]:

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from fewatoms.arrays import to_numpy
+from fewatoms.denoising.labels import looks_like_labels
 from fewatoms.denoising.layout import Layout, as_floats, read, without_nodata
 from fewatoms.image import Image
-from fewatoms.io.labels import looks_like_labels
 from fewatoms.regions import Slices
 from fewatoms.tile import ALIGNMENT, Tile
 

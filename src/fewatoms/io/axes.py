@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fewatoms.errors import InputError
-from fewatoms.image import CHANNEL_AXES, Image
+from fewatoms.image import Image
 
 _FRAME_LETTERS = "TIJKLMNOPQRUVWADEFGH"
 _UNITS = {
@@ -47,10 +47,11 @@ def with_axes(images: Sequence[Image], axes: str) -> list[Image]:
 def _relabelled(image: Image, axes: str) -> Image:
     if axes == image.axes:
         return image
-    if _channel_position(axes) == _channel_position(image.axes):
-        return replace(image, axes=axes, jpeg=None)
-    return replace(image, axes=axes, jpeg=None, kept=(), valid=None if image.kept else image.valid)
+    new = replace(image, axes=axes, jpeg=None)
+    if _channel_position(new) == _channel_position(image):
+        return new
+    return replace(new, kept=(), valid=None if image.kept else image.valid)
 
 
-def _channel_position(axes: str) -> int | None:
-    return next((axes.index(letter) for letter in CHANNEL_AXES if letter in axes), None)
+def _channel_position(image: Image) -> int | None:
+    return image.axes.index(image.kept_axis) if image.kept_axis else None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fewatoms.errors import FileError
-from fewatoms.image import CHANNEL_AXES, Image, Pixels, read_all
+from fewatoms.image import Image, Pixels, read_all
 from fewatoms.io.document import Document
 from fewatoms.io.formats import JPEG, NPY, PNG, TIFF, WEBP, Format, named_format, suffix_of
 from fewatoms.io.limits import check_size
@@ -96,7 +96,7 @@ class Conversion:
         shape, dtype = image.pixels.shape, np.dtype(image.pixels.dtype)
         sizes = dict(zip(image.axes, shape, strict=True))
         sides = sizes.pop("Y"), sizes.pop("X")
-        colours = sizes.pop(_channel_axis(image), 1) - len(image.kept)
+        colours = sizes.pop(image.kept_axis, 1) - len(image.kept)
         cmyk = self.format is JPEG and self.metadata.colour == "separated" and colours == 4
         if dtype.name not in rules.dtypes:
             problem = f"{dtype.name} samples without losing depth"
@@ -136,10 +136,6 @@ class Conversion:
         if self.format is JPEG:
             array = np.delete(array, image.kept, axis=2)
         return np.ascontiguousarray(array[..., 0] if array.shape[2] == 1 else array)
-
-
-def _channel_axis(image: Image) -> str:
-    return next((axis for axis in CHANNEL_AXES if axis in image.axes), "")
 
 
 def _stretched(image: Image) -> Image:

@@ -18,6 +18,7 @@ QUALITY = 95
 FEW_COLOURS = 16
 FEW_COLOURS_REASON = f"a palette of at most {FEW_COLOURS} colours is a drawing or a class map"
 TWO_LEVELS_REASON = "it has only two levels"
+LABELS_REASON = "its values are labels, as in a class map or a mask"
 COMPLEX_REASON = "it holds complex numbers"
 PALETTE_NOTE = "the palette is expanded to full colour"
 CREDENTIALS_NOTE = "content credentials (C2PA) are dropped: they sign the old pixels"

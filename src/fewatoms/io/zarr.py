@@ -12,9 +12,8 @@ import numpy as np
 from fewatoms.errors import NotAnImageError, require
 from fewatoms.image import Image, Pixels
 from fewatoms.io.axes import lettered, unit_length
-from fewatoms.io.labels import LABELS_REASON
 from fewatoms.io.limits import check_size
-from fewatoms.io.portable import BareArrays
+from fewatoms.io.portable import LABELS_REASON, BareArrays
 from fewatoms.io.strips import strips
 from fewatoms.io.windows import Derived
 

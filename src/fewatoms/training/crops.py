@@ -8,7 +8,7 @@ import numpy as np
 
 from fewatoms.denoising.layout import Layout, as_floats, read, without_nodata
 from fewatoms.errors import InputError
-from fewatoms.image import CHANNEL_AXES, Image
+from fewatoms.image import Image
 from fewatoms.tile import Tile
 
 _HELD_OUT = 0.1
@@ -20,8 +20,7 @@ def planes_of(image: Image) -> Iterator[np.ndarray]:
 
     They are in physical units, with NaN for no data, and keep their dtype where that allows.
     """
-    layout = Layout.of(image)
-    kept_axis = next((axis for axis in CHANNEL_AXES if axis in layout.axes), "")
+    layout, kept_axis = Layout.of(image), image.kept_axis
     for frame in layout.frames():
         if (
             kept_axis in set(layout.frame_axes)
@@ -31,7 +30,7 @@ def planes_of(image: Image) -> Iterator[np.ndarray]:
         stored, mask = read(image, frame)
         block, mask = layout.to_block(stored), None if mask is None else layout.to_block(mask)
         tile = replace(Tile.whole(as_floats(block)), valid=mask)
-        valid = without_nodata(tile, (image.nodata,) if image.nodata else ()).valid
+        valid = without_nodata(tile, image.nodata_ranges).valid
         if valid is not None or image.scale != 1:
             block = np.where(True if valid is None else valid, tile.pixels * image.scale, np.nan)
         if kept_axis == layout.channel_axis:

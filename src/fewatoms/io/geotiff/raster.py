@@ -15,8 +15,8 @@ from fewatoms.io.document import Document
 from fewatoms.io.geotiff.gdal import cache_for, gdal, open_checked
 from fewatoms.io.geotiff.layout import layout_of
 from fewatoms.io.geotiff.writing import Rewrite
-from fewatoms.io.labels import LABELS_REASON
 from fewatoms.io.limits import check_length, check_size
+from fewatoms.io.portable import LABELS_REASON
 from fewatoms.io.windows import Derived
 from fewatoms.regions import Slices, extent
 

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-LABELS_REASON = "its values are labels, as in a class map or a mask"
 _FEW_CLASSES = 32
 _MOST_CLASSES = 2048
 _FEWEST_PAIRS = 64
 
 
-def looks_like_labels(planes: np.ndarray, nodata: float | None = None) -> bool:
+def looks_like_labels(planes: np.ndarray) -> bool:
     """Whether rows of whole numbers run on unchanged, as no noisy image's do.
 
     The commonest value does not count, since a noisy image may have an empty background.
@@ -20,8 +19,6 @@ def looks_like_labels(planes: np.ndarray, nodata: float | None = None) -> bool:
     left, right = planes[..., :-1], planes[..., 1:]
     common = values[counts.argmax()]
     counted = (left != common) | (right != common)
-    if nodata is not None:
-        counted &= (left != nodata) & (right != nodata)
     # Saturation makes runs of the top value, too.
     if len(values) > _FEW_CLASSES:
         counted &= (left != values[-1]) & (left != values[0])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from fewatoms.io.labels import looks_like_labels
+from fewatoms.denoising.labels import looks_like_labels
 
 rng = np.random.default_rng(0)
 CLASSES = np.kron(rng.integers(0, 6, (16, 16)), np.ones((8, 8), int))
