@@ -69,7 +69,7 @@ class Planner:
         groups: dict[int, list[Group]] = {}
         with serial_blas():
             for sampled in self.sampled_groups():
-                groups.setdefault(sampled.frame, []).append(self._fit(sampled))
+                groups.setdefault(sampled.frame, []).append(self.fit_group(sampled))
         layout, notes = self.layout.stacked(), tuple(self.notes)
         return Pipeline(
             layout, groups, self.nodata, self._storable, notes, self.inpaint, self.device
@@ -175,9 +175,10 @@ class Planner:
             model = model.with_sigma(settings.sigma / abs(self.image.scale))
         return model
 
-    def _stage(
+    def fit_stage(
         self, method: Method, noise: NoiseModel, samples: Sequence[Tile], chroma: float
     ) -> tuple[Method, Stage]:
+        """The method fitted to hole-free windows, and the stage that removes this noise with it."""
         settings, spacing = self.settings, self.image.spacing
         faint = self.image.scientific if settings.keep_faint is None else settings.keep_faint
         return real_noise.fit(
@@ -193,14 +194,15 @@ class Planner:
             wrap=KeepFaint if faint and not self.inpaint else None,
         )
 
-    def _fit(self, sampled: Sampled) -> Group:
+    def fit_group(self, sampled: Sampled) -> Group:
+        """Finds the noise and any damage, and calls `fit_stage` for each stage that they need."""
         settings, group, method = self.settings, Group(sampled.channels), self.method
         picture = self.layout.channel_axis == "S" and len(group.channels) <= 3
 
         def build(noise: NoiseModel, samples: Sequence[Tile]) -> Stage:
             nonlocal method
             chroma = settings.chroma_strength if picture else 1.0
-            method, stage = self._stage(method, noise, samples, chroma)
+            method, stage = self.fit_stage(method, noise, samples, chroma)
             return stage
 
         if len(group.channels) > 3:

@@ -72,34 +72,34 @@ def _with_holes(tile: Tile, original: Tile) -> Tile:
     return replace(tile, valid=np.broadcast_to(data, tile.pixels.shape))
 
 
-class _Tuner(Planner):
-    """Keeps what a method would be fitted to, so that any setting can be tried on it."""
+class _Requests(Planner):
+    """Fits nothing, and keeps what a method would be fitted to, to try any setting on."""
 
-    def requests(self) -> list[_Request]:
-        self._kept: list[_Request] = []
-        self.pipeline()
-        return self._kept
+    def __init__(self, image: Image, settings: Denoiser, threads: int | None) -> None:
+        super().__init__(image, settings, threads)
+        self.kept: list[_Request] = []
+        self._of_group: list[_Request] = []
 
-    def _stage(
+    def fit_stage(
         self, method: Method, noise: NoiseModel, samples: Sequence[Tile], chroma: float
     ) -> tuple[Method, Stage]:
-        self._made.append(_Request(noise, samples, chroma))
+        self._of_group.append(_Request(noise, samples, chroma))
         return method, Unchanged()
 
-    def _fit(self, sampled: Sampled) -> Group:
-        self._made: list[_Request] = []
-        group = super()._fit(sampled)
-        for request in self._made:
+    def fit_group(self, sampled: Sampled) -> Group:
+        self._of_group.clear()
+        group = super().fit_group(sampled)
+        for request in self._of_group:
             # The others only fill impulses.
             if request.noise is group.noise or len(group.channels) > 3:
                 pairs = zip(request.samples, sampled.samples, strict=True)
                 samples = [_with_holes(tile, original) for tile, original in pairs]
-                self._kept.append(request._replace(samples=samples))
+                self.kept.append(request._replace(samples=samples))
         return group
 
-    def stage_for(self, denoiser: Denoiser, chroma: float, fold: Fold) -> Stage:
-        self.settings = denoiser
-        return super()._stage(denoiser.chosen_method, fold.noise, fold.samples, chroma)[1]
+
+def _stage_for(planner: Planner, chroma: float, fold: Fold) -> Stage:
+    return planner.fit_stage(planner.method, fold.noise, fold.samples, chroma)[1]
 
 
 def _starts(denoiser: Denoiser) -> list[Denoiser]:
@@ -151,12 +151,13 @@ def tune(
 ) -> Tuning:
     """Search the settings that `denoiser` leaves at their defaults. `callback` gets each score."""
     # What JPEG lost is no added noise, so only the image's own noise can be scored.
-    tuner = _Tuner(replace(image, jpeg=None), replace(denoiser, strength=1.0), threads)
-    requests = tuner.requests()
-    if not requests:
+    image = replace(image, jpeg=None)
+    found = _Requests(image, replace(denoiser, strength=1.0), threads)
+    found.pipeline()
+    if not found.kept:
         raise InputError("found no noise to tune for: give its sigma, or a flat region")
-    requests = requests[:: -(-len(requests) // _MOST_GROUPS)]
-    flat_grey = tuner.depth == 1 and all(r.samples[0].pixels.shape[3] == 1 for r in requests)
+    requests = found.kept[:: -(-len(found.kept) // _MOST_GROUPS)]
+    flat_grey = found.depth == 1 and all(r.samples[0].pixels.shape[3] == 1 for r in requests)
     share = _SCORED_PIXELS // len(requests) // (1 if flat_grey else 2)
     # A child stream: test noise drawn from the same seed would otherwise be its own probe.
     rng = np.random.default_rng(rng).spawn(1)[0]
@@ -166,9 +167,9 @@ def tune(
     at_default: dict[str, float] = {}
 
     def score(candidate: Denoiser) -> Score:
+        planner = Planner(image, candidate, threads)
         risks = [
-            risk(parts, partial(tuner.stage_for, candidate, chroma), threads)
-            for parts, chroma in groups
+            risk(parts, partial(_stage_for, planner, chroma), threads) for parts, chroma in groups
         ]
         error, let_through = np.mean(risks, axis=0).tolist()
         usual = at_default.setdefault(candidate.chosen_method.name, let_through)
