@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewatoms.arrays import Array, dots, like, namespace
+from fewatoms.bases import OPPONENTS
 from fewatoms.denoising.settings import Settings
 from fewatoms.denoising.unrolled import Unrolled
 from fewatoms.noise import NoiseModel
@@ -17,7 +18,6 @@ MANY_BANDS = 20
 MANY_BANDS_OF_KNOWN_NOISE = 6
 _REFINEMENTS = 6
 _BATCH = 1024
-_LUMA_CHROMA = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 
 
 def _spectra(samples: Sequence[Tile]) -> Iterator[np.ndarray]:
@@ -191,7 +191,7 @@ def fit(
     groups = int(np.clip(-(-above_noise // 3), 1, bands // 3))
     leading = directions[: 3 * groups].reshape(groups, 3, bands)
     # The strongest of each three plays luma, which is what a colour method takes as its guide.
-    basis = (_LUMA_CHROMA.T @ leading).reshape(-1, bands)
+    basis = (OPPONENTS.T @ leading).reshape(-1, bands)
     spectral = Spectral(mean, sigmas, basis, [])
     whitened = [spectral.whitened(tile.pixels) for tile in samples]
     for three in np.split(basis, groups):

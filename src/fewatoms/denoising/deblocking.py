@@ -6,14 +6,13 @@ from typing import Self
 import numpy as np
 
 from fewatoms.arrays import Array, like, namespace
+from fewatoms.bases import TO_YCC, cosines
 from fewatoms.image import JpegCoding
 from fewatoms.noise import GaussianNoise, NoiseModel
 from fewatoms.tile import Halo, Stage, Tile, within
 
 _SIDE = 8
-_DCT = np.cos(np.pi * np.outer(np.arange(_SIDE), np.arange(_SIDE) + 0.5) / _SIDE)
-_DCT /= np.linalg.norm(_DCT, axis=1, keepdims=True)
-_TO_YCC = np.array([[0.299, 0.587, 0.114], [-0.1687, -0.3313, 0.5], [0.5, -0.4187, -0.0813]])
+_DCT = cosines(_SIDE)
 
 FINEST_STEP = 2.5
 """Files whose low frequencies have finer steps than this lose more to rounding than to JPEG."""
@@ -36,7 +35,7 @@ def _steps(jpeg: JpegCoding) -> list[tuple[int, int]]:
 
 
 def _to_components(channels: int) -> np.ndarray:
-    return _TO_YCC if channels == 3 else np.eye(1)
+    return TO_YCC if channels == 3 else np.eye(1)
 
 
 def _lags(step: int) -> np.ndarray:

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fewatoms.bases import TO_YCC
 from fewatoms.denoising.sampling import sample
 from fewatoms.errors import InputError
 from fewatoms.image import Image
@@ -19,7 +20,6 @@ from fewatoms.weights import Shape
 
 _SCALES = (1, 0.9, 0.8, 0.65, 0.5)
 _SHAPES_SHARE = 1 / 40
-_LUMA = np.array([0.299, 0.587, 0.114])
 
 
 def _grey_level(plane: np.ndarray) -> float:
@@ -76,7 +76,7 @@ class CleanExamples:
         )
         crop = np.rot90(crop[:: rng.choice([1, -1])], int(rng.integers(4)))
         if crop.shape[2] > self.shape.channels:
-            mix = rng.random(3) ** 2 if augment and rng.random() < 0.5 else _LUMA
+            mix = rng.random(3) ** 2 if augment and rng.random() < 0.5 else TO_YCC[0]
             crop = crop @ (mix / mix.sum())[:, None]
         elif augment and rng.random() < 0.25:
             crop = crop[..., ::-1]

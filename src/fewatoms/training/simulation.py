@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewatoms.training.start import cosines
+from fewatoms.bases import cosines
 
 _BLOCK = 8
 

@@ -2,14 +2,8 @@
 
 import numpy as np
 
+from fewatoms.bases import cosines
 from fewatoms.weights import Shape, Weights
-
-
-def cosines(length: int) -> np.ndarray:
-    """The orthonormal DCT, one frequency a row. Of length 3, it is luma and two chromas."""
-    ramp = np.arange(length)
-    rows = np.cos((ramp + 0.5) * ramp[:, None] * np.pi / length)
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
 def initial_weights(shape: Shape, rng: np.random.Generator) -> Weights:
