@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import tifffile
+from threadpoolctl import threadpool_limits
 
 from fewatoms.errors import FileError
 from fewatoms.io import check_targets, open_document
@@ -41,7 +42,7 @@ def write_dng(path, samples, pattern=None, orientation=1):
 
 
 def develop(path):
-    with rawpy.imread(str(path)) as raw:
+    with rawpy.imread(str(path)) as raw, threadpool_limits(1):
         options = {"use_camera_wb": True, "no_auto_bright": True, "adjust_maximum_thr": 0}
         return raw.postprocess(output_bps=16, gamma=(2.4, 12.92), **options)
 
@@ -51,7 +52,7 @@ def develop(path):
     [
         ((64, 80), BAYER, (4, 32, 40)),
         ((65, 81), BAYER, (4, 33, 41)),
-        ((520, 520), X_TRANS, (36, 87, 87)),
+        ((1100, 520), X_TRANS, (36, 184, 87)),
         ((64, 80, 3), None, (64, 80, 3)),
     ],
 )

@@ -11,6 +11,7 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 import tifffile
+from threadpoolctl import threadpool_limits
 
 from fewatoms.errors import FileError, require
 from fewatoms.image import Image, Pixels, read_all
@@ -20,6 +21,7 @@ from fewatoms.io.tiff_directory import XMP, exif_block, first_value
 from fewatoms.io.tiff_new import write_tiff
 
 _SRGB_CURVE = 2.4, 12.92
+_X_TRANS_PHASES = 36
 _TIFF_LIKE = re.compile(rb"II\*\0|MM\0\*|IIR[OS]|MMOR")
 _LOST = ("the mosaic and its calibration (the result is developed to sRGB)", "maker notes")
 
@@ -31,7 +33,8 @@ class Raw(Portable):
         if self.path.suffix.lower() == ".dng":
             _check_complete(self.path)
         self.raw = self.library.RawPy()
-        self.raw.open_file(str(self.path))
+        with self.path.open("rb") as file:  # LibRaw cannot open every name
+            self.raw.open_buffer(file)
         sizes = self.raw.sizes
         check_size((sizes.raw_height, sizes.raw_width, 4), np.uint16)
         self.raw.unpack()
@@ -56,14 +59,16 @@ class Raw(Portable):
             samples[..., : denoised.shape[2]] = denoised
         else:
             samples[...] = _mosaic(denoised)[: samples.shape[0], : samples.shape[1]]
-        # No exposure is taken from the picture itself, so every frame of a sequence matches.
-        developed = self.raw.postprocess(
-            output_bps=16,
-            use_camera_wb=True,
-            no_auto_bright=True,
-            adjust_maximum_thr=0,
-            gamma=_SRGB_CURVE,
-        )
+        # LibRaw's threads race on X-Trans, and spoil other pixels in each run.
+        with threadpool_limits(1 if len(denoised) == _X_TRANS_PHASES else None, "openmp"):
+            # No exposure is taken from the picture itself, so every frame of a sequence matches.
+            developed = self.raw.postprocess(
+                output_bps=16,
+                use_camera_wb=True,
+                no_auto_bright=True,
+                adjust_maximum_thr=0,
+                gamma=_SRGB_CURVE,
+            )
         return [developed]
 
     def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
