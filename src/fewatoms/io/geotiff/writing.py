@@ -46,6 +46,7 @@ class Rewrite:
         two_steps = cloud_optimised or self.codec in _PICTURE_CODECS
         first = self.target.with_name(f"draft{self.target.name}") if two_steps else self.target
         self._create_empty(first, options)
+        _check_room(first)  # GDAL 3.12 crashes if it cannot add the mask, which so goes first
         with open_tiff(first, "r+") as dataset:
             changed = self._fill(dataset, pixels)
             if changed:
@@ -132,9 +133,9 @@ class Rewrite:
         unchanged = list(source.indexes)
         for strip in strips(pixels.shape, "BYX", (1, *dataset.block_shapes[0])):
             values, area = np.asarray(pixels[strip]), Window.from_slices(*strip[1:])
-            dataset.write(values, window=area)
             if has_mask:
                 dataset.write_mask(source.read_masks(1, window=area), window=area)
+            dataset.write(values, window=area)
             unchanged = [
                 band
                 for band in unchanged
@@ -176,13 +177,18 @@ class Rewrite:
                 return
 
 
-def _check_complete(path: Path) -> None:
-    """GDAL writes its last bytes while closing, where rasterio does not report a failure."""
+def _check_room(path: Path) -> None:
+    """A disk that stops GDAL stops this too, and with a proper error."""
     size = path.stat().st_size
-    with path.open("ab", buffering=0) as file:  # a disk that stopped GDAL stops this too
+    with path.open("ab", buffering=0) as file:
         for _ in range(2):
             file.write(bytes(8192))
         file.truncate(size)
+
+
+def _check_complete(path: Path) -> None:
+    """GDAL writes its last bytes while closing, where rasterio does not report a failure."""
+    _check_room(path)
     layout = layout_of(path)
-    if layout.sparse or layout.end > size:
+    if layout.sparse or layout.end > path.stat().st_size:
         raise FileError("the result is incomplete: the disk may be full")
