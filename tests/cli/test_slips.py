@@ -54,6 +54,20 @@ def test_a_slice_of_the_series_is_not_replaced(run, command):
     assert "also an input" in run(command, "ct", "-o", first, "--force", status=1).stderr
 
 
+def test_a_missing_extra_is_told_once_for_a_series(run, monkeypatch):
+    Path("ct").mkdir()
+    write_series(Path("ct"), np.ones((3, 24, 24), np.int16))
+    for name in [name for name in sys.modules if name.startswith("fewatoms.io.dicom")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "pydicom", None)
+    assert run("denoise", "ct", status=1).stderr.count("pip install") == 1
+
+
+def test_a_residual_that_cannot_be_written_is_named(run):
+    said = run("denoise", "noisy.png", "--residual", "noisy.png/r.npy", status=1).stderr
+    assert "r.npy cannot be written" in said
+
+
 def test_a_report_is_not_left_out_in_silence(run):
     run("denoise", ".", "-o", "out")
     assert "--force" in run("denoise", ".", "-o", "out", "--report", "r.html", status=1).stderr
@@ -92,6 +106,7 @@ def test_a_band_gets_its_own_kept_noise(run, axes):
         ("--crop 8x8", "x,y,width,height"),
         ("--bands red", "1,3-5"),
         ("--flat 0,0,2,2", "4 x 4"),
+        ("--chroma-strength 1e30", "at most 1000"),
         ("--atoms 10000000", "16384"),
     ],
 )

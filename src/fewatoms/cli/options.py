@@ -38,7 +38,7 @@ _KSVD_FIELDS = (
 
 def region(text: str) -> tuple[int, ...]:
     if not re.fullmatch(r"( *\d+ *,){3} *\d+ *", text):
-        raise ValueError("give four whole numbers: x,y,width,height")
+        raise click.BadParameter("give four whole numbers: x,y,width,height")
     return tuple(map(int, text.split(",")))
 
 
@@ -47,7 +47,7 @@ def band_list(text: str) -> tuple[int, ...]:
     parts = text.split(",") if re.fullmatch(r"\d+([-,] *\d+)*", text) else []
     spans = [[int(end) for end in part.split("-")] for part in parts]
     if not spans or not all(1 <= span[0] <= span[-1] <= 65535 for span in spans):
-        raise ValueError("bands count from 1, as in 1,3-5")
+        raise click.BadParameter("bands count from 1, as in 1,3-5")
     return tuple(sorted({band for span in spans for band in range(span[0], span[-1] + 1)}))
 
 

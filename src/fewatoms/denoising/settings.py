@@ -49,6 +49,8 @@ class Settings:
             non_negative("noise", self.noise)
         non_negative("strength", self.strength)
         non_negative("chroma_strength", self.chroma_strength)
+        if self.chroma_strength > 1000:
+            raise InputError(f"chroma_strength must be at most 1000, not {self.chroma_strength}")
         for name in ("sigma", "looks"):
             if getattr(self, name) is not None:
                 non_negative(name, getattr(self, name))

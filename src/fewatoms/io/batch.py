@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fewatoms.archive import PathLike
 from fewatoms.atomic import SIDECARS, is_store
-from fewatoms.errors import FewatomsError, FileError, InputError, NotAnImageError
+from fewatoms.errors import FewatomsError, FileError, InputError, MissingExtraError, NotAnImageError
 from fewatoms.io.failures import failing_as
 from fewatoms.io.formats import DICOM, ZARR, identify, named_format, suffix_of
 from fewatoms.io.job import Job
@@ -151,6 +151,8 @@ def _examine(path: Path, root: Path) -> _Found:
             from fewatoms.io.dicom.reading import place_in_series
 
             return _Found(path, root, series=place_in_series(path))
+    except MissingExtraError as error:  # one line for a folder, and not one for each slice
+        return _Found(path, root, error, series=(root, path))
     except FewatomsError as error:
         return _Found(path, root, error)
     if format is None and named_format(path) is None:

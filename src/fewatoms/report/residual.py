@@ -14,6 +14,7 @@ from fewatoms.denoising.tiles import Watcher
 from fewatoms.errors import InputError
 from fewatoms.image import Image
 from fewatoms.io import write_image
+from fewatoms.io.failures import failing_as
 from fewatoms.io.windows import Block, Derived
 
 
@@ -32,13 +33,16 @@ class Residual:
         self.path = path
 
     def __call__(self, image: Image, pipeline: Pipeline, shape: tuple[int, ...]) -> Watcher:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.spool = tempfile.TemporaryFile(dir=self.path.parent)  # noqa: SIM115  (see `write`)
+        trouble = f"{self.path} cannot be written"
+        with failing_as(trouble):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.spool = tempfile.TemporaryFile(dir=self.path.parent)  # noqa: SIM115  (see write)
         block = Block(self.path, 0, shape, np.dtype(np.float32))
         self.image = Image(Derived(shape, block.dtype, partial(block.load, self.spool)), image.axes)
 
         def watch(place: Slices, before: np.ndarray, after: np.ndarray) -> None:
-            block.store(self.spool, place, removed(before.real, after.real) * image.scale)
+            with failing_as(trouble):
+                block.store(self.spool, place, removed(before.real, after.real) * image.scale)
 
         return watch
 
