@@ -19,6 +19,7 @@ MODULES = [
     "files",
     "instruments",
     "scale",
+    "sweep",
 ]
 
 parser = argparse.ArgumentParser(description=__doc__)

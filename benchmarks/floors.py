@@ -1,0 +1,71 @@
+"""The least time that a path could take: its multiply-adds, at the speed of a matrix product."""
+
+import math
+from contextlib import ExitStack
+from functools import cache
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks.common import timed
+from fewatoms import OMP
+from fewatoms.denoising.ksvd.whitening import Whitening
+from fewatoms.denoising.unrolled.stage import UnrolledStage
+from fewatoms.noise import blocks
+from fewatoms.noise.survey import shipped_weights
+
+
+@cache
+def product_rate():
+    """Multiply-adds a second in NumPy's float32 product, on the benchmarks' threads."""
+    square = np.ones((2048, 2048), np.float32)
+    return len(square) ** 3 / timed(lambda: square @ square, 5)[0]
+
+
+def _unrolled(result, stage, tile):
+    return stage.weights.shape.multiply_adds * math.prod(result.shape[:3])
+
+
+def _pursuit(codes, coder, batch, dictionary):
+    """Correlations with every atom, and their update by all the earlier atoms at each step."""
+    steps = codes.counts.astype(float)
+    return dictionary.n_atoms * np.sum(dictionary.n_features + steps * (steps + 1) / 2)
+
+
+def _whitening(result, whitening, rows):
+    return 0 if whitening.forward is None else len(rows) * whitening.forward.size
+
+
+def _estimate(spectra, pixels):
+    """Each block's Fourier transform, as two products, and the layers that see each block."""
+    layers = ("block", "widen", "narrow", "attend", "outputs")
+    network = sum(w.size for name, w in shipped_weights().items() if name.startswith(layers))
+    return 3 * blocks.SIDE * pixels.size + len(pixels) * network
+
+
+_COUNTED = [
+    (UnrolledStage, "__call__", _unrolled),
+    (OMP, "code", _pursuit),
+    (Whitening, "whiten", _whitening),
+    (Whitening, "colour", _whitening),
+    (blocks, "spectra", _estimate),
+]
+
+
+def arithmetic_seconds(path):
+    """Runs the path and counts. The methods' halos and all elementwise work count for nothing."""
+    counts = []
+
+    def counting(function, count):
+        def counted(*arguments):
+            result = function(*arguments)
+            counts.append(count(result, *arguments))
+            return result
+
+        return counted
+
+    with ExitStack() as stack:
+        for owner, name, count in _COUNTED:
+            stack.enter_context(patch.object(owner, name, counting(getattr(owner, name), count)))
+        path()
+    return sum(counts) / product_rate()
