@@ -3,9 +3,12 @@
 import time
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
+from benchmarks import THREADS
 from fewatoms.metrics import psnr
+from fewatoms.parallel import map_threads
 
 
 def read(path):
@@ -14,6 +17,33 @@ def read(path):
 
 def images(data, name):
     return [read(path) for path in sorted((data / name).glob("*.png"))]
+
+
+def real_pairs(data, name, step=1):
+    """Of cc15 or fmd: (8-bit noisy image, the mean of many shots)."""
+    if name == "cc15":
+        paths = sorted((data / name).glob("*_real.png"))[::step]
+        references = [path.with_name(path.name.replace("_real", "_mean")) for path in paths]
+    else:
+        paths = sorted((data / name / "noisy").glob("*.png"))[::step]
+        references = [data / name / "gt" / path.name for path in paths]
+    return [(read(a).astype(np.uint8), read(b)) for a, b in zip(paths, references, strict=True)]
+
+
+def random_patches(data, per_image):
+    """8 x 8 patches of elad2006 as rows, in random order."""
+    rng = np.random.default_rng(0)
+    views = [sliding_window_view(image, (8, 8)) for image in images(data, "elad2006")]
+    picks = [view[tuple(rng.integers(view.shape[:2], size=(per_image, 2)).T)] for view in views]
+    return rng.permutation(np.concatenate(picks).reshape(-1, 64))
+
+
+def unit(rows):
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-6)
+
+
+def as_bytes(pixels):
+    return pixels.round().clip(0, 255).astype(np.uint8)
 
 
 def add_noise(clean, sigma, seed=0):
@@ -27,7 +57,11 @@ def score(clean, result):
 
 def mean_score(cleans, sigma, denoiser):
     """Mean PSNR of denoiser(noisy) under white noise, seeded by each image's position."""
-    return np.mean([score(c, denoiser(add_noise(c, sigma, i))) for i, c in enumerate(cleans)])
+
+    def one(seed):
+        return score(cleans[seed], denoiser(add_noise(cleans[seed], sigma, seed)))
+
+    return np.mean(list(map_threads(one, range(len(cleans)), THREADS)))
 
 
 def timed(function, repeats=3):

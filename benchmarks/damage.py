@@ -11,7 +11,7 @@ from scipy.ndimage import median_filter
 
 import fewatoms as fa
 from benchmarks import THREADS
-from benchmarks.common import add_noise, images, read, score, timed
+from benchmarks.common import add_noise, as_bytes, images, read, real_pairs, score, timed
 from fewatoms.denoising import tuning
 from fewatoms.noise import simulation
 
@@ -41,7 +41,7 @@ def impulses(data):
             for i, clean in enumerate(cleans)
         ]
         if "8 bits" in name:
-            noisy = [image.round().clip(0, 255).astype(np.uint8) for image in noisy]
+            noisy = [as_bytes(image) for image in noisy]
         medians = [_mean(cleans, [median_filter(x, size) for x in noisy]) for size in (3, 5, 7)]
         ours = [fa.denoise(image, impulses=kind, threads=THREADS) for image in noisy]
         yield name, _mean(cleans, noisy), max(medians, key=float), _mean(cleans, ours), target
@@ -99,8 +99,8 @@ def _tuning_cases(data):
     blurred = fa.NoiseModel.filtered(15, simulation.blur_kernel(0.7))
     yield "set12 09, white", set12[8], add_noise(set12[8], 20)
     yield "set12 10, blurred", set12[9], simulation.add_noise(set12[9], blurred).astype(np.float32)
-    path = sorted((data / "fmd" / "noisy").glob("*.png"))[24]
-    yield "fmd, one image", read(data / "fmd" / "gt" / path.name), np.asarray(Image.open(path))
+    noisy, clean = real_pairs(data, "fmd", 24)[1]
+    yield "fmd, one image", clean, noisy
 
 
 def _regret(name, clean, noisy, method, grid):

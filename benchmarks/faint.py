@@ -5,7 +5,7 @@ import numpy as np
 import fewatoms as fa
 from benchmarks import THREADS
 from benchmarks.common import add_noise as add_white_noise
-from benchmarks.common import images, read, score
+from benchmarks.common import images, real_pairs, score
 from fewatoms.noise.simulation import add_noise, blur_kernel, ramp_kernel
 
 WAYS = [("unrolled", True), ("unrolled", False), ("ksvd", True), ("ksvd", False)]
@@ -78,10 +78,7 @@ def faint_specks(data):
 def faint_cost(data):
     yield "dB, noise estimated", *HEADINGS
     cleans = images(data, "set12")[:7]
-    microscope = [
-        (read(data / "fmd/gt" / p.name), read(p))
-        for p in sorted((data / "fmd/noisy").iterdir())[::12]
-    ]
+    microscope = [(c, np.float32(n)) for n, c in real_pairs(data, "fmd", 12)]
     sets = {
         "7 of set12, sigma 25": [(c, add_white_noise(c, 25, i)) for i, c in enumerate(cleans)],
         "4 of fmd": microscope,

@@ -13,8 +13,17 @@ from PIL import Image
 
 import fewatoms as fa
 from benchmarks import THREADS, ksvd_studies, volumes
-from benchmarks.common import add_noise, images, read, score, timed
-from benchmarks.ksvd_studies import ksvd, mean_score
+from benchmarks.common import (
+    add_noise,
+    as_bytes,
+    images,
+    mean_score,
+    read,
+    real_pairs,
+    score,
+    timed,
+)
+from benchmarks.ksvd_studies import ksvd
 from fewatoms.coding.starts import dct_atoms
 from fewatoms.parallel import map_threads
 
@@ -29,30 +38,28 @@ def grey(data):
     yield "set", "sigma", "PSNR", "target: at most 0.1 dB under"
     for name, targets in PSNR_TARGETS.items():
         for sigma, target in targets.items():
-            yield name, sigma, f"{mean_score(images(data, name), sigma, ksvd):.2f}", f"{target:.2f}"
+            found = mean_score(images(data, name), sigma, partial(ksvd, sigma=sigma))
+            yield name, sigma, f"{found:.2f}", f"{target:.2f}"
 
 
 def colour(data):
-    def one_by_one(noisy, sigma):
-        return np.stack([ksvd(noisy[..., channel], sigma) for channel in range(3)], axis=-1)
+    def one_by_one(noisy):
+        return np.stack([ksvd(noisy[..., channel], 25) for channel in range(3)], axis=-1)
 
-    joint, alone = (mean_score(images(data, "cbsd68"), 25, way) for way in (ksvd, one_by_one))
+    ways = partial(ksvd, sigma=25), one_by_one
+    joint, alone = (mean_score(images(data, "cbsd68"), 25, way) for way in ways)
     yield "cbsd68, sigma 25", "channels jointly", "each alone", "gain", "target"
     yield "PSNR", f"{joint:.2f}", f"{alone:.2f}", f"{joint - alone:.2f}", "1"
 
 
 def real_noise(data):
-    def scores(paths):
-        noisy, clean = (np.asarray(Image.open(path)) for path in paths)
+    def scores(pair):
+        noisy, clean = pair
         return score(clean, noisy), score(clean, fa.denoise(noisy, method="ksvd"))
 
-    camera = sorted((data / "cc15").glob("*_real.png"))
-    microscope = sorted((data / "fmd/noisy").glob("*.png"))
     yield "set, noise estimated", "input", "ksvd", "target"
-    for name, pairs, target in (
-        ("cc15", [(p, p.with_name(p.name.replace("_real", "_mean"))) for p in camera], 36.8),
-        ("fmd", [(p, data / "fmd/gt" / p.name) for p in microscope], 32.7),
-    ):
+    for name, target in ("cc15", 36.8), ("fmd", 32.7):
+        pairs = real_pairs(data, name)
         before, after = np.mean(list(map_threads(scores, pairs, THREADS)), axis=0)
         yield name, f"{before:.2f}", f"{after:.2f}", target
 
@@ -95,7 +102,7 @@ def speed_of_the_command(data):
     noisy = add_noise(read(data / "elad2006/lena.png"), 25)
     with tempfile.TemporaryDirectory() as name:
         source, cache = Path(name, "noisy.png"), Path(name, "cache")
-        Image.fromarray(noisy.clip(0, 255).round().astype(np.uint8)).save(source)
+        Image.fromarray(as_bytes(noisy)).save(source)
         program = Path(sys.executable).with_name("fewatoms")
         run = partial(
             subprocess.run,

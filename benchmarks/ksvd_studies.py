@@ -8,8 +8,7 @@ import numpy as np
 
 import fewatoms as fa
 from benchmarks import THREADS
-from benchmarks.common import add_noise, images, read, score
-from fewatoms.parallel import map_threads
+from benchmarks.common import add_noise, images, mean_score, read, score
 
 PAPER = fa.KSVD(n_iter=10, gain=1.15, update="exact", n_patches=65_000, weighted=False, blend=30)
 STARTS = "dct", "random", "kmeans"
@@ -17,15 +16,6 @@ STARTS = "dct", "random", "kmeans"
 
 def ksvd(noisy, sigma, method="ksvd"):
     return fa.denoise(noisy, float(sigma), method, threads=THREADS)
-
-
-def mean_score(cleans, sigma, denoiser):
-    """Mean PSNR of denoiser(noisy, sigma), with one image on each thread."""
-
-    def one(seed):
-        return score(cleans[seed], denoiser(add_noise(cleans[seed], sigma, seed), sigma))
-
-    return np.mean(list(map_threads(one, range(len(cleans)), THREADS)))
 
 
 def filters():
@@ -51,7 +41,10 @@ def study_filters(data):
     yield "PSNR on elad2006", *(f"sigma {sigma}" for sigma in sigmas)
     ways = filters() | {"learned atoms, the paper's settings": partial(ksvd, method=PAPER)}
     for name, way in ways.items():
-        yield name, *(f"{mean_score(cleans, sigma, way):.2f}" for sigma in sigmas)
+        yield (
+            name,
+            *(f"{mean_score(cleans, sigma, partial(way, sigma=sigma)):.2f}" for sigma in sigmas),
+        )
 
 
 def study_settings(data):
@@ -70,8 +63,8 @@ def study_settings(data):
     ]
     yield "elad2006, sigma 25", "PSNR", "CPU s an image"
     for change in changes:
-        way = partial(ksvd, method=fa.KSVD(**change))
-        way(add_noise(cleans[0][:64, :64], 25), 25)
+        way = partial(ksvd, sigma=25, method=fa.KSVD(**change))
+        way(add_noise(cleans[0][:64, :64], 25))
         start = time.process_time()
         psnr = mean_score(cleans, 25, way)
         name = ", ".join(f"{key}={value}" for key, value in change.items()) or "defaults"

@@ -9,25 +9,17 @@ from sklearn.decomposition import sparse_encode
 
 import fewatoms as fa
 from benchmarks import THREADS
-from benchmarks.common import images, timed
+from benchmarks.common import random_patches, timed, unit
 from fewatoms.coding.starts import dct_atoms
 
 LAM = 0.15
 HEADING = "coder", "signals/s", "peer", "its signals/s", "ratio", "target", "objective over peer's"
 
 
-def unit(rows):
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
-
-
 @cache
 def patches_and_dictionaries(data):
     """100,000 unit-norm 8 x 8 patches less their means; the DCT, and atoms that SPAMS learns."""
-    rng = np.random.default_rng(0)
-    windows = np.lib.stride_tricks.sliding_window_view
-    views = [windows(image, (8, 8)) for image in images(data, "elad2006")]
-    picks = [view[tuple(rng.integers(view.shape[:2], size=(17_000, 2)).T)] for view in views]
-    patches = rng.permutation(np.concatenate(picks).reshape(-1, 64))
+    patches = random_patches(data, 17_000)
     patches = patches[patches.std(axis=1) > 0][:100_000]
     patches = unit(patches - patches.mean(axis=1, keepdims=True))
     learned = spams.trainDL(patches.T, K=256, lambda1=LAM, iter=100, numThreads=1, verbose=False)

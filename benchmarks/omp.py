@@ -10,7 +10,7 @@ from sklearn.linear_model import orthogonal_mp_gram
 
 import fewatoms as fa
 from benchmarks import THREADS
-from benchmarks.common import images, timed
+from benchmarks.common import random_patches, timed, unit
 from fewatoms.coding.starts import dct_atoms
 
 DCT = dct_atoms((8, 8), 256).astype(np.float32)
@@ -20,16 +20,8 @@ SHAPES = (20, 50, 3, 400_000), (256, 1024, 32, 10_000), (768, 4096, 32, 4000)
 @cache
 def patches(data):
     """200,000 8 x 8 patches less their means, in random order."""
-    rng = np.random.default_rng(0)
-    windows = np.lib.stride_tricks.sliding_window_view
-    views = [windows(image, (8, 8)) for image in images(data, "elad2006")]
-    picks = [view[tuple(rng.integers(view.shape[:2], size=(34_000, 2)).T)] for view in views]
-    rows = rng.permutation(np.concatenate(picks).reshape(-1, 64))[:200_000]
+    rows = random_patches(data, 34_000)[:200_000]
     return rows - rows.mean(axis=1, keepdims=True)
-
-
-def unit(rows):
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-6)
 
 
 def random_problem(n_features, n_atoms, count):

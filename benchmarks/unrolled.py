@@ -12,13 +12,14 @@ from PIL import Image, ImageDraw, ImageFont
 
 import fewatoms as fa
 from benchmarks import THREADS, faint
-from benchmarks.common import add_noise, images, mean_score, read, score, timed
+from benchmarks.common import add_noise, as_bytes, images, mean_score, read, score, timed
 from fewatoms.denoising.method import Scene
 from fewatoms.noise import GaussianNoise
 from fewatoms.noise.simulation import blur_kernel, gaussian_field
 from fewatoms.tile import Tile
 from fewatoms.weights import shipped
 from tests.denoising import reference_unrolled
+from tests.scenes import rms
 
 SIGMAS = 15, 25, 50
 REFERENCE_PSNR = {
@@ -28,10 +29,6 @@ REFERENCE_PSNR = {
 }
 
 denoise = partial(fa.denoise, threads=THREADS)
-
-
-def rms(difference):
-    return float(np.sqrt(np.mean(np.square(difference))))
 
 
 def against_reference(data):
@@ -200,7 +197,7 @@ def speed_12_megapixels(data):
     floor = 12e6 * shipped(3).shape.multiply_adds / rate
     with tempfile.TemporaryDirectory() as folder:
         path, noisy = Path(folder, "tile.npy"), add_noise(images(data, "cbsd68")[0][:320, :320], 15)
-        np.save(path, noisy.round().clip(0, 255).astype(np.uint8))
+        np.save(path, as_bytes(noisy))
         command = [sys.executable, "-c", _LARGE_RUN, path]
         (default, memory), (fast, fast_memory) = (
             map(float, subprocess.check_output([*command, str(preset), str(THREADS)]).split())
