@@ -8,7 +8,8 @@ import click
 
 from fewatoms.choices import METHOD_NAMES
 from fewatoms.cli.console import announce_compiling, say
-from fewatoms.cli.options import PATH, check_outputs, force_option
+from fewatoms.cli.options import PATH, force_option
+from fewatoms.cli.outputs import check_outputs
 
 
 @click.command()

@@ -13,6 +13,8 @@ import click
 
 from fewatoms.cli import options
 from fewatoms.cli.console import announce_compiling, progress_bar, say
+from fewatoms.cli.outputs import check_apart, check_outputs
+from fewatoms.cli.reading import sources_of
 from fewatoms.cli.startup import importing
 
 if TYPE_CHECKING:
@@ -77,9 +79,9 @@ def denoise(
     if crop and wanted:
         jobs = [preview_job(wanted[0], output)]
     saved, written = options.files_in(flags), [path for job in jobs for path in job.targets]
-    options.check_apart(written, saved)
-    used = options.sources_of(jobs) + saved + written * (not crop)
-    options.check_outputs([*written * bool(crop), residual, report], used, force)
+    check_apart(written, saved)
+    used = sources_of(jobs) + saved + written * (not crop)
+    check_outputs([*written * bool(crop), residual, report], used, force)
     announce_compiling()
 
     extras: list[Any] = []

@@ -8,6 +8,7 @@ import click
 
 from fewatoms.cli import options
 from fewatoms.cli.console import announce_compiling, say
+from fewatoms.cli.outputs import check_outputs
 from fewatoms.cli.reading import main_image, only_document
 from fewatoms.cli.startup import importing
 from fewatoms.errors import InputError
@@ -35,7 +36,7 @@ def inspect(
         from fewatoms.denoising.survey import measure
 
     job = only_document(file)
-    options.check_outputs([output], [*job.sources, *options.files_in(flags)], force)
+    check_outputs([output], [*job.sources, *options.files_in(flags)], force)
     denoiser = options.denoiser_from(**flags)
     announce_compiling()
     with main_image(job, axes) as image:

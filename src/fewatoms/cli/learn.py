@@ -8,7 +8,8 @@ import click
 
 from fewatoms.cli import options
 from fewatoms.cli.console import announce_compiling, progress_bar, say
-from fewatoms.cli.reading import documents, main_image
+from fewatoms.cli.outputs import check_outputs, how_to_use
+from fewatoms.cli.reading import documents, main_image, sources_of
 from fewatoms.cli.startup import importing
 
 MOST_FILES = 32
@@ -47,7 +48,7 @@ def learn(
     if plot and not (isinstance(denoiser.chosen_method, KSVD) and plot.suffix.lower() == ".png"):
         raise click.UsageError("--plot draws what ksvd learns, in a .png file")
     jobs = documents(inputs)
-    options.check_outputs([output, plot], options.sources_of(jobs) + options.files_in(flags), force)
+    check_outputs([output, plot], sources_of(jobs) + options.files_in(flags), force)
     used = jobs[:: -(-len(jobs) // MOST_FILES)]
     announce_compiling()
 
@@ -67,4 +68,4 @@ def learn(
             from fewatoms.report import write_learning_plot
 
             write_learning_plot(plot, method)
-    say(f"Wrote {output}. Use it with: fewatoms denoise FILE --model {output}")
+    say(f"Wrote {output}. {how_to_use(output)}")

@@ -1,27 +1,31 @@
 """The options that several commands share, and the `Denoiser` that they describe."""
 
-import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from fewatoms.choices import IMPULSES, METHOD_NAMES, NOISE_KINDS, SPECKLE_SCALES
+from fewatoms.choices import (
+    IMPULSES,
+    KSVD_CODERS,
+    METHOD_NAMES,
+    NOISE_KINDS,
+    SPECKLE_SCALES,
+    STARTS,
+    UPDATES,
+)
 from fewatoms.errors import FileError, InputError
 
 if TYPE_CHECKING:
     from fewatoms.denoising.denoiser import Denoiser
-    from fewatoms.io.job import Job
 
 PATH = click.Path(path_type=Path)
 _COUNT, _AMOUNT = click.IntRange(min=1), click.FloatRange(min=0)
 _ATOMS = click.IntRange(1, 2**14)  # their Gram matrix takes 1 GiB
-_STARTS = ("dct", "random", "kmeans")
 _KSVD_FIELDS = (
     "patch_size",
     "stride",
@@ -88,9 +92,7 @@ noise_options = _together(
 )
 
 method_options = _together(
-    click.option(
-        "--method", type=click.Choice(METHOD_NAMES), help="By default, what suits the file."
-    ),
+    click.option("--method", type=click.Choice(METHOD_NAMES), help="By default, unrolled."),
     click.option("--fast", is_flag=True, help="Several times quicker, and a little less clean."),
     click.option("--model", type=PATH, help="A denoiser saved by learn, tune or train."),
     click.option("--strength", type=_AMOUNT, help="Above 1 smooths more; 0 changes nothing."),
@@ -112,14 +114,10 @@ method_options = _together(
     ),
     click.option("--gain", type=_AMOUNT, help="ksvd: a patch's error bound, in sigmas."),
     click.option(
-        "--init", metavar="START|FILE", help=f"ksvd: {', '.join(_STARTS)}, or saved atoms."
+        "--init", metavar="START|FILE", help=f"ksvd: {', '.join(STARTS)}, or saved atoms."
     ),
-    click.option(
-        "--update", type=click.Choice(["exact", "approximate"]), help="ksvd: the atom update."
-    ),
-    click.option(
-        "--coder", type=click.Choice(["omp", "lars", "ista", "fista"]), help="ksvd: the coder."
-    ),
+    click.option("--update", type=click.Choice(UPDATES), help="ksvd: the atom update."),
+    click.option("--coder", type=click.Choice(KSVD_CODERS), help="ksvd: the coder."),
 )
 
 
@@ -142,8 +140,8 @@ def denoiser_from(model: Path | None = None, fast: bool = False, **flags: Any) -
         raise click.UsageError("--method unrolled takes none of the settings of ksvd")
     if given.get("noise", "auto") not in NOISE_KINDS:
         given["noise"] = NoiseModel.load(_named_file("--noise", given["noise"], NOISE_KINDS))
-    if ksvd.get("init", "dct") not in _STARTS:
-        ksvd["init"] = _saved_start(_named_file("--init", ksvd["init"], _STARTS))
+    if ksvd.get("init", "dct") not in STARTS:
+        ksvd["init"] = _saved_start(_named_file("--init", ksvd["init"], STARTS))
     base = Denoiser.load(model) if model else Denoiser()
     try:
         if ksvd or fast:
@@ -175,25 +173,4 @@ def _saved_start(path: Path) -> Any:
 def files_in(flags: Mapping[str, Any]) -> list[Path]:
     """The saved models that these flags read."""
     named = (flags.get(name) for name in ("model", "noise", "init"))
-    return [Path(each) for each in named if each and each not in (*NOISE_KINDS, *_STARTS)]
-
-
-def sources_of(jobs: Sequence["Job"]) -> list[Path]:
-    return [path for job in jobs for path in job.sources]
-
-
-def check_apart(outputs: Sequence[Path], others: Sequence[Path]) -> None:
-    for path, other in product(outputs, others):
-        both_exist = os.path.exists(path) and os.path.exists(other)  # noqa: PTH110  (never raises)
-        if path.samefile(other) if both_exist else path.resolve() == other.resolve():
-            raise FileError(f"{path} is also an input or another output: choose another name")
-
-
-def check_outputs(outputs: Sequence[Path | None], others: Sequence[Path], force: bool) -> None:
-    """Refuse, before any work, outputs that would replace a file in use or an unasked one."""
-    taken = list(others)
-    for path in filter(None, outputs):
-        check_apart([path], taken)
-        if os.path.lexists(path) and not force:
-            raise FileError(f"{path} exists: use --force to replace it")
-        taken.append(path)
+    return [Path(each) for each in named if each and each not in (*NOISE_KINDS, *STARTS)]

@@ -10,7 +10,7 @@ from fewatoms.errors import FileError, NotAnImageError
 
 if TYPE_CHECKING:
     from fewatoms.image import Image
-    from fewatoms.io.batch import Job
+    from fewatoms.io.job import Job
 
 
 def documents(paths: Sequence[Path]) -> list["Job"]:
@@ -44,3 +44,7 @@ def only_document(path: Path) -> "Job":
     if len(jobs) > 1:
         raise FileError(f"{path} holds {len(jobs)} files or series: name one")
     return jobs[0]
+
+
+def sources_of(jobs: Sequence["Job"]) -> list[Path]:
+    return [path for job in jobs for path in job.sources]

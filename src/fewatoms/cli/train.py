@@ -10,7 +10,8 @@ import click
 from fewatoms.choices import TRAINING_NOISES
 from fewatoms.cli import options
 from fewatoms.cli.console import progress_bar, say
-from fewatoms.cli.reading import documents, main_image
+from fewatoms.cli.outputs import check_outputs, how_to_use
+from fewatoms.cli.reading import documents, main_image, sources_of
 from fewatoms.errors import FileError, InputError, require
 
 _COUNT, _AMOUNT = click.IntRange(min=1), click.FloatRange(min=0, min_open=True)
@@ -96,8 +97,7 @@ def train(
     if pairs:
         _check_names(jobs, seconds)
     checkpoint = output.with_name(f"{output.name}.checkpoint")
-    sources = [path for job in jobs + seconds for path in job.sources]
-    options.check_outputs([output], sources, force)
+    check_outputs([output], sources_of(jobs + seconds), force)
     images = list(_planes(jobs, axes, settings.crop))
     if not images:
         raise FileError(f"there is no image of {settings.crop} x {settings.crop} pixels or more")
@@ -124,7 +124,7 @@ def train(
     )
     if not result.after > result.before:
         say("That is no gain, so the starting weights are kept. Try more steps or a lower --rate.")
-    say(f"Wrote {output}. Use it with: fewatoms denoise FILE --model {output}")
+    say(f"Wrote {output}. {how_to_use(output)}")
 
 
 def _check_names(firsts: Sequence[Any], seconds: Sequence[Any]) -> None:

@@ -8,6 +8,7 @@ import click
 
 from fewatoms.cli import options
 from fewatoms.cli.console import announce_compiling, progress_bar, say
+from fewatoms.cli.outputs import check_outputs, how_to_use
 from fewatoms.cli.reading import main_image, only_document
 
 _USUAL_TRIALS = 16
@@ -55,7 +56,7 @@ def tune(
     denoiser = options.denoiser_from(**flags)
     output = output or source.absolute().parent / f"{source.resolve().stem}.tuned.npz"
     job = only_document(source)
-    options.check_outputs([output], [*job.sources, *options.files_in(flags)], force)
+    check_outputs([output], [*job.sources, *options.files_in(flags)], force)
     announce_compiling()
     with main_image(job, axes) as image, progress_bar("Tuning", _USUAL_TRIALS) as advance:
         result = tuning.tune(image, denoiser, threads, lambda _: advance(1))
@@ -67,4 +68,4 @@ def tune(
     say(_line(_COLUMNS))
     for row in rows:
         say(_line(row | {"error": f"{row['error']:.2%}"}))
-    say(f"Wrote the first to {output}. Use it with: fewatoms denoise FILE --model {output}")
+    say(f"Wrote the first to {output}. {how_to_use(output)}")

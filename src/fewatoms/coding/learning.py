@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fewatoms import devices
+from fewatoms.choices import STARTS, UPDATES
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Coder
 from fewatoms.coding.dictionary import Dictionary
@@ -18,9 +19,6 @@ from fewatoms.coding.omp import OMP
 from fewatoms.coding.starts import dct_atoms, dct_shape, drawn_atoms, unit_rows
 from fewatoms.errors import InputError
 from fewatoms.parallel import serial_blas, thread_count
-
-STARTS = ("dct", "random", "kmeans")
-UPDATES = ("approximate", "exact")
 
 _BATCH_BYTES = 2**24
 _WARM_UP_STEPS = 30

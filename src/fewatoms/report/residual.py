@@ -8,7 +8,6 @@ import numpy as np
 
 from fewatoms.atomic import staged
 from fewatoms.denoising.files import Outcome
-from fewatoms.denoising.layout import Slices
 from fewatoms.denoising.pipeline import Pipeline
 from fewatoms.denoising.tiles import Watcher
 from fewatoms.errors import InputError
@@ -16,6 +15,7 @@ from fewatoms.image import Image
 from fewatoms.io import write_image
 from fewatoms.io.failures import failing_as
 from fewatoms.io.windows import Block, Derived
+from fewatoms.regions import Slices
 
 
 def removed(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 
 from fewatoms import coding
 from fewatoms.archive import settings_from_arrays, settings_to_arrays
+from fewatoms.choices import KSVD_CODERS, STARTS, UPDATES
 from fewatoms.coding import checks
 from fewatoms.coding.starts import dct_atoms
 from fewatoms.denoising.ksvd import shapes
@@ -86,8 +87,8 @@ class KSVD:
         for name in ("tol", "gain"):
             if getattr(self, name) is not None:
                 checks.non_negative(name, getattr(self, name))
-        checks.one_of("update", self.update, ("exact", "approximate"))
-        checks.one_of("coder", self.coder, ("omp", "lars", "ista", "fista"))
+        checks.one_of("update", self.update, UPDATES)
+        checks.one_of("coder", self.coder, KSVD_CODERS)
         if self.gain is not None and not 0 < self.gain <= 100:
             raise InputError(f"gain must be above 0 and at most 100, not {self.gain}")
         if not isinstance(self.rng, np.random.Generator | None):
@@ -100,7 +101,7 @@ class KSVD:
             object.__setattr__(self, "init", earlier.atoms)
             object.__setattr__(self, "patch_shape", earlier.patch_shape)
         if isinstance(self.init, str):
-            checks.one_of("init", self.init, ("dct", "random", "kmeans"))
+            checks.one_of("init", self.init, STARTS)
         else:
             object.__setattr__(self, "init", _atom_rows("init", self.init))
             if self.n_atoms not in (None, len(self.init)):
