@@ -16,8 +16,8 @@ def lanewise(a, b, out):
         results = (
             v.fma(x, y, 1.5) - 3 / (1 + abs(y)),
             v.minimum(v.maximum(x, -y), 0.5),
-            v.where((x > y) & ~(0 >= y), v.sqrt(y), -1),  # noqa: SIM300
-            v.as_floats(v.as_integers(x) ^ v.as_integers(-v.splat(1, a)) ^ v.as_integers(y / y)),
+            v.where((x > y) & ~(0 >= y), y, -1),  # noqa: SIM300
+            v.splat(-1, a) * x,
         )
         for row in range(4):
             v.store(out, (row, i), results[row], len(a) - i)
@@ -27,7 +27,7 @@ def lanewise(a, b, out):
 def summaries(a):
     x = v.load(a, 0)
     first = v.lowest_bit(v.bits(x == v.largest(x)))
-    return v.total(x), v.largest(x), v.smallest(x), first, v.total(v.iota(a) << 1)
+    return v.total(x), v.largest(x), v.smallest(x), first, v.total(v.iota(a) * 2)
 
 
 @kernel
@@ -45,7 +45,7 @@ def test_lanes_follow_numpy_and_stop_at_the_count(dtype):
     expected = [
         x * b + 1.5 - 3 / (1 + abs(b)),
         np.minimum(np.maximum(x, -b), 0.5),
-        np.where((x > b) & (b > 0), np.sqrt(abs(b)), -1),
+        np.where((x > b) & (b > 0), b, -1),
         -x,
     ]
     np.testing.assert_allclose(out[:, :37], expected, atol=1e-5)

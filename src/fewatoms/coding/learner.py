@@ -30,7 +30,10 @@ class Totals(NamedTuple):
 
 @dataclass
 class Learner:
-    """Everything in learning that touches the signals or a kernel."""
+    """Everything in learning that touches the signals or a kernel.
+
+    On a GPU, `DeviceLearner` overrides `take` and `improve`.
+    """
 
     signals: Array
     valid: Array | None
@@ -46,9 +49,9 @@ class Learner:
         self._residuals = self._padded(0)
 
     def batch(self, rows: Rows) -> Batch:
-        signals, valid = self._take(self.signals, rows), None
+        signals, valid = self.take(self.signals, rows), None
         if self.valid is not None:
-            valid = checks.kernel_ready(self._take(self.valid, rows), bool)
+            valid = checks.kernel_ready(self.take(self.valid, rows), bool)
         return Batch(checks.finite_rows("signals", signals, self.dtype, valid), valid)
 
     def signals_at(self, rows: Rows) -> np.ndarray:
@@ -60,7 +63,7 @@ class Learner:
         `weights` holds each atom back as that much squared coefficient on earlier signals would,
         and has the share of these signals added to it. `split` pays once the atoms have settled.
         """
-        fit, totals = self._improve(atoms, weights, rows)
+        fit, totals = self.improve(atoms, weights, rows)
         renewal = Renewal(atoms, weights, fit, self.coder)
         renewal.adopt_signals(
             lambda at: self.signals_at(rows.start + at if isinstance(rows, range) else rows[at])
@@ -69,10 +72,10 @@ class Learner:
             renewal.split_atoms()
         return totals
 
-    def _take(self, array: Array, rows: Rows) -> Array:
+    def take(self, array: Array, rows: Rows) -> Array:
         return array[rows.start : rows.stop] if isinstance(rows, range) else _gather(array, rows)
 
-    def _improve(self, atoms: np.ndarray, weights: np.ndarray, rows: Rows) -> tuple[Fit, Totals]:
+    def improve(self, atoms: np.ndarray, weights: np.ndarray, rows: Rows) -> tuple[Fit, Totals]:
         """Code the signals and update the atoms."""
         if len(self._residuals) < len(rows):
             self._residuals = self._padded(len(rows))

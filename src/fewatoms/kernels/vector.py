@@ -212,7 +212,7 @@ def _comparison(relation: str) -> Emitter:
 
 for _name in ("add", "sub", "mul"):
     _binary(_name, _vector_among, _arithmetic(f"f{_name}", _name))
-for _name, _code in {"and": "and_", "or": "or_", "xor": "xor", "lshift": "shl"}.items():
+for _name, _code in {"and": "and_", "or": "or_", "xor": "xor"}.items():
     _binary(_name, _vector_among, _arithmetic(_code, _code))
 for _name, _code in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _binary(_name, _mask_for, _comparison(_code))
@@ -255,11 +255,6 @@ def splat(call: Call) -> Any:
 def fma(call: Call) -> Any:
     """fma(a, b, c): a * b + c."""
     return emit_call(call.builder, "fmuladd", call.result, *call.vectors())
-
-
-@operation(_vector_among)
-def sqrt(call: Call) -> Any:
-    return emit_call(call.builder, "sqrt", call.result, *call.values)
 
 
 @operation(_vector_among)
@@ -323,23 +318,7 @@ def lowest_bit(call: Call) -> Any:
     return call.builder.cttz(call.scalar(0), cgutils.false_bit)
 
 
-def _same_width(kind: str) -> Callable[..., Any]:
-    return lambda like: Vector(from_dtype(np.dtype(f"{kind}{like.dtype.bitwidth}")))
-
-
-@operation(_same_width("int"))
+@operation(lambda like: Vector(from_dtype(np.dtype(f"int{like.dtype.bitwidth}"))))
 def iota(call: Call) -> Any:
     """iota(like): 0, 1, 2, ... as integers of the width of the array or vector `like`."""
     return call.result(list(range(call.result.count)))
-
-
-@operation(_same_width("int"))
-def as_integers(call: Call) -> Any:
-    """as_integers(vector): the same bits."""
-    return call.builder.bitcast(call.values[0], call.result)
-
-
-@operation(_same_width("float"))
-def as_floats(call: Call) -> Any:
-    """as_floats(vector): the same bits."""
-    return call.builder.bitcast(call.values[0], call.result)

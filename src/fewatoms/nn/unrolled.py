@@ -81,7 +81,7 @@ class UnrolledISTA(nn.Module):
         if level is not None:
             level = F.pad(_with_even_sides(level.to(image.dtype)), (side - 2,) * 4, "replicate")
             level = F.avg_pool2d(level, side, 2).clamp(min=LOWEST_LEVEL).permute(0, 2, 3, 1)
-        removed = self._removed(image, covariance.to(image.dtype), level)
+        removed = self.run_steps(image, covariance.to(image.dtype), level)
         return noisy - sigma * removed[..., : noisy.shape[2], : noisy.shape[3]]
 
     def _size_and_shape(self, noise: float | Tensor, noisy: Tensor) -> tuple[Tensor, Tensor]:
@@ -99,7 +99,8 @@ class UnrolledISTA(nn.Module):
         variance = noise.diagonal(0, -2, -1).mean(-1).reshape(-1, 1, 1)
         return variance.sqrt()[..., None], noise / torch.where(variance > 0, variance, 1)
 
-    def _removed(self, image: Tensor, covariance: Tensor, level: Tensor | None) -> Tensor:
+    def run_steps(self, image: Tensor, covariance: Tensor, level: Tensor | None) -> Tensor:
+        """The noise in images that `forward` has prepared. The GPU's fused form overrides it."""
         q = self.shape.side // 2
         deviations, tilts = atom_noise(self.analysis.flatten(1, 3)[:, None], covariance)
         offsets = (tilts @ self.spectrum + self.mix_bias[:, None])[:, :, None, None]

@@ -57,11 +57,11 @@ class DeviceLearner(Learner):
         with self.device.working():
             return super().step(atoms, weights, rows, split)
 
-    def _take(self, array: Array, rows: Rows) -> Array:
+    def take(self, array: Array, rows: Rows) -> Array:
         gathered = is_tensor(array) and not isinstance(rows, range)
-        return self.device.put(array[rows] if gathered else super()._take(array, rows))
+        return self.device.put(array[rows] if gathered else super().take(array, rows))
 
-    def _improve(self, atoms: np.ndarray, weights: np.ndarray, rows: Rows) -> tuple[Fit, Totals]:
+    def improve(self, atoms: np.ndarray, weights: np.ndarray, rows: Rows) -> tuple[Fit, Totals]:
         batch, dictionary = self.batch(rows), DeviceDictionary(self.device.put(atoms))
         signals, valid = batch.signals, batch.valid
         codes = Codes.concatenate(

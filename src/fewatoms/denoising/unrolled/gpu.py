@@ -62,13 +62,13 @@ class _Fused(UnrolledISTA):
             _padded(self.synthesis.flatten(2), atoms, self.padded_size).half(),
         )
 
-    def _removed(self, image: Tensor, covariance: Tensor, level: Tensor | None) -> Tensor:
+    def run_steps(self, image: Tensor, covariance: Tensor, level: Tensor | None) -> Tensor:
         channels, side = self.shape[:2]
         rows, columns = ((size + side) // 2 - 1 for size in image.shape[2:])
         count = len(image) * rows * columns
         too_large = count * max(self.n_atoms, self.width, self.padded_size) >= _MOST_VALUES
         if too_large or self.width > _WIDEST or self.size > _LARGEST_PATCH:
-            return super()._removed(image, covariance, level)
+            return super().run_steps(image, covariance, level)
 
         deviations, tilts = atom_noise(self.analysis.flatten(1, 3), covariance)
         deviations = _padded(deviations, self.n_atoms, fill=1)
