@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from fewatoms.tile import Tile
+
 
 def scene(height=96, width=112, channels=None, seed=0):
     """Smooth shading, soft discs and a step, between about 40 and 215."""
@@ -26,3 +28,14 @@ def noisy_bytes(*shape, **options):
 
 def rms(difference):
     return float(np.sqrt(np.mean(np.square(difference, dtype=np.float64))))
+
+
+def hit(image, density, values=(0, 255), seed=2):
+    """The image with impulses, and where they are."""
+    rng = np.random.default_rng(seed)
+    where = rng.random(image.shape) < density
+    return np.where(where, rng.choice(values, image.shape), image), where
+
+
+def tile(image):
+    return Tile.whole(np.atleast_3d(image).astype(np.float32)[None])

@@ -13,14 +13,13 @@ from fewatoms.denoising.deblocking import KeepConsistent
 from fewatoms.denoising.holes import filled
 from fewatoms.image import Image, JpegCoding
 from fewatoms.tile import Halo, Tile
-from tests.scenes import noisy, rms, scene
+from tests.scenes import hit, noisy, rms, scene, tile
 
 METHODS = pytest.mark.parametrize("method", ["unrolled", "ksvd"])
 
 
 def peppered(image, density):
-    rng = np.random.default_rng(2)
-    return np.where(rng.random(image.shape) < density, rng.choice([0, 255], image.shape), image)
+    return hit(image, density)[0]
 
 
 def compressed(image, quality):
@@ -38,10 +37,6 @@ def compressed(image, quality):
 def wedge(shape):
     y, x = np.indices(shape)
     return x + 2 * y < 110
-
-
-def tile(image):
-    return Tile.whole(np.atleast_3d(image).astype(np.float32)[None])
 
 
 @METHODS

@@ -21,7 +21,7 @@ from fewatoms.noise.levels import LevelMap, ToneCurve
 from fewatoms.noise.simulation import add_noise, blur_kernel
 from fewatoms.tile import Tile
 from fewatoms.weights import Shape, Weights
-from tests.scenes import noisy, noisy_bytes, rms, scene
+from tests.scenes import hit, noisy, noisy_bytes, rms, scene
 
 FEW_ATOMS = fa.KSVD(patch_size=4, n_atoms=25, n_nonzero=3, gain=1.2, n_iter=0)
 BLURRED = NoiseModel.filtered(10.0, blur_kernel(1.2))
@@ -104,8 +104,7 @@ def test_tiles_and_batches_follow_the_memory_and_change_nothing(on, monkeypatch)
 
 
 def speckled(image, values, share):
-    rng = np.random.default_rng(0)
-    return np.where(rng.random(image.shape) < share, rng.choice(values, image.shape), image)
+    return hit(image, share, values, seed=0)[0]
 
 
 def holed(image):

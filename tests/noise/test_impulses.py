@@ -8,24 +8,14 @@ from scipy.ndimage import gaussian_filter
 from fewatoms.errors import InputError
 from fewatoms.noise.impulses import find_impulses
 from fewatoms.tile import Tile
-from tests.scenes import noisy, scene
+from tests.scenes import hit, noisy, scene, tile
 
 SIDE = 192
-
-
-def tile(image):
-    return Tile.whole(np.atleast_3d(image).astype(np.float32)[None])
 
 
 def marks(image):
     found = find_impulses([tile(image)])
     return found.marks(tile(image)).reshape(image.shape)
-
-
-def hit(image, density, values=(0, 255), seed=2):
-    rng = np.random.default_rng(seed)
-    where = rng.random(image.shape) < density
-    return np.where(where, rng.choice(values, image.shape), image), where
 
 
 def stars(width):
