@@ -44,6 +44,7 @@ def test_cached_kernels_start_no_compiler(run):
         import sys
         from fewatoms.cli import main
         main(["denoise", "noisy.png", "--force"], standalone_mode=False)
-        sys.exit(str({"scipy.linalg", "numba.np.linalg"} & set(sys.modules) or "none"))"""
+        slow = {"scipy.fft", "scipy.linalg", "numba.np.linalg"}
+        sys.exit(str(slow & set(sys.modules) or "none"))"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stderr.strip() == "none"

@@ -8,10 +8,10 @@ from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.fft import rfft2
 
 from fewatoms.noise import bands
 from fewatoms.noise.bands import SIDE, TAPER
+from fewatoms.noise.windows import Window
 
 STEP = SIDE // 2
 MOST_CLIPPED = 0.6
@@ -65,17 +65,27 @@ def left_by_clipping(share: np.ndarray) -> np.ndarray:
 
 
 def block_view(planes: np.ndarray) -> np.ndarray:
-    """(rows, columns, C, SIDE, SIDE), from (C, Y, X)."""
-    view = sliding_window_view(planes, (SIDE, SIDE), (1, 2))[:, ::STEP, ::STEP]
-    return view.transpose(1, 2, 0, 3, 4)
+    """(..., rows, columns, C, SIDE, SIDE), from (..., C, Y, X)."""
+    view = sliding_window_view(planes, (SIDE, SIDE), (-2, -1))[..., ::STEP, ::STEP, :, :]
+    return np.moveaxis(view, -5, -3)
+
+
+@cache
+def _fourier() -> tuple[np.ndarray, np.ndarray]:
+    """`rfft2` as two products: NumPy's is ten times slower, and SciPy's is slow to import."""
+    down = np.fft.fft(np.eye(SIDE)).astype(np.complex64)
+    return down, down[:, : SIDE // 2 + 1].copy().view(np.float32)
 
 
 def spectra(blocks: np.ndarray) -> np.ndarray:
-    """(N, C, frequencies) of tapered (N, C, SIDE * SIDE) blocks, in opponent channels."""
+    """(N, C, frequencies) of tapered (N, C, SIDE * SIDE) float32 blocks, in opponent channels."""
     count, channels, _ = blocks.shape
     if channels == 3:
         blocks = OPPONENTS.astype(np.float32) @ blocks
-    return rfft2(blocks.reshape(count, channels, SIDE, SIDE) * TAPER).reshape(count, channels, -1)
+    down, across = _fourier()
+    rows = (blocks.reshape(-1, SIDE, SIDE) * TAPER).reshape(-1, SIDE) @ across
+    transformed = down @ rows.view(np.complex64).reshape(count * channels, SIDE, -1)
+    return transformed.reshape(count, channels, -1)
 
 
 def band_power(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -113,7 +123,7 @@ def _texture(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Unevenness of Haar detail in each block, and whether a whole cell of it is constant."""
     features, total = [], 0
     for side in (4, 2, 1):
-        a, b, c, d = (grey[i::2, j::2] for i in (0, 1) for j in (0, 1))
+        a, b, c, d = (grey[:, i::2, j::2] for i in (0, 1) for j in (0, 1))
         details = np.stack([(a - b) + (c - d), (a - c) + (b - d), (a - b) - (c - d)])
         details = np.abs(details.astype(np.float32))
         energy = _cells((details * details).sum(0), side)
@@ -127,41 +137,37 @@ def _texture(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _stillness(grey: np.ndarray) -> np.ndarray:
-    cells = grey.reshape(len(grey) // _CELL, _CELL, -1, _CELL)
+    cells = grey.reshape(len(grey), grey.shape[1] // _CELL, _CELL, -1, _CELL)
     shares = []
-    for runs in cells.transpose(1, 3, 0, 2), cells.transpose(3, 1, 0, 2):
+    for runs in cells.transpose(2, 4, 0, 1, 3), cells.transpose(4, 2, 0, 1, 3):
         still = np.all([step == runs[0] for step in runs[1:]], 0)
         shares.append(_cells(still.mean(0), 1).mean(-1))
     return np.maximum(*shares)
 
 
-def measure(
-    pixels: np.ndarray,
-    valid: np.ndarray | None = None,
-    clipped: np.ndarray | None = None,
-    origin: tuple[int, int] = (0, 0),
-) -> Blocks | None:
-    """The blocks of (Y, X, C) pixels that can hold noise, if any. `valid` is (Y, X)."""
-    height, width = (size // STEP * STEP for size in pixels.shape[:2])
+def measure(windows: Sequence[Window], scale: float = 1.0) -> Blocks | None:
+    """The blocks that can hold noise, if any, in windows of one shape multiplied by `scale`."""
+    height, width = (size // STEP * STEP for size in windows[0].pixels.shape[:2])
     if min(height, width) < SIDE:
         return None
-    planes = np.ascontiguousarray(pixels[:height, :width].transpose(2, 0, 1))
-    grey = planes.sum(0)
+    inside = np.s_[:height, :width]
+    planes = np.array([window.pixels[inside].transpose(2, 0, 1) for window in windows]) * scale
+    grey = planes.sum(1)
     (texture, constant), still = _texture(grey), _stillness(grey)
-    usable = ~constant
-    if valid is not None:
-        usable &= ~_cells((~valid[:height, :width]).astype(np.uint8), _CELL).any(-1)
-    shares = np.zeros((*usable.shape, len(planes)))
-    if clipped is not None:
-        flags = np.ascontiguousarray(clipped[:height, :width].transpose(2, 0, 1), np.uint8)
-        shares = _cells(flags, _CELL).sum(-1).transpose(1, 2, 0) / SIDE**2
-        usable &= shares.max(-1) <= MOST_CLIPPED
-    rows, columns = np.nonzero(usable)
+    holes, flags = np.zeros(grey.shape, np.uint8), np.zeros(planes.shape, np.uint8)
+    for number, window in enumerate(windows):
+        if window.valid is not None:
+            holes[number] = ~window.valid[inside]
+        if window.clipped is not None:
+            flags[number] = window.clipped[inside].transpose(2, 0, 1)
+    shares = np.moveaxis(_cells(flags, _CELL).sum(-1), 1, -1) / SIDE**2
+    usable = ~constant & ~_cells(holes, _CELL).any(-1) & (shares.max(-1) <= MOST_CLIPPED)
+    places, origins = np.argwhere(usable), np.array([window.origin for window in windows])
     view, parts = block_view(planes), []
-    for start in range(0, len(rows), _CHUNK):
-        chosen = rows[start : start + _CHUNK], columns[start : start + _CHUNK]
+    for start in range(0, len(places), _CHUNK):
+        chosen = tuple(places[start : start + _CHUNK].T)
         power, cross_power, brightness = _powers(view[chosen], shares[chosen])
-        centre = np.stack(chosen, 1) * STEP + STEP + origin
+        centre = np.stack(chosen[1:], 1) * STEP + STEP + origins[chosen[0]]
         share = shares[chosen].mean(1)
         parts.append(
             Blocks(power, cross_power, texture[chosen], brightness, share, centre, still[chosen])

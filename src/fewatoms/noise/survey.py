@@ -1,13 +1,14 @@
 """Measures the noise's shape over a set of windows, and its size in each block of them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-from scipy import fft
+from numpy import fft
 
 from fewatoms.archive import load_arrays
 from fewatoms.noise import bands, blocks, network
@@ -19,6 +20,7 @@ from fewatoms.parallel import map_threads, serial_blas
 WEIGHTS_FILE = Path(__file__).parents[1] / "models" / "estimator.npz"
 _FEWEST_BLOCKS = 4
 _FLAT_RADIUS = 12
+_BATCH_VALUES = 2**17
 _MOST_TILT = 0.2
 
 
@@ -159,17 +161,22 @@ def _shape(found: Blocks, verdict: network.Verdict) -> GaussianNoise:
     return GaussianNoise(OPPONENTS.T @ lags @ OPPONENTS if channels == 3 else lags)
 
 
+def _batches(windows: Sequence[Window]) -> Iterator[Sequence[Window]]:
+    """Windows of one shape, enough to share the cost of each NumPy call."""
+    for shape, run in groupby(windows, lambda window: window.pixels.shape):
+        alike, count = list(run), max(_BATCH_VALUES // math.prod(shape), 1)
+        yield from (alike[start : start + count] for start in range(0, len(alike), count))
+
+
 def survey(windows: Sequence[Window], threads: int | None) -> Survey:
     # A power of two, which keeps squares within float32 and changes no digit.
     unit = 2.0 ** np.frexp(max(max(w.pixels.max(), -w.pixels.min()) for w in windows))[1].item()
 
-    def measure(window: Window) -> Blocks | None:
-        window = window.patched()
-        return blocks.measure(
-            window.pixels * (256 / unit), window.valid, window.clipped, window.origin
-        )
+    def measure(batch: Sequence[Window]) -> Blocks | None:
+        return blocks.measure([window.patched() for window in batch], 256 / unit)
 
-    parts = [part for part in map_threads(measure, windows, threads) if part]
+    batches = list(_batches(windows))
+    parts = [part for part in map_threads(measure, batches, threads if batches[1:] else 1) if part]
     if sum(map(len, parts)) < _FEWEST_BLOCKS:
         return _rough(windows)
     found = Blocks.joined(parts)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fewatoms.noise import bands, blocks, network
+from fewatoms.noise.windows import Window
 from fewatoms.training.estimator.noises import Shot
 from fewatoms.training.estimator.scenes import SIDE, Rng
 
@@ -39,7 +40,7 @@ def example(rng: Rng, shot: Callable[[Rng], Shot]) -> dict[str, np.ndarray]:
         side = int(rng.integers(bands.SIDE, SIDE)) if rng.random() < 0.15 else SIDE
         pixels = taken.noisy[:side, :side].astype(np.float32)
         clipped = np.isin(pixels, taken.limits) if taken.limits else None
-        found = blocks.measure(pixels, clipped=clipped)
+        found = blocks.measure([Window(pixels, None, (0, 0), clipped)])
     log_level, power = _truth(taken, found.centre)
     features = network.features(found)
     order = np.resize(rng.permutation(len(found)), BLOCKS)
