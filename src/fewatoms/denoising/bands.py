@@ -65,8 +65,8 @@ def grouped(
 
     `first` is the number of band 0 among all the image's channels.
     """
-    spread = np.max([np.ptp(tile.pixels, axis=(0, 1, 2)) for tile in samples], axis=0)
-    rest = tuple(channel for channel in channels if spread[channel] > 0)
+    alive = np.any([(t.pixels != t.pixels[0, 0, 0]).any((0, 1, 2)) for t in samples], axis=0)
+    rest = tuple(channel for channel in channels if alive[channel])
     count = len(rest)
     if (
         components

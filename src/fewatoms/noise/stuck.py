@@ -87,11 +87,11 @@ def _examine(
 ) -> _Finding | None:
     """What is known of impulses of this value; None if it is a clipped tail, or forms strokes."""
     ordinary = ordinary_data(pixels, valid, suspects)
-    middle = float(pixels.mean(where=ordinary, dtype=np.float64)) if ordinary.any() else value
-    contrast = middle - value
+    depth = (pixels - value) * ordinary  # several times quicker than selecting
+    contrast = float(depth.sum(dtype=np.float64)) / max(int(np.count_nonzero(ordinary)), 1)
     if contrast == 0:
         return None
-    depth = np.where(ordinary, (pixels - value) / contrast, 0)
+    depth /= contrast
     sigma = roughness(depth, ordinary)[0]
     count = over_ring(np.add, ordinary.view(np.uint8), 0)
     ground, squares = (over_ring(np.add, x, 0) / count.clip(min=1) for x in (depth, depth**2))
