@@ -118,3 +118,13 @@ def test_a_name_that_the_stream_cannot_encode_is_escaped(monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "cp1252"))
     say("é夜.png")
     assert written.getvalue().strip() == b"\xe9\\u591c.png"
+
+
+def test_a_coarse_jpeg_of_one_band_or_of_grey_as_rgb(run):
+    Image.open("noisy.png").save("colour.jpg", quality=20)
+    run("denoise", "colour.jpg", "--bands", 1)
+    grey = Image.open("noisy.png").convert("L")
+    for mode in ("L", "RGB"):
+        grey.convert(mode).save(f"{mode}.jpg", quality=20)
+        run("denoise", f"{mode}.jpg", "-o", f"{mode}.npy")
+    assert np.array_equal(np.load("RGB.npy"), np.dstack([np.load("L.npy")] * 3))

@@ -224,3 +224,18 @@ def test_bad_input_names_the_cause(array, options, cause):
 def test_what_is_no_usable_array_is_refused(given, said):
     with pytest.raises(InputError, match=said):
         fa.denoise(given)
+
+
+@each_method
+@pytest.mark.parametrize("noise", [None, 10])
+@pytest.mark.parametrize("channels", ["aaa", "a00", "a0a", "ab0", "0aa"])
+def test_blank_and_repeated_colour_channels(channels, noise, method):
+    planes = {"a": noisy_bytes(), "b": noisy_bytes(seed=2)[::-1], "0": 0 * noisy_bytes()}
+    alone = {name: fa.denoise(planes[name], noise, method) for name in set(channels)}
+    result = fa.denoise(np.dstack([planes[name] for name in channels]), noise, method)
+    assert np.array_equal(result, np.dstack([alone[name] for name in channels]))
+
+
+def test_a_blank_channel_is_no_padding():
+    image = noisy_bytes(96, 112, 3) * np.uint8([1, 1, 0])
+    assert fa.estimate_noise(image).sigma > 7

@@ -27,6 +27,8 @@ class Group:
     noise: NoiseModel | None = None
     method: Method | None = None
     notes: tuple[str, ...] = ()
+    copies: tuple[int, ...] = ()
+    """Channels that repeat the first, and get its result wherever they do."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +102,9 @@ class Pipeline:
         result, denoised, written = movable(result), movable(denoised), list(group.channels)
         if changed is not None:
             denoised = namespace(result).where(changed, denoised, result[..., written])
+        for copy in group.copies:
+            same = result[..., copy] == result[..., written[0]]
+            result[..., copy] = namespace(result).where(same, denoised[..., 0], result[..., copy])
         result[..., written if len(written) < result.shape[-1] else slice(None)] = denoised
 
     def _storable(self, denoised: Array, noisy: Array, stored: Array) -> Array:

@@ -10,14 +10,23 @@ import numpy as np
 from fewatoms.denoising import bands, damage, real_noise
 from fewatoms.denoising.faint import KeepFaint
 from fewatoms.denoising.holes import FillHoles, filled
+from fewatoms.denoising.ksvd import KSVD
 from fewatoms.denoising.layout import Layout, channels_of, dtype_of, region_slices, without_nodata
 from fewatoms.denoising.method import Method
 from fewatoms.denoising.pipeline import Group, Pipeline
-from fewatoms.denoising.sampling import find_padding, holds_classes, read_tile, sample, slices_of
+from fewatoms.denoising.sampling import (
+    distinct_channels,
+    find_padding,
+    holds_classes,
+    read_tile,
+    sample,
+    slices_of,
+)
 from fewatoms.denoising.settings import Settings
+from fewatoms.denoising.unrolled import Unrolled
 from fewatoms.devices import chosen
 from fewatoms.errors import InputError
-from fewatoms.image import Image
+from fewatoms.image import Image, JpegCoding
 from fewatoms.noise import NoiseModel, estimate
 from fewatoms.parallel import serial_blas
 from fewatoms.tile import Stage, Tile
@@ -34,6 +43,13 @@ class Sampled:
     """Its index on the C axis."""
     channels: tuple[int, ...]
     samples: list[Tile]
+    copies: tuple[int, ...] = ()
+
+
+def _takes_grey_and_colour(method: Method) -> bool:
+    if isinstance(method, KSVD):
+        return method.patch_shape is None and isinstance(method.init, str)
+    return isinstance(method, Unrolled) and method.weights is None
 
 
 class Planner:
@@ -107,8 +123,14 @@ class Planner:
             if not samples or not channels:
                 self.notes.append("passed through: no variation in the data")
                 continue
+            # A picture may be grey stored as RGB, or one or two stains and a blank channel.
+            is_rgb = self.layout.channel_axis == "S" and len(channels) == 3
+            copies = distinct_channels(samples, channels) if is_rgb and not self.inpaint else {}
+            distinct = tuple(copies) or channels
+            if _takes_grey_and_colour(self.method) and not self.settings.noise_models:
+                channels = distinct
             if not self.inpaint and (
-                padding := find_padding([channels_of(t, channels) for t in samples])
+                padding := find_padding([channels_of(t, distinct) for t in samples])
             ):
                 self.nodata += padding
                 self.notes += [f"padding at {value:g} left as it is" for value, _ in padding]
@@ -116,7 +138,8 @@ class Planner:
             if self.dtype.itemsize > 4 and max(abs(t.pixels).max() for t in samples) > _LARGEST:
                 raise InputError(f"values must stay within {_LARGEST:g}: scale them down")
             for group in self._grouped(frame, channels, samples):
-                yield Sampled(frame, group, [channels_of(t, group) for t in samples])
+                same = tuple(copies.get(group[0], ())) if channels == distinct else ()
+                yield Sampled(frame, group, [channels_of(t, group) for t in samples], same)
 
     def _grouped(
         self, frame: int, channels: tuple[int, ...], samples: list[Tile]
@@ -194,9 +217,17 @@ class Planner:
             wrap=KeepFaint if faint and not self.inpaint else None,
         )
 
+    def _jpeg_of(self, group: Group) -> JpegCoding | None:
+        """How the group was quantised, if it is the whole picture."""
+        jpeg = self.image.jpeg
+        if jpeg is None or len(group.channels + group.copies) != len(jpeg.tables):
+            return None
+        return JpegCoding(jpeg.tables[:1]) if group.copies else jpeg
+
     def fit_group(self, sampled: Sampled) -> Group:
         """Finds the noise and any damage, and calls `fit_stage` for each stage that they need."""
-        settings, group, method = self.settings, Group(sampled.channels), self.method
+        settings, method = self.settings, self.method
+        group = Group(sampled.channels, copies=sampled.copies)
         picture = self.layout.channel_axis == "S" and len(group.channels) <= 3
 
         def build(noise: NoiseModel, samples: Sequence[Tile]) -> Stage:
@@ -220,7 +251,7 @@ class Planner:
             build=build,
             impulses=settings.impulses,
             strength=settings.strength,
-            jpeg=self.image.jpeg if picture and settings.estimates_noise else None,
+            jpeg=self._jpeg_of(group) if picture and settings.estimates_noise else None,
             inpaint=self.inpaint,
             threads=self.threads,
         )

@@ -133,6 +133,24 @@ def find_padding(tiles: Sequence[Tile]) -> tuple[tuple[float, float], ...]:
     return tuple(found)
 
 
+def distinct_channels(tiles: Sequence[Tile], channels: Sequence[int]) -> dict[int, list[int]]:
+    """The channels that are neither blank nor a copy of an earlier one, each with its copies."""
+    found: dict[int, list[int]] = {}
+
+    def equal(a: int, b: int) -> bool:
+        return all(np.array_equal(tile.pixels[..., a], tile.pixels[..., b]) for tile in tiles)
+
+    for channel in channels:
+        first = tiles[0].pixels[0, 0, 0, channel]
+        if all((tile.pixels[..., channel] == first).all() for tile in tiles):
+            continue
+        if (original := next((each for each in found if equal(each, channel)), None)) is None:
+            found[channel] = []
+        else:
+            found[original].append(channel)
+    return found
+
+
 def holds_classes(tiles: Sequence[Tile]) -> bool:
     """Whether the values are labels, whose average would mean nothing."""
     return looks_like_labels(np.stack(_neighbours(tiles), axis=-1))
