@@ -107,6 +107,11 @@ def test_dicom_files_are_grouped_by_series_and_a_copy_stands_apart():
     assert {"in/a/IM001.denoised", "in/b/1.2.840.5.denoised"} < set(outputs("in"))
 
 
+def test_slices_that_an_anonymiser_gave_one_uid_stay_one_series():
+    write_series(Path("in"), noisy((3, 8, 8)), SOPInstanceUID="1.2.3", InstanceNumber=1)
+    assert len(list_documents([Path("in")])) == 1
+
+
 def test_only_what_was_finished_from_the_same_input_and_settings_is_skipped():
     make("in/a.png", "in/b.png")
     assert run("in", "out") == ["a.png", "b.png"]

@@ -147,6 +147,7 @@ def test_quality_bands_are_kept_and_class_maps_copied(tmp_path):
     source = saved(tmp_path / "b.tif", noisy((1, 70, 90), "u1"), colour)
     assert "class map" in image_of(source).unsuitable
     assert rewritten(source, lambda pixels: pixels)[0].read_bytes() == source.read_bytes()
+    assert image_of(saved(tmp_path / "LC08_QA_PIXEL.TIF", noisy((1, 70, 90)))).unsuitable
     assert "complex" in image_of(saved(tmp_path / "c.tif", noisy(dtype="c8"))).unsuitable
 
 

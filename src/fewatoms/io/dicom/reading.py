@@ -63,7 +63,7 @@ def place_in_series(path: Path) -> tuple[Hashable, Hashable] | None:
     """What names a file's series, and what names the file within it."""
     series, instance = (
         ("StudyInstanceUID", "SeriesInstanceUID"),
-        ("SOPInstanceUID", "InstanceNumber"),
+        ("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient"),
     )
     with discreetly("its DICOM header is truncated or damaged"):
         tags = [*series, *instance, "SOPClassUID", "BitsAllocated"]

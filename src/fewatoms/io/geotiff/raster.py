@@ -25,6 +25,8 @@ _QUALITY_NAME = re.compile(
     r"|class|classes|classification|land.?cover)(?![a-z])",
     re.IGNORECASE,
 )
+_QUALITY_FILE = re.compile(r"[_.](B?QA|SCL|Fmask)[_.]")
+"""Landsat and Sentinel-2 keep each band in a file, and say only in its name what it holds."""
 _RGB = {ColorInterp.red, ColorInterp.green, ColorInterp.blue}
 
 
@@ -125,6 +127,8 @@ def _nodata(value: float | None, dtype: np.dtype) -> float | None:
 
 def _kept_bands(dataset: Any) -> tuple[int, ...]:
     """Alpha, quality bands and class maps."""
+    if dataset.count == 1 and _QUALITY_FILE.search(Path(dataset.name).name):
+        return (0,)
     return tuple(
         band
         for band, colour in enumerate(dataset.colorinterp)
