@@ -82,3 +82,12 @@ class Stage(Protocol):
 
     def __call__(self, tile: Tile) -> Array:
         """The denoised core, in the library, dtype and units of the tile's pixels."""
+
+
+class Unchanged:
+    """The stage that does nothing."""
+
+    halo = Halo(0)
+
+    def __call__(self, tile: Tile) -> Array:
+        return tile.pixels[tile.core]

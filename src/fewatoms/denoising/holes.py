@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from fewatoms.arrays import Array, like, namespace
+from fewatoms.denoising.resampling import doubled
 from fewatoms.tile import Halo, Stage, Tile
 
 FILL_REACH = Halo(8)
@@ -23,14 +24,6 @@ def _halved(x: Array, odd: int) -> Array:
     return (0.375 * inner + 0.125 * outer).swapaxes(1, 2)
 
 
-def _doubled(x: Array, odd: int, length: int) -> Array:
-    """The way back from `_halved`, by linear interpolation."""
-    xp = namespace(x)
-    padded = xp.concatenate([x[:, :1], x, x[:, -1:]], axis=1)
-    pairs = xp.stack([x + (padded[:, :-2] - x) / 4, x + (padded[:, 2:] - x) / 4], axis=2)
-    return pairs.reshape(x.shape[0], -1, *x.shape[2:])[:, odd : odd + length].swapaxes(1, 2)
-
-
 def _spread(sums: Array, weights: Array, top: int, left: int) -> Array:
     """sums / weights, helped by ever wider means where the weights are low (push-pull)."""
     height, width = sums.shape[1:3]
@@ -45,7 +38,7 @@ def _spread(sums: Array, weights: Array, top: int, left: int) -> Array:
             _halved(_halved(x, top % 2), left % 2) for x in (sums, weights)
         )
         coarse = _spread(coarse_sums, coarse_weights, top // 2, left // 2)
-        wider = _doubled(_doubled(coarse, top % 2, height), left % 2, width)
+        wider = doubled(coarse)[:, top % 2 :, left % 2 :][:, :height, :width]
     return wider + (sums - weights * wider) / weights.clip(min=_ENOUGH)
 
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewatoms.arrays import Array, namespace
+from fewatoms.arrays import Array
 from fewatoms.denoising.method import Method, Scene
+from fewatoms.denoising.resampling import doubled, halved, smoothed
 from fewatoms.noise.gaussian import GaussianNoise
 from fewatoms.tile import ALIGNMENT, Halo, Stage, Tile, aligned, within
 
@@ -29,36 +30,6 @@ def halved_noise(noise: GaussianNoise) -> GaussianNoise:
     return GaussianNoise(lags)
 
 
-# These act on the Y and X of (Z, Y, X, ...), and repeat the last row or column beyond the end.
-def _halved(pixels: Array) -> Array:
-    for _ in range(2):
-        if pixels.shape[1] % 2:
-            pixels = namespace(pixels).concat([pixels, pixels[:, -1:]], 1)
-        pixels = (pixels[:, ::2] + pixels[:, 1::2]).swapaxes(1, 2)
-    return pixels / 4
-
-
-def _before_and_after(pixels: Array) -> tuple[Array, Array]:
-    padded = namespace(pixels).concat([pixels[:, :1], pixels, pixels[:, -1:]], 1)
-    return padded[:, :-2], padded[:, 2:]
-
-
-def _smoothed(pixels: Array) -> Array:
-    for _ in range(2):
-        before, after = _before_and_after(pixels)
-        pixels = (before + pixels + after).swapaxes(1, 2)
-    return pixels / 9
-
-
-def _doubled(pixels: Array) -> Array:
-    for _ in range(2):
-        pixels = pixels.swapaxes(1, 2)
-        slices, rows, *rest = pixels.shape
-        pairs = [0.75 * pixels + 0.25 * side for side in _before_and_after(pixels)]
-        pixels = namespace(pixels).stack(pairs, 2).reshape(slices, 2 * rows, *rest)
-    return pixels
-
-
 @dataclass(frozen=True, eq=False)
 class Pyramid:
     """The fine result, with its low frequencies drawn towards the coarse one."""
@@ -80,18 +51,18 @@ class Pyramid:
         fine = self.fine(wide.trimmed(self.fine.halo))
         y, x = (slice(part.start // 2, (part.stop + 1) // 2) for part in wide.core[1:])
         origin = tile.origin[0], tile.origin[1] // 2, tile.origin[2] // 2
-        level = None if tile.level is None else _halved(tile.level)
-        coarse = self.coarse(Tile(_halved(tile.pixels), (wide.core[0], y, x), origin, level=level))
+        level = None if tile.level is None else halved(tile.level)
+        coarse = self.coarse(Tile(halved(tile.pixels), (wide.core[0], y, x), origin, level=level))
 
-        detail = (coarse - _smoothed(coarse)) / self.coarse_sigma
+        detail = (coarse - smoothed(coarse)) / self.coarse_sigma
         if level is not None:
             detail = detail / level[wide.core[0], y, x][..., None]
         channels = detail.shape[3]
         energy = sum(detail[..., c : c + 1] ** 2 for c in range(channels)) / channels
-        smooth = _SMOOTH_DETAIL / (_SMOOTH_DETAIL + _smoothed(energy))
+        smooth = _SMOOTH_DETAIL / (_SMOOTH_DETAIL + smoothed(energy))
         weight = _WEIGHT_AT_EDGES + (1 - _WEIGHT_AT_EDGES) * smooth
         core = within(tile.core, wide.core)
-        return fine[core] + _doubled(weight * (coarse - _halved(fine)))[core]
+        return fine[core] + doubled(weight * (coarse - halved(fine)))[core]
 
 
 def around(fine: Stage, method: Method, scene: Scene, halvings: int = _MOST_HALVINGS) -> Stage:

@@ -12,7 +12,7 @@ from fewatoms.denoising.method import Method, Scene
 from fewatoms.devices import Device
 from fewatoms.errors import InputError
 from fewatoms.noise import GaussianNoise, NoiseModel
-from fewatoms.tile import Halo, Stage, Tile
+from fewatoms.tile import Halo, Stage, Tile, Unchanged
 
 _PERIOD = 2.0**17
 """In sigmas. float32 would round larger values by a noticeable part of the noise, so they wrap
@@ -58,13 +58,6 @@ class RealNoise:
         removed = standard.pixels[tile.core] - self.inner(standard)
         removed = namespace(removed).asarray(removed, dtype=stabilised.dtype)
         return self.standardise.noise.restore(stabilised - removed * unit)
-
-
-class Unchanged:
-    halo = Halo(0)
-
-    def __call__(self, tile: Tile) -> Array:
-        return tile.pixels[tile.core]
 
 
 def _for_channels(noise: GaussianNoise, channels: int, chroma: float) -> GaussianNoise:

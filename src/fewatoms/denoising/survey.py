@@ -10,11 +10,10 @@ from fewatoms.denoising.ksvd import KSVD
 from fewatoms.denoising.method import Scene
 from fewatoms.denoising.pipeline import Pipeline
 from fewatoms.denoising.plan import Planner
-from fewatoms.denoising.real_noise import Unchanged
 from fewatoms.denoising.settings import Settings
 from fewatoms.errors import InputError
 from fewatoms.image import Image
-from fewatoms.tile import Stage, Tile
+from fewatoms.tile import Stage, Tile, Unchanged
 
 
 @dataclass(frozen=True)

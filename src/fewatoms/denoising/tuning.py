@@ -12,7 +12,6 @@ from fewatoms.denoising.ksvd import KSVD
 from fewatoms.denoising.method import Method
 from fewatoms.denoising.pipeline import Group
 from fewatoms.denoising.plan import Planner, Sampled
-from fewatoms.denoising.real_noise import Unchanged
 from fewatoms.denoising.risk import Fold, doubt, folds, risk
 from fewatoms.denoising.unrolled import Unrolled
 from fewatoms.errors import InputError
@@ -20,7 +19,7 @@ from fewatoms.image import Image
 from fewatoms.noise import NoiseModel
 from fewatoms.noise.impulses import data_of
 from fewatoms.parallel import serial_blas
-from fewatoms.tile import Stage, Tile
+from fewatoms.tile import Stage, Tile, Unchanged
 
 # Each setting's values in order. The search starts at the default, which None stands for in ksvd.
 STRENGTHS = 0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 1.8
