@@ -165,3 +165,9 @@ def test_help_loads_no_heavy_library():
         sys.exit(str({"numba", "numpy", "torch"} & set(sys.modules) or "none"))"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stderr.strip() == "none"
+
+
+def test_a_crop_does_not_hide_an_input_that_failed(run):
+    result = run("denoise", "absent.png", "noisy.png", "--crop", "0,0,16,16", "--fast", status=1)
+    assert "absent.png" in result.stderr
+    assert pixels("noisy.denoised.crop.png").shape == (16, 16, 3)

@@ -76,8 +76,8 @@ def denoise(
     wanted = [job for job in jobs if job.problem is None]
     if (crop or residual or report) and len(wanted) > 1:
         raise click.UsageError("--crop, --residual and --report are for one file or one series")
-    if crop and wanted:
-        jobs = [preview_job(wanted[0], output)]
+    if crop:
+        jobs = [job if job.problem else preview_job(job, output) for job in jobs]
     saved, written = options.files_in(flags), [path for job in jobs for path in job.targets]
     check_apart(written, saved)
     used = sources_of(jobs) + saved + written * (not crop)
