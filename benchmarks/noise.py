@@ -6,22 +6,11 @@ import numpy as np
 
 import fewatoms as fa
 from benchmarks import THREADS
-from benchmarks.common import add_noise, images, mean_score, read, score, timed
+from benchmarks.common import add_noise, images, mean_score, real_pairs, score, timed
 from fewatoms.noise import simulation
 
 denoise = partial(fa.denoise, threads=THREADS)
 KERNELS = {"blurred by 0.7 px": simulation.blur_kernel(0.7), "CT": simulation.ramp_kernel()}
-
-
-def real_pairs(data, name):
-    """(8-bit noisy image, the mean of many shots)."""
-    if name == "cc15":
-        paths = sorted((data / name).glob("*_real.png"))
-        references = [path.with_name(path.name.replace("_real", "_mean")) for path in paths]
-    else:
-        paths = sorted((data / name / "noisy").glob("*.png"))
-        references = [data / name / "gt" / path.name for path in paths]
-    return [(read(a).astype(np.uint8), read(b)) for a, b in zip(paths, references, strict=True)]
 
 
 def real(data):

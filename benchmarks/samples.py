@@ -12,7 +12,7 @@ import tifffile
 import zarr
 from PIL import Image
 
-from benchmarks.common import add_noise
+from benchmarks.common import add_noise, as_bytes
 from fewatoms.noise import NoiseModel, simulation
 
 
@@ -24,10 +24,6 @@ def photo(data, height, width, channels=1):
     cut = np.vstack([np.hstack(four[:2]), np.hstack(four[2:])])[:height, :width]
     margins = [(0, height - len(cut)), (0, width - cut.shape[1]), (0, 0)]
     return np.pad(cut, margins[: cut.ndim], "reflect")
-
-
-def as_bytes(pixels):
-    return pixels.round().clip(0, 255).astype(np.uint8)
 
 
 def pieces(plane, side):

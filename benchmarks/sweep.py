@@ -13,9 +13,9 @@ from PIL import Image
 
 import fewatoms as fa
 from benchmarks import THREADS
-from benchmarks.common import add_noise, timed
+from benchmarks.common import add_noise, as_bytes, timed
 from benchmarks.floors import arithmetic_seconds
-from benchmarks.samples import FORMATS, as_bytes, noisy_arrays, photo, pieces
+from benchmarks.samples import FORMATS, noisy_arrays, photo, pieces
 from fewatoms.denoising.pipeline import Pipeline
 
 METHODS = {"default": "auto", "fast": fa.Unrolled(fast=True), "ksvd": "ksvd"}

@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 import fewatoms as fa
 from benchmarks import THREADS, faint
 from benchmarks.common import add_noise, as_bytes, images, mean_score, read, score, timed
+from benchmarks.floors import product_rate
 from fewatoms.denoising.method import Scene
 from fewatoms.noise import GaussianNoise
 from fewatoms.noise.simulation import blur_kernel, gaussian_field
@@ -192,8 +193,7 @@ print(seconds, int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read
 
 
 def speed_12_megapixels(data):
-    square = np.random.default_rng(0).random((2048, 2048), np.float32)
-    rate = 2048**3 / timed(lambda: square @ square, 5)[0]
+    rate = product_rate()
     floor = 12e6 * shipped(3).shape.multiply_adds / rate
     with tempfile.TemporaryDirectory() as folder:
         path, noisy = Path(folder, "tile.npy"), add_noise(images(data, "cbsd68")[0][:320, :320], 15)
