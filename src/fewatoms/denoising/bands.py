@@ -184,9 +184,7 @@ def fit(
     samples: Sequence[Tile], noise: NoiseModel, build: Callable[[NoiseModel, Sequence[Tile]], Stage]
 ) -> Spectral:
     count, mean, covariance = _moments(samples)
-    bands, gaussian = len(mean), noise.gaussian
-    variances = gaussian.autocovariance[gaussian.radius, gaussian.radius].diagonal()
-    sigmas = np.sqrt(variances)
+    bands, sigmas = len(mean), np.sqrt(noise.gaussian.covariance.diagonal())
     _, directions, above_noise = _components(covariance, sigmas, count)
     groups = int(np.clip(-(-above_noise // 3), 1, bands // 3))
     leading = directions[: 3 * groups].reshape(groups, 3, bands)

@@ -45,8 +45,7 @@ def _lags(step: int) -> np.ndarray:
 
 
 def _centred(lags: np.ndarray, radius: int) -> np.ndarray:
-    margins = [(radius - size // 2,) * 2 for size in lags.shape[:2]]
-    return np.pad(lags, margins + [(0, 0)] * (lags.ndim - 2))
+    return np.pad(lags, [(radius - size // 2,) * 2 for size in lags.shape])
 
 
 def quantisation_noise(jpeg: JpegCoding) -> GaussianNoise:
@@ -70,7 +69,7 @@ def with_quantisation(noise: NoiseModel, jpeg: JpegCoding) -> NoiseModel:
     """The image's own noise and JPEG's together. The larger decides how they vary."""
     own, added = _in_stored_units(noise), quantisation_noise(jpeg)
     radius = max(own.radius, added.radius)
-    total = GaussianNoise(np.add(*(_centred(part.autocovariance, radius) for part in (own, added))))
+    total = GaussianNoise(own.lags(radius) + added.lags(radius))
     if added.sigma > own.sigma:
         return NoiseModel.from_gaussian(total)
     return replace(
@@ -81,7 +80,7 @@ def with_quantisation(noise: NoiseModel, jpeg: JpegCoding) -> NoiseModel:
 def _coefficient_stds(noise: GaussianNoise, row: np.ndarray, step: tuple[int, int]) -> np.ndarray:
     """Of each DCT coefficient of the component that mixes the channels by `row`."""
     radius = max(noise.radius, _SIDE * max(step) - 1)
-    lags = _centred(noise.autocovariance @ row @ row, radius)
+    lags = noise.lags(radius) @ row @ row
     down, across = (
         np.pad(_lags(n) * _SIDE / n, [(0, 0), (radius + 1 - _SIDE * n,) * 2]) for n in step
     )

@@ -44,8 +44,7 @@ class SliceLikeness:
         if axis == 0:
             return self.noise
         reach = max(self.noise.radius, 4 if self.correlation else 0)
-        margins = [(reach - self.noise.radius,) * 2] * 2 + [(0, 0)] * 2
-        line = np.pad(self.noise.autocovariance, margins).take(reach, axis=axis - 1)
+        line = self.noise.lags(reach).take(reach, axis=axis - 1)
         fading = self.correlation ** (np.arange(-reach, reach + 1) ** 2)
         return GaussianNoise(np.multiply.outer(fading, line))
 

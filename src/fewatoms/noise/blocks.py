@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from fewatoms.bases import OPPONENTS
 from fewatoms.noise import bands
 from fewatoms.noise.bands import SIDE, TAPER
 from fewatoms.noise.windows import Window
@@ -16,8 +17,6 @@ from fewatoms.noise.windows import Window
 STEP = SIDE // 2
 MOST_CLIPPED = 0.6
 """A block with more of a channel at the limits than this says nothing about the noise."""
-OPPONENTS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
-"""Rows are luma and two chroma directions."""
 PAIRS = ((0, 1), (0, 2), (1, 2))
 WEIGHTS = (TAPER**2 / np.sum(TAPER**2)).ravel()
 _CELL = 8

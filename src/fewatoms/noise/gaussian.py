@@ -26,18 +26,26 @@ class GaussianNoise:
         return len(self.autocovariance) // 2
 
     @property
+    def covariance(self) -> np.ndarray:
+        """(C, C): between the channels of one pixel."""
+        return self.autocovariance[self.radius, self.radius]
+
+    @property
     def sigma(self) -> float:
         """The root mean square over channels of the standard deviation."""
-        variances = self.autocovariance[self.radius, self.radius].diagonal()
-        return float(np.sqrt(variances.mean()))
+        return float(np.sqrt(self.covariance.diagonal().mean()))
 
     def scaled(self, factor: float) -> Self:
         return type(self)(self.autocovariance * factor**2)
 
+    def lags(self, radius: int) -> np.ndarray:
+        """The autocovariance, padded with zeros to at least this radius."""
+        margin = max(radius - self.radius, 0)
+        return np.pad(self.autocovariance, [(margin, margin)] * 2 + [(0, 0)] * 2)
+
     def patch_covariance(self, side: int) -> np.ndarray:
         """The covariance of a side x side patch, entries in (row, column, channel) order."""
-        margin = max(side - 1 - self.radius, 0)
-        lags = np.pad(self.autocovariance, [(margin, margin)] * 2 + [(0, 0)] * 2)
+        lags = self.lags(side - 1)
         offsets = np.subtract.outer(np.arange(side), np.arange(side)) + len(lags) // 2
         blocks = lags[offsets[:, None, :, None], offsets[None, :, None, :]]
         return blocks.transpose(0, 1, 4, 2, 3, 5).reshape(side * side * self.channels, -1)

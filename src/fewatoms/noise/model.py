@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
-from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fewatoms.archive import loaded_arrays, save_arrays
+from fewatoms.archive import PathLike, loaded_arrays, save_arrays
 from fewatoms.arrays import Array
 from fewatoms.errors import InputError
 from fewatoms.noise.gaussian import GaussianNoise
@@ -157,9 +156,8 @@ class NoiseModel:
         summary.pop("floor", None)
         if self.sigma == 0:
             return summary | {"kind": "none"}
-        lags = np.pad(self.gaussian.autocovariance, [(1, 1), (1, 1), (0, 0), (0, 0)])
-        middle = len(lags) // 2
-        covariance = lags[middle, middle]
+        lags = self.gaussian.lags(1)
+        middle, covariance = len(lags) // 2, self.gaussian.covariance
         total, stds = covariance.trace(), np.sqrt(covariance.diagonal())
         summary["neighbour_correlation"] = {
             "across": float(lags[middle, middle + 1].trace() / total),
@@ -225,10 +223,10 @@ class NoiseModel:
         except KeyError as error:
             raise InputError(f"not a whole noise model: {error} is missing or unknown") from error
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         save_arrays(path, _ARCHIVE_KIND, self.to_arrays())
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Self:
+    def load(cls, path: PathLike) -> Self:
         with loaded_arrays(path, _ARCHIVE_KIND) as arrays:
             return cls.from_arrays(arrays)

@@ -87,8 +87,7 @@ def levels(
     factors = {n: np.exp(k.clip(-_MOST_LOG_LEVEL, _MOST_LOG_LEVEL)) for n, k in knots.items()}
     sizes = {n: np.sqrt(np.mean((bases[n] @ factors[n]) ** 2)) for n in knots}
     sigma = found.sigma * float(np.prod(list(sizes.values())))
-    covariance = found.shape.autocovariance[found.shape.radius, found.shape.radius]
-    grey = sigma * float(np.sqrt(covariance.mean()))
+    grey = sigma * float(np.sqrt(found.shape.covariance.mean()))
     curve = ToneCurve(factors["tone"] / sizes["tone"], low, high, grey) if "tone" in knots else None
     grid = (factors["map"] / sizes["map"]).reshape(_MAP_KNOTS, -1) if "map" in knots else None
     return sigma, curve, None if grid is None else LevelMap(grid, *map(int, shape))

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import fft
 from scipy.ndimage import convolve1d
 
-from fewatoms.noise.blocks import OPPONENTS
+from fewatoms.bases import OPPONENTS
 from fewatoms.noise.transforms import PoissonGaussian, Speckle
 from fewatoms.training.estimator.scenes import SIDE, Rng, blurred, log_uniform, scene, smooth_field
 
