@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain, islice
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -86,9 +87,12 @@ def map_threads(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int | None
 ) -> Generator[Result, None, None]:
     """Results in order. After an error or Ctrl-C, items that have not started are dropped."""
-    count = thread_count(threads)
+    count, items = thread_count(threads), iter(items)
     with serial_blas():
-        if count == 1:
+        first = list(islice(items, min(count, 2)))
+        alone, items = len(first) < 2, chain(iter(first), items)
+        del first  # or these items would stay in memory to the end
+        if alone:
             yield from map(function, items)
             return
         pool = ThreadPoolExecutor(count, initializer=mark_worker)

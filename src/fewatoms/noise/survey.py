@@ -175,8 +175,7 @@ def survey(windows: Sequence[Window], threads: int | None) -> Survey:
     def measure(batch: Sequence[Window]) -> Blocks | None:
         return blocks.measure([window.patched() for window in batch], 256 / unit)
 
-    batches = list(_batches(windows))
-    parts = [part for part in map_threads(measure, batches, threads if batches[1:] else 1) if part]
+    parts = [part for part in map_threads(measure, _batches(windows), threads) if part]
     if sum(map(len, parts)) < _FEWEST_BLOCKS:
         return _rough(windows)
     found = Blocks.joined(parts)

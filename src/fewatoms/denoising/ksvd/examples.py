@@ -35,7 +35,7 @@ def draw_examples(
             usable &= ~patch_sums(~sample.valid.all(axis=-1), shape)
         return patches, np.flatnonzero(usable)
 
-    surveys = list(map_threads(survey, samples, threads if len(samples) > 1 else 1))
+    surveys = list(map_threads(survey, samples, threads))
     ends = np.cumsum([0] + [len(usable) for _, usable in surveys])
     drawn = np.sort(rng.choice(ends[-1], min(count, ends[-1]), replace=False, shuffle=False))
     parts = np.split(drawn, np.searchsorted(drawn, ends[1:]))
