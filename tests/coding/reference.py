@@ -26,6 +26,15 @@ def omp(signals, atoms, coder, valid=None):
     )
 
 
+def spectra(count=12):
+    """float32 mixtures of three decays, out of 60 that are all but parallel."""
+    rng = np.random.default_rng(0)
+    atoms = unit(np.exp(-np.linspace(0, 1, 80) / np.geomspace(0.01, 2, 60)[:, None]))
+    signals = atoms[rng.integers(60, size=(count, 3))].sum(axis=1)
+    signals += 1e-5 * rng.standard_normal(signals.shape)
+    return signals.astype(np.float32), atoms.astype(np.float32)
+
+
 def _pursue(signal, atoms, coder):
     code, support = np.zeros(len(atoms)), []
     while len(support) < (coder.n_nonzero or len(signal)):

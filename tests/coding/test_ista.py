@@ -134,12 +134,12 @@ def test_tensors_take_the_same_steps(nonnegative):
     valid = np.random.default_rng(0).random(SIGNALS.shape) > 0.2
     signals, atoms, mask = map(torch.from_numpy, (SIGNALS, ATOMS, valid))
     problem = proximal.Problem(signals, atoms, 0.05, LIPSCHITZ + 0.1, 0.1, nonnegative, mask)
-    dense, converged, history = proximal.solve(problem, None, True, True, 45, 1e-3, record=True)
+    dense, outcomes, history = proximal.solve(problem, None, True, True, 45, 1e-3, record=True)
     coder = fa.FISTA(0.05, l2=0.1, nonnegative=nonnegative, max_iter=45, tol=1e-3, record=True)
     expected = fa.encode(SIGNALS, ATOMS, coder, valid=valid)
     np.testing.assert_allclose(dense.numpy(), expected.toarray(), atol=1e-12)
     np.testing.assert_allclose(history.numpy(), expected.history)
-    assert converged.tolist() == expected.converged.tolist()
+    assert (outcomes != proximal.RUNNING).tolist() == expected.converged.tolist()
 
 
 def test_soft_threshold():

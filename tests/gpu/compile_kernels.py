@@ -22,6 +22,7 @@ import fewatoms as fa
 from fewatoms.coding.coder import Batch
 from fewatoms.coding.gpu import learner, omp
 from fewatoms.coding.gpu.dictionary import DeviceDictionary
+from fewatoms.coding.omp import FLOAT32, FLOAT64
 from fewatoms.denoising.method import Scene
 from fewatoms.denoising.unrolled.gpu import denoised
 from fewatoms.devices import Device
@@ -52,7 +53,8 @@ def compile_instead_of_launching(capability):
 
 def pursue(n_features, n_atoms, coder, dtype=torch.float32):
     atoms = torch.ones(n_atoms, n_features, dtype=dtype)
-    omp._fused(coder, Batch(atoms[:4]), DeviceDictionary(atoms))
+    rounding = FLOAT32 if dtype == torch.float32 else FLOAT64
+    omp._fused(coder, Batch(atoms[:4]), DeviceDictionary(atoms), rounding)
 
 
 def update(n_features, count, masked=False, dtype=torch.float32):

@@ -27,6 +27,21 @@ def errors(signals, codes, atoms):
     return np.linalg.norm(signals - dense(codes).astype(float) @ atoms, axis=1)
 
 
+@pytest.mark.parametrize("coder", [fa.OMP(14), fa.OMP(14, 2e-4)], ids=repr)
+def test_omp_goes_as_far_in_float32(on, put, coder):
+    signals, atoms = reference.spectra()
+    codes = fa.encode(put(signals), put(atoms), coder, **on)
+    expected = errors(signals, fa.encode(signals.astype(float), atoms, coder), atoms)
+    assert codes.dtype == torch.float32
+    assert (errors(signals, codes, atoms) <= (1.2 * expected).clip(coder.max_error)).all()
+
+
+def test_a_step_lost_in_rounding_is_not_convergence(on, put):
+    signals, atoms = put(np.float32([[1, 1e-5]])), put(np.diag(np.float32([1, 1e-3])))
+    codes = fa.encode(signals, atoms, fa.ISTA(1e-9, max_iter=20, tol=1e-6), **on)
+    assert codes.dtype == torch.float32 and not codes.converged.any()
+
+
 @PRECISIONS
 @pytest.mark.parametrize(
     "coder",

@@ -5,7 +5,8 @@ from fewatoms.coding.codes import Codes
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.coding.encoding import encode
 from fewatoms.coding.ista import FISTA, ISTA
-from fewatoms.coding.lars import LARS, Lasso
+from fewatoms.coding.lars import LARS
+from fewatoms.coding.lasso import Lasso
 from fewatoms.coding.learned import LearnedDictionary
 from fewatoms.coding.learning import learn_dictionary
 from fewatoms.coding.omp import OMP

@@ -10,7 +10,7 @@ from fewatoms.arrays import Array, astype, is_tensor, namespace, to_numpy
 from fewatoms.devices import beside
 from fewatoms.errors import InputError
 
-_LARGEST = {4: 1e16, 8: 1e150}  # by item size: sums of squares must not overflow
+LARGEST = {4: 1e16, 8: 1e150}  # by item size: sums of squares must not overflow
 
 
 def whole_number(name: str, value: Any, least: int = 1) -> None:
@@ -76,7 +76,7 @@ def kernel_ready(array: Array, dtype: Any) -> Array:
 def finite_rows(name: str, rows: Array, dtype: Any, valid: Array | None = None) -> Array:
     """The rows ready for a kernel, with 0 for missing entries. It may be the caller's memory."""
     rows = kernel_ready(rows if valid is None else namespace(rows).where(valid, rows, 0), dtype)
-    limit = _LARGEST[rows.itemsize]
+    limit = LARGEST[rows.itemsize]
     if len(rows) and not (-limit <= rows.min()) & (rows.max() <= limit):
         if namespace(rows).isfinite(rows).all():
             raise InputError(f"{name} must stay within {limit:g} in {rows.dtype}: scale them down")

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fewatoms.arrays import Array
+from fewatoms.arrays import Array, astype
 from fewatoms.coding.codes import Codes
 from fewatoms.coding.dictionary import Dictionary
 
@@ -20,6 +20,12 @@ class Batch:
     valid: Array | None = None
     start: Array | None = None
     """Dense codes to start from."""
+
+    def in_float64(self, rows: Array) -> "Batch":
+        """The signals with these numbers, for when float32 was too coarse for them."""
+        valid = None if self.valid is None else self.valid[rows]
+        start = None if self.start is None else astype(self.start[rows], "float64")
+        return Batch(astype(self.signals[rows], "float64"), valid, start)
 
 
 class Coder(ABC):

@@ -60,6 +60,24 @@ class Codes:
         arrays = {name: a for name, a in vars(self).items() if name != "n_atoms" and a is not None}
         return replace(self, **{name: beside(a, model) for name, a in arrays.items()})
 
+    def take(self, rows: Array) -> Self:
+        """The codes of the signals with these numbers."""
+        counts = self.counts[rows]
+        indptr = offsets(counts)
+        shifts = self.indptr[rows] - indptr[:-1]
+        shifts = shifts.repeat_interleave(counts) if is_tensor(shifts) else shifts.repeat(counts)
+        places = shifts + namespace(shifts).arange(len(shifts), device=shifts.device)
+        converged, history = (a if a is None else a[rows] for a in (self.converged, self.history))
+        indices, values = self.indices[places], self.values[places]
+        return type(self)(indptr, indices, values, self.n_atoms, converged, history)
+
+    def with_rows(self, rows: Array, better: Self) -> Self:
+        """With other codes, rounded to this precision, for the signals with these numbers."""
+        order = namespace(rows).arange(len(self), device=rows.device)
+        order[rows] = len(self) + order[: len(rows)]
+        better = replace(better, values=like(better.values, self.values))
+        return self.concatenate([self, better]).take(order)
+
     def __len__(self) -> int:
         return len(self.indptr) - 1
 

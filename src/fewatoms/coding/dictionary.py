@@ -49,6 +49,10 @@ class Dictionary:
             return self._derived[build]
 
     @property
+    def in_float64(self) -> "Dictionary":
+        return Dictionary.of(self, np.float64)
+
+    @property
     def gram(self) -> np.ndarray:
         return self.derived(_gram)
 
@@ -78,7 +82,8 @@ class Dictionary:
 
 
 def _other_precision(dictionary: Dictionary) -> Dictionary:
-    return Dictionary(dictionary.atoms, "float32" if dictionary.dtype == "float64" else "float64")
+    dtype = "float32" if dictionary.dtype == "float64" else "float64"
+    return Dictionary(dictionary.atoms, dtype, dictionary.n_signals)
 
 
 def _gram(dictionary: Dictionary) -> np.ndarray:

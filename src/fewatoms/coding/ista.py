@@ -12,13 +12,15 @@ from fewatoms.coding.codes import Codes
 from fewatoms.coding.cpu import descent, products
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.coding.l1 import L1Coder
+from fewatoms.coding.lars import LARS
 from fewatoms.errors import InputError
 
 
 @dataclass(frozen=True)
 class _Proximal(L1Coder):
     _: KW_ONLY
-    max_iter: int = 100_000
+    max_iter: int | None = None
+    """By default, the few signals that very many steps leave unconverged are finished by LARS."""
     tol: float = 1e-4
     """A signal stops when its duality gap is at most this share of its objective."""
     lipschitz: float | None = None
@@ -27,15 +29,45 @@ class _Proximal(L1Coder):
     """Keep the objective after 0, 1, 2, ... steps in `Codes.history`. This is slower."""
 
     accepts: ClassVar[frozenset[str]] = frozenset({"valid", "start"})
+    _patience: ClassVar[int] = 100_000
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.whole_number("max_iter", self.max_iter)
+        if self.max_iter is not None:
+            checks.whole_number("max_iter", self.max_iter)
         checks.non_negative("tol", self.tol)
         if self.lipschitz is not None:
             checks.non_negative("lipschitz", self.lipschitz)
 
     def code(self, batch: Batch, dictionary: Dictionary) -> Codes:
+        codes, outcomes = self._iterate(batch, dictionary)
+        if (outcomes == proximal.CLOSE).all():
+            return codes
+        xp = namespace(outcomes)
+        if self.tol and batch.signals.itemsize == 4:  # small steps are lost far from the answer
+            stalled = xp.where(outcomes == proximal.STALLED)[0]
+            if len(stalled):
+                better = self._iterate(batch.in_float64(stalled), dictionary.in_float64)[0]
+                codes = codes.with_rows(stalled, better)
+        if self.max_iter is None and not (self.record or is_tensor(outcomes)):
+            slow = np.flatnonzero(np.logical_not(codes.converged))
+            if len(slow):
+                codes = codes.with_rows(slow, self._exact(batch.in_float64(slow), dictionary))
+        return codes
+
+    def _exact(self, batch: Batch, dictionary: Dictionary) -> Codes:
+        lars = LARS(self.lam, nonnegative=self.nonnegative, weights=self.weights, l2=self.l2)
+        if batch.valid is None:
+            return lars.code(batch, dictionary.in_float64)
+        return Codes.concatenate(
+            [
+                lars.code(Batch(signal[None]), Dictionary(dictionary.atoms * valid, np.float64))
+                for signal, valid in zip(batch.signals, batch.valid, strict=True)
+            ]
+        )
+
+    def _iterate(self, batch: Batch, dictionary: Dictionary) -> tuple[Codes, Array]:
+        """The codes, and each signal's outcome."""
         # The stopping rules square the data, so each signal is scaled to about 1, without rounding.
         xp, signals = namespace(batch.signals), batch.signals
         peaks = xp.amax(abs(signals), 1)[:, None]
@@ -46,13 +78,18 @@ class _Proximal(L1Coder):
         lams = float(self.lam) / exact_units
         fits = dictionary.n_atoms <= products.MOST_ATOMS_WITH_GRAM
         fused = fits and not (self.record or is_tensor(signals))
-        codes = (self._fused if fused else self._on_arrays)(batch, dictionary, lams)
+        codes, outcomes = (self._fused if fused else self._on_arrays)(batch, dictionary, lams)
         values = codes.values * units[codes.rows, 0]
         history = None if codes.history is None else codes.history * exact_units**2
-        return replace(codes, values=values, history=history)
+        converged = outcomes != proximal.RUNNING
+        return replace(codes, values=values, converged=converged, history=history), outcomes
 
     def batch_size(self, dictionary: Dictionary) -> int:
         return min(max(2**16 // dictionary.n_atoms, 32), 1024)
+
+    @property
+    def _steps(self) -> int:
+        return int(self.max_iter or self._patience)
 
     def _momentum(self) -> tuple[bool, bool]:
         """Whether to accelerate, and whether to restart."""
@@ -60,6 +97,7 @@ class _Proximal(L1Coder):
 
     def _curvature(self, dictionary: Dictionary) -> float:
         least = dictionary.largest_eigenvalue
+        self.check_size(least**0.5, dictionary.atoms.itemsize)
         # The margin lets an eigenvalue pass that the caller computed in float32.
         if self.lipschitz is not None and self.lipschitz < least * (1 - 1e-5):
             raise InputError(
@@ -68,7 +106,7 @@ class _Proximal(L1Coder):
             )
         return float((self.lipschitz or least) + self.l2) or 1.0
 
-    def _on_arrays(self, batch: Batch, dictionary: Dictionary, lams: Array) -> Codes:
+    def _on_arrays(self, batch: Batch, dictionary: Dictionary, lams: Array) -> tuple[Codes, Array]:
         penalties = (lams * like(self.atom_weights(dictionary.n_atoms), lams)).clip(max=1e30)
         problem = proximal.Problem(
             batch.signals,
@@ -79,17 +117,17 @@ class _Proximal(L1Coder):
             self.nonnegative,
             batch.valid,
         )
-        dense, converged, history = proximal.solve(
-            problem, batch.start, *self._momentum(), self.max_iter, self.tol, self.record
+        dense, outcomes, history = proximal.solve(
+            problem, batch.start, *self._momentum(), self._steps, self.tol, self.record
         )
-        return Codes.from_dense(dense, converged=converged, history=history)
+        return Codes.from_dense(dense, history=history), outcomes
 
-    def _fused(self, batch: Batch, dictionary: Dictionary, lams: np.ndarray) -> Codes:
+    def _fused(self, batch: Batch, dictionary: Dictionary, lams: np.ndarray) -> tuple[Codes, Array]:
         signals, n_atoms, dtype = batch.signals, dictionary.n_atoms, dictionary.dtype
         whole = batch.valid is None
         padded = dictionary.derived(products.padded if whole else products.padded_without_gram)
         columns = max(padded.atoms.shape[1], padded.transposed.shape[1])
-        indptr, converged = np.empty(len(signals) + 1, np.int64), np.empty(len(signals), bool)
+        indptr, outcomes = np.empty(len(signals) + 1, np.int64), np.empty(len(signals), np.int8)
         room = len(signals) * n_atoms
         indices, values = np.empty(room, np.int32), np.empty(room, dtype)
         descent.descend(
@@ -100,12 +138,12 @@ class _Proximal(L1Coder):
             padded,
             lams[:, 0],
             self.atom_weights(n_atoms),
-            (self._curvature(dictionary), float(self.l2), float(self.tol), int(self.max_iter)),
+            (self._curvature(dictionary), float(self.l2), float(self.tol), self._steps),
             (bool(self.nonnegative), *self._momentum()),
             products.scratch(descent.WORK_ROWS, columns, dtype),
-            (indptr, indices, values, converged),
+            (indptr, indices, values, outcomes),
         )
-        return Codes(indptr, indices[: indptr[-1]].copy(), values[: indptr[-1]], n_atoms, converged)
+        return Codes(indptr, indices[: indptr[-1]].copy(), values[: indptr[-1]], n_atoms), outcomes
 
 
 @dataclass(frozen=True)
@@ -125,8 +163,9 @@ class FISTA(_Proximal):
     """
 
     _: KW_ONLY
-    max_iter: int = 20_000
     restart: bool = True
+
+    _patience: ClassVar[int] = 20_000
 
     def _momentum(self) -> tuple[bool, bool]:
         return True, bool(self.restart)

@@ -44,6 +44,14 @@ class L1Coder(Coder):
         sizes = self.atom_weights(codes.n_atoms)[codes.indices] * abs(codes.values)
         return np.bincount(codes.rows, sizes, len(codes))
 
+    @staticmethod
+    def check_size(longest: float, itemsize: int) -> None:
+        """Unlike OMP, these coders need the products of the atoms at their own length."""
+        if 0 < longest < (least := 1 / checks.LARGEST[itemsize]):
+            raise InputError(
+                f"atoms must be longer than {least:g} in float{8 * itemsize}: scale them up"
+            )
+
     def atom_weights(self, n_atoms: int) -> np.ndarray:
         if self.weights is None:
             return np.ones(n_atoms)

@@ -1,4 +1,4 @@
-"""LARS and Lasso: the exact solution, by following it as lam falls."""
+"""LARS: the exact solution, by following it as lam falls."""
 
 import threading
 from dataclasses import dataclass, field, replace
@@ -12,16 +12,18 @@ from fewatoms.coding.codes import Codes
 from fewatoms.coding.cpu import homotopy, lasso, products
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.coding.encoding import check_lengths
-from fewatoms.coding.ista import FISTA
 from fewatoms.coding.l1 import L1Coder
 from fewatoms.errors import FewatomsError, InputError
 
 _ROUNDING = {
-    "float32": dict(noise=2e-7, dependent=1e-5, slack=5e-4, leeway=2e-6, resolution=1e-3),
-    "float64": dict(noise=1e-12, dependent=1e-14, slack=1e-6, leeway=1e-7, resolution=0.0),
+    # float32 leaves to float64 any atom that would cost the coefficients more than two digits.
+    "float32": dict(
+        noise=2e-7, dependent=3e-3, slack=2e-5, leeway=2e-6, margin=1e-6, resolution=1e-3
+    ),
+    "float64": dict(
+        noise=1e-12, dependent=1e-14, slack=1e-6, leeway=1e-7, margin=0.0, resolution=0.0
+    ),
 }
-# A path costs the square of its non-zeros, and FISTA the root of the condition number.
-_MANY_NON_ZEROS, _WELL_CONDITIONED = 64, 50
 
 
 class Path(NamedTuple):
@@ -32,7 +34,7 @@ class Path(NamedTuple):
     """One row for each knot."""
 
 
-class _Homotopy(L1Coder):
+class Homotopy(L1Coder):
     def code(self, batch: Batch, dictionary: Dictionary) -> Codes:
         # An elastic net can use every atom, but seldom does.
         most = max(2 * dictionary.n_features, 512)
@@ -42,13 +44,13 @@ class _Homotopy(L1Coder):
         unsolved = np.flatnonzero(outcomes == homotopy.UNSOLVED)
         if not len(unsolved) or (dictionary.dtype == np.float64 and not self.l2):
             return codes
-        signals, precise = batch.signals[unsolved].astype(float), Dictionary.of(dictionary, float)
+        signals, precise = batch.in_float64(unsolved).signals, dictionary.in_float64
         better = self._follow(signals, precise, precise.n_atoms)[0]
-        if not self.lam:  # an exact fit spends atoms on the rounding of the signal itself
+        if not (self.lam or self._error_bound()):  # an exact fit spends atoms on rounding
             rounding = 8 * np.finfo(dictionary.dtype).eps * np.linalg.norm(signals, axis=1)
             sizes = abs(better.values) * dictionary.norms[better.indices]
             better = _keep_values(better, sizes > rounding[better.rows])
-        return _with_rows(codes, unsolved, better)
+        return codes.with_rows(unsolved, better)
 
     def batch_size(self, dictionary: Dictionary) -> int:
         return min(max(2**18 // dictionary.n_atoms, 256), 4096)
@@ -87,6 +89,7 @@ class _Homotopy(L1Coder):
         return codes, lams[:rows] / unit if every_knot else lams, outcomes
 
     def _set_up(self, dictionary: Dictionary, most: int, every_knot: bool) -> tuple[Any, ...]:
+        self.check_size(dictionary.norms.max(), dictionary.atoms.itemsize)
         padded, dtype = dictionary.derived(products.padded), dictionary.dtype
         n_atoms = dictionary.n_atoms
         rank = n_atoms if self.l2 else min(dictionary.atoms.shape)
@@ -121,7 +124,7 @@ class _Homotopy(L1Coder):
 
 
 @dataclass(frozen=True)
-class LARS(_Homotopy):
+class LARS(Homotopy):
     """Minimise 0.5 |x - zD|^2 + lam |z|_1 exactly, by the lasso homotopy.
 
     The path starts at z = 0 and lam falls until it reaches `lam`, or until |x - zD| reaches
@@ -160,41 +163,10 @@ class LARS(_Homotopy):
             raise FewatomsError("the path was lost in rounding, as atoms are too nearly dependent")
         # Knots that only rounding sets apart count as one.
         distinct = np.flatnonzero(np.append(-np.diff(lams) > 1e-12 * lams[0], True))
-        return Path(lams[distinct], _take_rows(codes, distinct))
+        return Path(lams[distinct], codes.take(distinct))
 
     def _error_bound(self) -> float | None:
         return self.max_error
-
-
-@dataclass(frozen=True)
-class Lasso(_Homotopy):
-    """Minimise 0.5 |x - zD|^2 + lam |z|_1 exactly, by the fastest route for the shape.
-
-    With few atoms that is `LARS`. With many, the path is followed on a shortlist of the most
-    promising atoms, which grows until no atom outside it would improve the code. Codes with
-    many non-zeros, on a well-conditioned problem, go to `FISTA`, run until rounding stops it.
-    """
-
-    def code(self, batch: Batch, dictionary: Dictionary) -> Codes:
-        overcomplete = dictionary.n_atoms > dictionary.n_features
-        if dictionary.n_atoms <= 2 * _MANY_NON_ZEROS or (overcomplete and not self.l2):
-            return super().code(batch, dictionary)
-        codes, _, outcomes = self._follow(batch.signals, dictionary, _MANY_NON_ZEROS)
-        unsolved = np.flatnonzero(outcomes)
-        if not len(unsolved):
-            return codes
-        flattest = self.l2 + (0 if overcomplete else dictionary.derived(_least_eigenvalue))
-        solve = super().code
-        if self.l2 + dictionary.largest_eigenvalue < _WELL_CONDITIONED * flattest:
-            solve = FISTA(**vars(self), tol=0).code
-        return _with_rows(codes, unsolved, solve(Batch(batch.signals[unsolved]), dictionary))
-
-    def _shortlist(self, dictionary: Dictionary) -> int:
-        return 64 if dictionary.n_atoms > 768 else dictionary.n_atoms
-
-
-def _least_eigenvalue(dictionary: Dictionary) -> float:
-    return float(np.linalg.eigvalsh(dictionary.gram)[0])
 
 
 def _per_thread(_: Dictionary) -> threading.local:
@@ -204,18 +176,3 @@ def _per_thread(_: Dictionary) -> threading.local:
 def _keep_values(codes: Codes, kept: np.ndarray) -> Codes:
     indptr = np.append(0, np.cumsum(kept))[codes.indptr]
     return replace(codes, indptr=indptr, indices=codes.indices[kept], values=codes.values[kept])
-
-
-def _take_rows(codes: Codes, rows: np.ndarray) -> Codes:
-    counts = codes.counts[rows]
-    indptr = np.append(0, np.cumsum(counts))
-    places = np.arange(indptr[-1]) + np.repeat(codes.indptr[rows] - indptr[:-1], counts)
-    converged = None if codes.converged is None else codes.converged[rows]
-    return Codes(indptr, codes.indices[places], codes.values[places], codes.n_atoms, converged)
-
-
-def _with_rows(codes: Codes, rows: np.ndarray, better: Codes) -> Codes:
-    order = np.arange(len(codes))
-    order[rows] = len(codes) + np.arange(len(rows))
-    better = replace(better, values=better.values.astype(codes.dtype))
-    return _take_rows(Codes.concatenate([codes, better]), order)

@@ -1,18 +1,20 @@
 """Orthogonal matching pursuit."""
 
 import threading
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from fewatoms.arrays import Array, namespace
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Batch, Coder
 from fewatoms.coding.codes import Codes
 from fewatoms.coding.cpu.omp import pursue
 from fewatoms.coding.cpu.omp_options import Options
-from fewatoms.coding.cpu.pursuit import Layout, Slots, correlate
+from fewatoms.coding.cpu.pursuit import DEPENDENT, Layout, Slots, correlate
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.errors import InputError
 from fewatoms.kernels.panel import aligned_empty, panel_width, whole_panels
@@ -23,13 +25,29 @@ _MOST_ATOMS_FOR_GRAM = 8192
 _QUICK = 2e8  # multiply-adds: a millisecond or two
 
 
+class Rounding(NamedTuple):
+    """Shares of energy that cannot be told from 0."""
+
+    exact: float
+    """Of a signal, in its residual."""
+    dependent: float
+    """Of an atom, outside the span of the chosen ones."""
+
+
+_SINGLE, _DOUBLE = 2.0**-23, 2.0**-52
+FLOAT32 = Rounding((4 * _SINGLE) ** 2, DEPENDENT * _SINGLE)
+FLOAT64 = Rounding((64 * _DOUBLE) ** 2, DEPENDENT * _DOUBLE)
+PROMOTED = Rounding(FLOAT32.exact, (64 * _SINGLE) ** 2)
+"""For float32 values in float64 arithmetic: their own rounding must not be fitted."""
+
+
 @dataclass(frozen=True)
 class OMP(Coder):
     """Minimise |x - zD|_2 with `n_nonzero` atoms, or the atoms for |x - zD|_2 <= `max_error`.
 
     Each step adds the atom at the smallest angle to the residual, and fits all the chosen atoms
     again by least squares. Given both limits, it stops at the first. The lengths of the atoms do
-    not affect the choice.
+    not affect the choice. A code that rounding cuts short in float32 is found again in float64.
     """
 
     n_nonzero: int | None = None
@@ -55,19 +73,52 @@ class OMP(Coder):
         return codes.counts if self.max_error else 0.5 * squared_errors
 
     def prepare(self, dictionary: Dictionary, masked: bool, threads: int) -> None:
-        if not masked and _gram_pays(dictionary, self._limit(dictionary)):
+        if not masked and _gram_pays(dictionary, self.limit(dictionary)):
             dictionary.derived(_unit_gram, threads)
 
     def is_quick(self, count: int, dictionary: Dictionary) -> bool:
-        steps = 3 if self.max_error else self._limit(dictionary)  # a guess, under a bound
+        steps = 3 if self.max_error else self.limit(dictionary)  # a guess, under a bound
         work = dictionary.atoms.size + dictionary.n_atoms * steps * (steps + 10) + 5000
         return count * work < _QUICK
 
     def code(self, batch: Batch, dictionary: Dictionary) -> Codes:
+        return self.code_by(self._pursue, batch, dictionary)
+
+    def code_by(self, pursuit: Callable[..., Codes], batch: Batch, dictionary: Any) -> Codes:
+        """Run pursuit(batch, dictionary, rounding), in as much precision as each signal needs.
+
+        It reports as converged the codes within the bound, and the exact fits.
+        """
+        single = batch.signals.itemsize == 4
+        codes = pursuit(batch, dictionary, FLOAT32 if single else FLOAT64)
+        if single and len(short := self._cut_short(codes, dictionary)):
+            better = pursuit(batch.in_float64(short), dictionary.in_float64, PROMOTED)
+            codes = codes.with_rows(short, better)
+        return replace(codes, converged=None) if self.max_error is None else codes
+
+    @property
+    def squared_bound(self) -> float:
+        return min(float(self.max_error or 0), 1e154) ** 2
+
+    def limit(self, dictionary: Any) -> int:
+        """The most atoms in a code."""
+        return int(min(self.n_nonzero or dictionary.n_atoms, *dictionary.atoms.shape))
+
+    def _cut_short(self, codes: Codes, dictionary: Any) -> Array:
+        """The signals that met neither stop. Coherent atoms hide each other's use in rounding."""
+        limit = self.limit(dictionary)
+        if limit == dictionary.n_features and self.max_error is not None:
+            limit += 1  # so many atoms meet any bound
+        if codes.nnz == len(codes) * limit:
+            return ()
+        assert codes.converged is not None
+        return namespace(codes.values).where((codes.counts < limit) & ~codes.converged)[0]
+
+    def _pursue(self, batch: Batch, dictionary: Dictionary, rounding: Rounding) -> Codes:
         count, dtype = len(batch.signals), dictionary.dtype
         layout = dictionary.derived(_layout)
         width = len(layout.scales)
-        limit = self._limit(dictionary)
+        limit = self.limit(dictionary)
         use_gram = batch.valid is None and _gram_pays(dictionary, limit)
         # Signals take turns if their state fits the cache, or to share a product for Gram rows.
         compact = min(limit, 16) * width <= 2**13
@@ -80,9 +131,10 @@ class OMP(Coder):
             batch.signals,
             layout,
             dictionary.derived(_unit_gram) if use_gram else np.empty((0, 0), dtype),
-            -1.0 if self.max_error is None else min(float(self.max_error), 1e154) ** 2,
+            self.squared_bound,
+            rounding.exact,
             None if plain else self._options(batch, layout, use_gram, group, limit),
-            *workspace(group, limit, width, dtype),
+            *workspace(group, limit, width, dtype, rounding.dependent),
             indptr,
             indices,
             values,
@@ -90,11 +142,7 @@ class OMP(Coder):
         )
         if indptr[-1] < len(values):
             indices, values = indices[: indptr[-1]].copy(), values[: indptr[-1]].copy()
-        converged = None if self.max_error is None else reached
-        return Codes(indptr, indices, values, dictionary.n_atoms, converged)
-
-    def _limit(self, dictionary: Dictionary) -> int:
-        return int(min(self.n_nonzero or dictionary.n_atoms, *dictionary.atoms.shape))
+        return Codes(indptr, indices, values, dictionary.n_atoms, reached)
 
     def _options(
         self, batch: Batch, layout: Layout, use_gram: bool, group: int, limit: int
@@ -122,7 +170,9 @@ class OMP(Coder):
         )
 
 
-def _workspace(group: int, limit: int, width: int, dtype: np.dtype) -> tuple[Slots, np.ndarray]:
+def _workspace(
+    group: int, limit: int, width: int, dtype: np.dtype, dependent: float
+) -> tuple[Slots, np.ndarray]:
     panel = panel_width(dtype)
     odd = limit | 1  # or the panels would crowd into a few sets of the cache
     slots = Slots(
@@ -136,6 +186,7 @@ def _workspace(group: int, limit: int, width: int, dtype: np.dtype) -> tuple[Slo
         energy=np.empty(group),
         error=np.empty(group),
         live=np.empty(group, np.uint32),
+        dependent=dependent,
     )
     return slots, aligned_empty((_BLOCK, width), dtype)
 

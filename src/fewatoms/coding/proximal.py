@@ -11,6 +11,8 @@ import numpy as np
 from fewatoms.arrays import Array, astype, dots, is_tensor, like, namespace
 from fewatoms.errors import InputError
 
+RUNNING, CLOSE, STALLED = range(3)
+"""Outcomes: out of steps, within the tolerance, or moving by no more than rounding."""
 _STEPS_BETWEEN_LOOKS = 16  # on a device, where to look at a value is to wait for it
 
 
@@ -123,7 +125,7 @@ def solve(
     tol: float,
     record: bool,
 ) -> tuple[Array, Array, Array | None]:
-    """Dense codes, whether each converged, and with `record` the objective after 0, 1, ... steps.
+    """Dense codes, the outcome of each, and with `record` the objective after 0, 1, ... steps.
 
     A signal stops when its gap is at most tol times its objective, or when a step moves its code
     by no more than rounding does.
@@ -134,7 +136,7 @@ def solve(
     )
     codes, latest = xp.zeros_like(state.codes), xp.zeros_like(state.codes[:, 0])
     running = xp.arange(len(codes), device=codes.device)
-    converged, done, stalled, history = astype(latest, "bool"), astype(latest, "bool"), False, []
+    outcomes, ends, stalled, history = astype(latest, "int8"), astype(latest, "int8"), False, []
     period = _STEPS_BETWEEN_LOOKS if is_tensor(codes) and not record else 1
     final = state.codes
     for count in range(max_iter + 1):
@@ -142,11 +144,12 @@ def solve(
         if record:
             latest[running] = objective
             history.append(1 * latest)
-        final = state.codes if period == 1 else xp.where(done[:, None], final, state.codes)
-        done = done | (gap <= tol * objective) | stalled
-        if count % period == 0 and done.any():
-            codes[running], converged[running], kept = final, done, xp.where(~done)[0]
-            running, final, done = running[kept], final[kept], done[kept]
+        final = state.codes if period == 1 else xp.where(ends[:, None] > 0, final, state.codes)
+        ends = xp.where((ends == RUNNING) & (gap <= tol * objective), CLOSE, ends)
+        ends = xp.where((ends == RUNNING) & stalled, STALLED, ends)
+        if count % period == 0 and ends.any():
+            codes[running], outcomes[running], kept = final, ends, xp.where(ends == RUNNING)[0]
+            running, final, ends = running[kept], final[kept], ends[kept]
             state = State(*(field[kept] for field in state))
             problem = replace(
                 problem,
@@ -158,8 +161,8 @@ def solve(
             break
         before, state = state, step(problem, state, accelerate, restart)
         stalled = _is_stalled(problem, before, state.codes)
-    codes[running], converged[running] = final, done
-    return codes, converged, xp.stack(history, 1) if record else None
+    codes[running], outcomes[running] = final, ends
+    return codes, outcomes, xp.stack(history, 1) if record else None
 
 
 def _is_stalled(problem: Problem, before: State, codes: Array) -> Array:

@@ -16,6 +16,7 @@ from fewatoms.coding.cpu.products import (
     subtract_correlations,
     subtract_rows,
 )
+from fewatoms.coding.proximal import CLOSE, RUNNING, STALLED
 from fewatoms.kernels.jit import helper, kernel
 from fewatoms.kernels.vector import (
     bits,
@@ -58,11 +59,11 @@ def _step(
 
 
 @helper
-def _find_support(work: np.ndarray, row: int, width: int, support: np.ndarray) -> int:
+def _find_support(work: np.ndarray, row: int, n_atoms: int, support: np.ndarray) -> int:
     count = 0
-    for j in range(0, width, lanes(work)):
+    for j in range(0, n_atoms, lanes(work)):
         used = bits(load(work, (row, j)) != 0)
-        while used:
+        while used and j + lowest_bit(used) < n_atoms:  # an overflow puts NaN in the padding
             support[count] = j + lowest_bit(used)
             count += 1
             used &= used - 1
@@ -102,9 +103,9 @@ def descend(
     work: np.ndarray,
     out: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
-    """`valid` and `start` are 0 x 0 if there are none. `out` is Codes' arrays."""
+    """`valid` and `start` are 0 x 0 if there are none. `out` is the codes, and outcomes."""
     (lipschitz, l2, tol, max_iter), (nonnegative, accelerate, restart) = settings, switches
-    indptr, indices, values, converged = out
+    indptr, indices, values, outcomes = out
     (n_features, width), n_atoms, gram = padded.transposed.shape, len(weights), padded.gram
     indptr[0] = 0
     for signal in range(len(signals)):
@@ -122,7 +123,7 @@ def descend(
         momentum, reach, changed, stalled = 1.0, 0.0, True, False
         for steps in range(max_iter + 1):
             if changed:
-                count = _find_support(work, CODES + now, width, support)
+                count = _find_support(work, CODES + now, n_atoms, support)
             for i in range(count):
                 code[i] = work[CODES + now, np.uint32(support[i])]
             descent = DESCENT + now
@@ -137,9 +138,9 @@ def descend(
             if l2:
                 for i in range(count):
                     work[descent, support[i]] -= l2 * code[i]
-            done = stalled or _is_close(work, now, width, energy, 1.0 if nonnegative else -1.0, tol)
-            if done or steps == max_iter:
-                converged[signal] = done
+            close = _is_close(work, now, width, energy, 1.0 if nonnegative else -1.0, tol)
+            if close or stalled or steps == max_iter:
+                outcomes[signal] = CLOSE if close else STALLED if stalled else RUNNING
                 break
             uphill, stalled, changed = _step(
                 work, now, width, count, 1 / lipschitz, reach, nonnegative

@@ -58,6 +58,8 @@ class Settings(NamedTuple):
     """How far a correlation may be from its optimal value, as a share of its penalty."""
     leeway: float
     """And beyond that, as a share of the largest correlation, once no atom is left to try."""
+    margin: float
+    """An unused atom must be this far from entering, as a share of the largest correlation."""
     resolution: float
     """A lam or a squared error under this share of its start is beyond the precision."""
 

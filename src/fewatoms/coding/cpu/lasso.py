@@ -41,6 +41,7 @@ def _is_optimal(
     signal: int,
     weights: np.ndarray,
     leeway: float,
+    margin: float,
     settings: Settings,
     out: Output,
     row: int,
@@ -66,6 +67,8 @@ def _is_optimal(
     for j in range(0, width, lanes(work)):
         fresh, weight = load(work, (FRESH, j)), load(weights, (0, j))
         allowed = (maximum(weight, 1) * settings.slack + weight) * lam + leeway
+        if margin:  # among nearly parallel atoms, a tie within rounding may hide another answer
+            allowed = maximum(weight * lam - margin, 0)
         faults |= bits(maximum(fresh, fresh * settings.mirror) > allowed)
     return optimal and not faults
 
@@ -153,8 +156,9 @@ def follow_paths(
             if outcome == UNSOLVED:
                 break
             leeway = settings.leeway * peak if size == n_atoms else 8 * noise
+            margin = settings.margin * peak
             if _is_optimal(
-                padded, space, correlations, signal, weights, leeway, settings, out, row
+                padded, space, correlations, signal, weights, leeway, margin, settings, out, row
             ):
                 outcomes[signal] = outcome
                 break

@@ -25,6 +25,7 @@ def pursue(
     layout: Layout,
     gram: np.ndarray,
     bound: float,
+    exact: float,
     options: Options | None,
     slots: Slots,
     correlations: np.ndarray,
@@ -33,7 +34,7 @@ def pursue(
     values: np.ndarray,
     reached: np.ndarray,
 ) -> None:
-    """Code the signals until the squared error is within `bound` (if it is not negative).
+    """Code the signals until the squared error is within `bound`, or `exact` of the energy.
 
     The slots' size is the limit on atoms. Without options, their branches are not compiled.
     """
@@ -75,9 +76,10 @@ def pursue(
                     continue
                 if settled:
                     doubt = DRIFT * epsilon * slots.energy[slot]
-                    if bound >= 0 and slots.error[slot] - doubt <= bound:
+                    if slots.error[slot] - doubt <= bound:
+                        enough = max(bound / slots.energy[slot], exact)
                         reached[signal] = slots.error[slot] + doubt <= bound or _truly_within(
-                            bound, slots, slot, layout.atoms, signals, signal, options
+                            enough, slots, slot, layout.atoms, signals, signal, options
                         )
                     if reached[signal] or slots.depth[slot] == limit:
                         continue
@@ -114,7 +116,7 @@ def _add_best(slots: Slots, slot: int, correlations: np.ndarray, row: int) -> bo
 
 @helper
 def _truly_within(
-    bound: float,
+    share: float,
     slots: Slots,
     slot: int,
     atoms: np.ndarray,
@@ -135,5 +137,4 @@ def _truly_within(
             part *= load_panel(options.valid, (signal % len(options.valid), i), left)
         part *= scale
         squares += part * part
-    rounding = (4 * NOISE * np.finfo(signals.dtype).eps) ** 2
-    return total(squares) <= max(bound * scale * scale, rounding)
+    return total(squares) <= share

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fewatoms.coding.cpu.pursuit import (
-    DEPENDENT,
     NOISE,
     Layout,
     Slots,
@@ -58,8 +57,8 @@ def choose(options: Options, slots: Slots, slot: int, correlations: np.ndarray, 
             store_panel(weights, (slot, j), weight)
         share = load_panel(correlations, (row, j)) * scale
         share = share if options.nonnegative else abs(share)
-        usable = (share > NOISE * epsilon) & (weight > DEPENDENT * epsilon)
-        weight += DEPENDENT * epsilon  # or ties would go to the atom with the most rounding in it
+        usable = (share > NOISE * epsilon) & (weight > slots.dependent)
+        weight += slots.dependent  # or ties would go to the atom with the most rounding in it
         store_panel(options.scores, (slot, j), where(usable, share * share / weight, 0))
     if depth < options.size[slot]:
         return slots.support[slot, depth]
@@ -150,7 +149,7 @@ def _is_trustworthy(options: Options, slots: Slots, slot: int) -> bool:
         short_loop()
         magnification += slots.code[slot, k] * slots.code[slot, k]
     # Twice as strict as `add_atom`, which must accept the atom again if the factor is rebuilt.
-    if 2 * magnification * DEPENDENT * np.finfo(slots.code.dtype).eps < 1:
+    if 2 * magnification * slots.dependent < 1:
         return True
     slots.error[slot] += np.float64(slots.gains[slot, newest]) ** 2
     slots.depth[slot] = newest

@@ -44,6 +44,8 @@ class Slots(NamedTuple):
     energy: np.ndarray
     error: np.ndarray
     live: np.ndarray
+    dependent: float
+    """An atom with less of its energy outside the span of the chosen ones is not added."""
 
 
 # Rounding limits, in units of the dtype's epsilon.
@@ -88,7 +90,7 @@ def add_atom(slots: Slots, slot: int, atom: int, correlation: float, length: flo
         short_loop()
         factor[slot, k, i] = overlap = basis[slot, panel, i, place]
         length -= overlap * overlap
-    if not length > DEPENDENT * np.finfo(basis.dtype).eps:
+    if not length > slots.dependent:
         return False
     factor[slot, k, k] = inverse = 1 / np.sqrt(np.float64(length))
     slots.gains[slot, k] = gain = correlation * inverse

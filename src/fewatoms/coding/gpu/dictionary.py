@@ -40,6 +40,10 @@ class DeviceDictionary:
         return copies[device]
 
     @cached_property
+    def in_float64(self) -> "DeviceDictionary":
+        return DeviceDictionary(self.atoms.double())
+
+    @cached_property
     def scales(self) -> Tensor:
         """What brings each atom to length 1, padded with zeros to `width`."""
         norms = self.atoms.double().norm(dim=1)

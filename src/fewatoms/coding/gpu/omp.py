@@ -1,6 +1,6 @@
 """OMP on a device: by one fused kernel, or step by step where that does not apply."""
 
-import math
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -9,11 +9,11 @@ from triton import cdiv, next_power_of_2
 
 from fewatoms.coding.coder import Batch
 from fewatoms.coding.codes import Codes, offsets
-from fewatoms.coding.cpu.pursuit import DEPENDENT, NOISE
+from fewatoms.coding.cpu.pursuit import NOISE
 from fewatoms.coding.gpu import IN_ORDER
 from fewatoms.coding.gpu.dictionary import DeviceDictionary
 from fewatoms.coding.gpu.pursuit import pursue
-from fewatoms.coding.omp import OMP
+from fewatoms.coding.omp import OMP, PROMOTED, Rounding
 from fewatoms.devices import Device, device_of
 
 _MOST_ATOMS, _MOST_FEATURES = 8192, 4096  # that the kernel's threads can hold
@@ -34,8 +34,12 @@ class _Padded(NamedTuple):
 
 
 def code(coder: OMP, batch: Batch, dictionary: DeviceDictionary) -> Codes:
+    return coder.code_by(partial(_pursue, coder), batch, dictionary)
+
+
+def _pursue(coder: OMP, batch: Batch, dictionary: DeviceDictionary, rounding: Rounding) -> Codes:
     pursuit = _fused if _is_fused(coder, batch.valid is not None, dictionary) else _stepwise
-    indices, values, counts, reached = pursuit(coder, batch, dictionary)
+    indices, values, counts, reached = pursuit(coder, batch, dictionary, rounding)
     indptr = offsets(counts)
     nnz = int(indptr[-1])
     indices, values, limit = indices.ravel(), values.ravel(), indices.shape[1]
@@ -44,15 +48,14 @@ def code(coder: OMP, batch: Batch, dictionary: DeviceDictionary) -> Codes:
         places = torch.arange(nnz, device=counts.device)
         places += gaps.repeat_interleave(counts, output_size=nnz)
         indices, values = indices[places], values[places]
-    converged = None if coder.max_error is None else reached
-    return Codes(indptr, indices, values, dictionary.n_atoms, converged)
+    return Codes(indptr, indices, values, dictionary.n_atoms, reached)
 
 
 def values_per_signal(coder: OMP, masked: bool, dictionary: DeviceDictionary) -> int:
     """How much working memory `code` takes."""
     if _is_fused(coder, masked, dictionary):
         return max(dictionary.width, dictionary.n_features)
-    return 4 * dictionary.width + 2 * _limit(coder, dictionary) * dictionary.n_features
+    return 4 * dictionary.width + 2 * coder.limit(dictionary) * dictionary.n_features
 
 
 def _is_fused(coder: OMP, masked: bool, dictionary: DeviceDictionary) -> bool:
@@ -60,20 +63,12 @@ def _is_fused(coder: OMP, masked: bool, dictionary: DeviceDictionary) -> bool:
     return fits and not (masked or coder.order_recursive)
 
 
-def _limit(coder: OMP, dictionary: DeviceDictionary) -> int:
-    return int(min(coder.n_nonzero or dictionary.n_atoms, *dictionary.atoms.shape))
-
-
-def _squared_bound(coder: OMP) -> float:
-    return -math.inf if coder.max_error is None else min(float(coder.max_error), 1e154) ** 2
-
-
 def _signals_per_program(device: Device, count: int, longest: int) -> int:
     return min(next_power_of_2(count), _INTERPRETED_VALUES // longest) if device.interpreted else 1
 
 
-def _fused(coder: OMP, batch: Batch, dictionary: DeviceDictionary) -> _Padded:
-    signals, width, limit = batch.signals, dictionary.width, _limit(coder, dictionary)
+def _fused(coder: OMP, batch: Batch, dictionary: DeviceDictionary, rounding: Rounding) -> _Padded:
+    signals, width, limit = batch.signals, dictionary.width, coder.limit(dictionary)
     device, count, size = device_of(signals), len(signals), signals.element_size()
     out = _Padded(
         signals.new_empty((count, limit), dtype=torch.int32),
@@ -89,7 +84,13 @@ def _fused(coder: OMP, batch: Batch, dictionary: DeviceDictionary) -> _Padded:
     block = next_power_of_2(cdiv(limit, _HELD_BLOCKS))
     basis_bytes = cdiv(limit, block) * block * width * size
     holders = max(warps, next_power_of_2(cdiv(basis_bytes, _HELD_REGISTERS * 128)))
-    held = coder.max_error is None and limit <= _HELD_ROWS and holders <= _HELD_WARPS
+    # The signals that float32 hands on need a stop at their own rounding, which is a bound.
+    held = (
+        coder.max_error is None
+        and rounding != PROMOTED
+        and limit <= _HELD_ROWS
+        and holders <= _HELD_WARPS
+    )
     warps = holders if held else warps
     rows = _signals_per_program(device, count, max(width * (block if held else 1), features))
     slot_sizes = 1 if held else limit * width, limit * places
@@ -104,7 +105,7 @@ def _fused(coder: OMP, batch: Batch, dictionary: DeviceDictionary) -> _Padded:
         dictionary.unit_atoms,
         dictionary.unit_gram,
         dictionary.scales,
-        signals.new_full((1,), _squared_bound(coder), dtype=torch.float64),
+        signals.new_full((1,), coder.squared_bound, dtype=torch.float64),
         *(signals.new_empty(programs * rows * values) for values in slot_sizes),
         *out,
         count,
@@ -114,6 +115,8 @@ def _fused(coder: OMP, batch: Batch, dictionary: DeviceDictionary) -> _Padded:
         LIMIT=limit,
         PLACES=places,
         EPSILON=torch.finfo(signals.dtype).eps,
+        EXACT=rounding.exact,
+        DEPENDENT=rounding.dependent,
         HELD=block if held else 0,
         ROWS=rows,
         num_warps=warps,
@@ -122,17 +125,18 @@ def _fused(coder: OMP, batch: Batch, dictionary: DeviceDictionary) -> _Padded:
     return out
 
 
-def _stepwise(coder: OMP, batch: Batch, dictionary: DeviceDictionary) -> _Padded:
+def _stepwise(
+    coder: OMP, batch: Batch, dictionary: DeviceDictionary, rounding: Rounding
+) -> _Padded:
     """With the residuals and one matrix product a step, and no Gram matrix."""
-    residual, limit = batch.signals, _limit(coder, dictionary)
+    residual, limit = batch.signals, coder.limit(dictionary)
     atoms, count = dictionary.unit_atoms[: dictionary.n_atoms], len(residual)
     epsilon = torch.finfo(atoms.dtype).eps
     valid = torch.ones_like(atoms[:1]) if batch.valid is None else batch.valid.to(atoms.dtype)
-    weights, least = valid @ atoms.square().T, DEPENDENT * epsilon
+    weights, least = valid @ atoms.square().T, rounding.dependent
     energy = residual.double().square().sum(1)
     floor = (NOISE * epsilon * energy.sqrt()).to(atoms.dtype)[:, None]
-    bound = (energy * (4 * NOISE * epsilon) ** 2).clamp(min=_squared_bound(coder))
-    bound = -math.inf if coder.max_error is None else bound
+    bound = (energy * rounding.exact).clamp(min=coder.squared_bound)
     basis = atoms.new_zeros((count, limit, dictionary.n_features))
     factor = torch.eye(limit, dtype=atoms.dtype, device=atoms.device).repeat(count, 1, 1)
     gains, support = atoms.new_zeros((count, limit)), atoms.new_zeros((count, limit)).int()

@@ -10,7 +10,7 @@ import triton.language as tl
 
 from fewatoms.coding.cpu import pursuit
 
-NOISE, DEPENDENT, DRIFT = map(tl.constexpr, (pursuit.NOISE, pursuit.DEPENDENT, pursuit.DRIFT))
+NOISE, DRIFT = map(tl.constexpr, (pursuit.NOISE, pursuit.DRIFT))
 
 
 # Aligned pointers would be read four entries to a thread, and each row then be shuffled into the
@@ -42,6 +42,8 @@ def pursue(
     LIMIT: tl.constexpr,
     PLACES: tl.constexpr,
     EPSILON: tl.constexpr,
+    EXACT: tl.constexpr,
+    DEPENDENT: tl.constexpr,
     HELD: tl.constexpr,
     ROWS: tl.constexpr,
 ):
@@ -65,8 +67,8 @@ def pursue(
         nothing = tl.zeros((ROWS, PLACES), x.dtype)
         chosen = nothing.to(tl.int32), nothing, nothing
         if HELD:
-            chosen = _fixed_steps(left, floor, chosen, gram, own_factor, LIMIT, HELD, EPSILON)
-            steps = LIMIT
+            chosen = _fixed_steps(left, floor, chosen, gram, own_factor, LIMIT, HELD, DEPENDENT)
+            steps, within = LIMIT, energy <= 0
         else:
             bound = tl.load(squared_bound)
             alive, error, steps = energy > bound, energy, 0
@@ -74,7 +76,7 @@ def pursue(
             while (steps < LIMIT) & _any(alive):
                 atom, correlation = _strongest(left)
                 row, length = _against_basis(atom, steps, gram, own_basis, own_factor, left, places)
-                alive, inverse = _admit(alive, correlation, floor, length, EPSILON)
+                alive, inverse = _admit(alive, correlation, floor, length, DEPENDENT)
                 row, gain = row * inverse, correlation * inverse
                 tl.store(own_basis + steps * WIDTH + columns, row)
                 tl.debug_barrier()
@@ -88,10 +90,9 @@ def pursue(
                 unsure = alive & ~within & (error - doubt <= bound)
                 if _any(unsure):
                     true_error = _true_error(x, chosen, steps, atoms, own_factor, N_FEATURES)
-                    rounding = energy * 16 * NOISE * NOISE * EPSILON * EPSILON
-                    within |= unsure & (true_error <= tl.maximum(bound, rounding))
+                    within |= unsure & (true_error <= tl.maximum(bound, energy * EXACT))
                 alive &= ~within
-            tl.store(reached + signal, within)
+        tl.store(reached + signal, within)
         support, _, inverses = chosen
         code = _solve(chosen, steps, own_factor) * tl.load(scales + support)
         tl.store(indices + signal * LIMIT + places, support, inverses > 0)
@@ -109,7 +110,7 @@ def _fixed_steps(
     factor,
     LIMIT: tl.constexpr,
     HELD: tl.constexpr,
-    EPSILON: tl.constexpr,
+    DEPENDENT: tl.constexpr,
 ):
     """The basis grows by blocks of HELD rows. Single rows would take minutes to compile."""
     columns = tl.arange(0, left.shape[1])[None, :]
@@ -121,7 +122,7 @@ def _fixed_steps(
             row = tl.load(gram + atom * left.shape[1] + columns)
             overlaps = factor + k * chosen[0].shape[1]
             row, length = _against_blocks(row, columns == atom, full, newest, overlaps)
-            alive, inverse = _admit(alive, correlation, floor, length, EPSILON)
+            alive, inverse = _admit(alive, correlation, floor, length, DEPENDENT)
             row, gain = row * inverse, correlation * inverse
             here = tl.arange(0, HELD)[None, :, None] == k - first
             newest = tl.where(here, row[:, None, :], newest)
@@ -179,9 +180,9 @@ def _strongest(left):
 
 
 @triton.jit
-def _admit(alive, correlation, floor, length, EPSILON: tl.constexpr):
+def _admit(alive, correlation, floor, length, DEPENDENT: tl.constexpr):
     """Whether the atom adds more than rounding, and 1 / sqrt(length) if so, else 0."""
-    alive &= (tl.abs(correlation) > floor) & (length > DEPENDENT * EPSILON)
+    alive &= (tl.abs(correlation) > floor) & (length > DEPENDENT)
     return alive, tl.where(alive, 1 / tl.sqrt(tl.where(alive, length, 1)), 0)
 
 
