@@ -10,7 +10,6 @@ import signal
 import threading
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-from functools import partial
 from typing import Any
 
 from fewatoms.cli.startup import importing
@@ -49,7 +48,7 @@ def map_processes(
     context = multiprocessing.get_context("spawn")
     pool = ProcessPoolExecutor(count, context, _start, (pickle.dumps(function),))
     try:
-        yield from in_order(partial(pool.submit, _call), items[1:], count)
+        yield from in_order(lambda item: pool.submit(_call, item), items[1:], count)
     except BrokenProcessPool as error:
         raise FewatomsError("a worker was killed, perhaps for memory: try --threads 1") from error
     finally:

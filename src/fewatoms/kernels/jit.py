@@ -27,4 +27,5 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """A function that only kernels call. It has no Python wrapper, so it compiles sooner."""
-    return njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})(function)
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+    return njit(forceinline=True, **options)(function)
