@@ -8,10 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
-from numbers import Integral
 from typing import Any, TypeVar
 
-from fewatoms.errors import InputError
+from fewatoms.checks import whole_number
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,8 +20,8 @@ _worker = threading.local()
 
 def thread_count(threads: int | None) -> int:
     """How many threads to use: `threads`, or every core; but one inside a worker thread."""
-    if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
-        raise InputError(f"threads must be a whole number of at least 1, not {threads!r}")
+    if threads is not None:
+        whole_number("threads", threads)
     if getattr(_worker, "busy", False):
         return 1
     if threads is not None:

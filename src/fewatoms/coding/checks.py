@@ -1,7 +1,5 @@
-"""Checks of what callers pass. Every error names the argument."""
+"""Checks of the arrays that callers pass. Every error names the argument."""
 
-import math
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -11,21 +9,6 @@ from fewatoms.devices import beside
 from fewatoms.errors import InputError
 
 LARGEST = {4: 1e16, 8: 1e150}  # by item size: sums of squares must not overflow
-
-
-def whole_number(name: str, value: Any, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
-
-
-def non_negative(name: str, value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
-        raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
-
-
-def one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def real_rows(name: str, values: Any, keep_tensor: bool = False) -> Array:

@@ -6,7 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from fewatoms.arrays import Array, astype, is_tensor, like, namespace
-from fewatoms.coding import checks, proximal
+from fewatoms.checks import non_negative, whole_number
+from fewatoms.coding import proximal
 from fewatoms.coding.coder import Batch
 from fewatoms.coding.codes import Codes
 from fewatoms.coding.cpu import descent, products
@@ -34,10 +35,10 @@ class _Proximal(L1Coder):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.max_iter is not None:
-            checks.whole_number("max_iter", self.max_iter)
-        checks.non_negative("tol", self.tol)
+            whole_number("max_iter", self.max_iter)
+        non_negative("tol", self.tol)
         if self.lipschitz is not None:
-            checks.non_negative("lipschitz", self.lipschitz)
+            non_negative("lipschitz", self.lipschitz)
 
     def code(self, batch: Batch, dictionary: Dictionary) -> Codes:
         codes, outcomes = self._iterate(batch, dictionary)

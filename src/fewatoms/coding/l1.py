@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fewatoms.checks import non_negative
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Coder
 from fewatoms.coding.codes import Codes
@@ -27,8 +28,8 @@ class L1Coder(Coder):
     """The elastic-net term."""
 
     def __post_init__(self) -> None:
-        checks.non_negative("lam", self.lam)
-        checks.non_negative("l2", self.l2)
+        non_negative("lam", self.lam)
+        non_negative("l2", self.l2)
         if self.weights is not None:
             rows = checks.finite_rows("weights", checks.real_rows("weights", self.weights), float)
             if len(rows) != 1 or rows.min() < 0:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fewatoms.checks import non_negative
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Batch
 from fewatoms.coding.codes import Codes
@@ -137,7 +138,7 @@ class LARS(Homotopy):
 
     def __post_init__(self) -> None:
         if self.max_error is not None:
-            checks.non_negative("max_error", self.max_error)
+            non_negative("max_error", self.max_error)
             object.__setattr__(self, "lam", 0.0 if self.lam is None else self.lam)
         elif self.lam is None:
             raise InputError("LARS needs lam or max_error, to know where to stop")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fewatoms import devices
+from fewatoms.checks import non_negative, one_of, whole_number
 from fewatoms.choices import STARTS, UPDATES
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Coder
@@ -69,14 +70,14 @@ def learn_dictionary(
         raise InputError("signals must hold at least one signal to learn from")
     coder = default_coder(signals.shape[1]) if coder is None else coder
     check_coder(coder, valid=valid)
-    checks.whole_number("n_iter", n_iter, least=0)
-    checks.one_of("update", update, UPDATES)
-    checks.non_negative("tol", tol)
+    whole_number("n_iter", n_iter, least=0)
+    one_of("update", update, UPDATES)
+    non_negative("tol", tol)
     if stop_error is not None:
-        checks.non_negative("stop_error", stop_error)
+        non_negative("stop_error", stop_error)
     for name, value in {"n_atoms": n_atoms, "batch_size": batch_size}.items():
         if value is not None:
-            checks.whole_number(name, value)
+            whole_number(name, value)
     shape = dct_shape(signals.shape[1], signal_shape)
     valid = checks.mask_for(signals, valid)
     learner = Learner(signals, valid, coder, update == "exact", thread_count(threads))
@@ -123,7 +124,7 @@ def _start(
     rng: np.random.Generator,
 ) -> LearnedDictionary:
     if _is_named(init):
-        checks.one_of("init", init, STARTS)
+        one_of("init", init, STARTS)
         atoms = _named_atoms(learner, init, n_atoms or 256, shape, batch_size, rng)
     else:
         init = LearnedDictionary.load(init) if isinstance(init, str | os.PathLike) else init

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from fewatoms.arrays import Array, namespace
-from fewatoms.coding import checks
+from fewatoms.checks import non_negative, whole_number
 from fewatoms.coding.coder import Batch, Coder
 from fewatoms.coding.codes import Codes
 from fewatoms.coding.cpu.omp import pursue
@@ -64,9 +64,9 @@ class OMP(Coder):
         if self.n_nonzero is None and self.max_error is None:
             raise InputError("OMP needs n_nonzero, max_error or both")
         if self.n_nonzero is not None:
-            checks.whole_number("n_nonzero", self.n_nonzero)
+            whole_number("n_nonzero", self.n_nonzero)
         if self.max_error is not None:
-            checks.non_negative("max_error", self.max_error)
+            non_negative("max_error", self.max_error)
 
     def objective(self, squared_errors: np.ndarray, codes: Codes) -> np.ndarray:
         """The number of atoms under an error bound, and otherwise 0.5 |x - zD|^2."""

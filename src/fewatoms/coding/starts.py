@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fewatoms.coding import checks
+from fewatoms.checks import whole_number
 from fewatoms.errors import InputError
 
 
@@ -15,9 +15,9 @@ def dct_atoms(signal_shape: Sequence[int], n_atoms: int) -> np.ndarray:
     The atoms are products of one cosine for each axis, and all but the first have mean 0. Where
     no grid of frequencies has exactly `n_atoms` points, the highest spare ones are left out.
     """
-    checks.whole_number("n_atoms", n_atoms)
+    whole_number("n_atoms", n_atoms)
     for side in signal_shape:
-        checks.whole_number("a side of signal_shape", side)
+        whole_number("a side of signal_shape", side)
     counts = list(signal_shape)
     while math.prod(counts) < n_atoms:
         # Finer frequencies gain nothing on a short axis, such as that of colours.
@@ -54,7 +54,7 @@ def dct_shape(n_features: int, signal_shape: Sequence[int] | None) -> tuple[int,
         return (side, side) if side * side == n_features else (n_features,)
     shape = tuple(np.ravel(signal_shape).tolist())
     for side in shape:
-        checks.whole_number("a side of signal_shape", side)
+        whole_number("a side of signal_shape", side)
     if not shape or math.prod(shape) != n_features:
         raise InputError(f"signal_shape {shape} does not fit signals of {n_features} entries")
     return shape

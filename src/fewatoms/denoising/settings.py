@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from fewatoms.archive import nested, settings_from_arrays, settings_to_arrays, unnested
+from fewatoms.checks import non_negative, one_of
 from fewatoms.choices import IMPULSES, METHOD_NAMES, NOISE_KINDS, SPECKLE_SCALES
-from fewatoms.coding.checks import non_negative, one_of
 from fewatoms.denoising.ksvd import KSVD
 from fewatoms.denoising.method import StoredMethod
 from fewatoms.denoising.unrolled import Unrolled

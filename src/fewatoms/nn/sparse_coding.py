@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fewatoms.checks import one_of, whole_number
 from fewatoms.coding import checks
 from fewatoms.coding.proximal import Problem, begin, step
 from fewatoms.errors import InputError
@@ -21,8 +22,8 @@ class SparseCoding(nn.Module):
 
     def __init__(self, atoms: Any, lam: Any = 0.1, n_steps: int = 10, method: str = "ista") -> None:
         super().__init__()
-        checks.whole_number("n_steps", n_steps)
-        checks.one_of("method", method, ("ista", "fista"))
+        whole_number("n_steps", n_steps)
+        one_of("method", method, ("ista", "fista"))
         atoms = getattr(atoms, "atoms", atoms)
         if not isinstance(atoms, Tensor):
             rows = checks.real_rows("atoms", atoms)

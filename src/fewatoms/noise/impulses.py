@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewatoms.arrays import Array, namespace
+from fewatoms.checks import one_of
 from fewatoms.choices import IMPULSES
-from fewatoms.errors import InputError
 from fewatoms.noise.neighbours import over_ring
 from fewatoms.noise.spikes import RandomValues, Spikes, find_random, find_spikes
 from fewatoms.noise.stuck import StuckValue, find_stuck, ordinary_data
@@ -73,8 +73,7 @@ def find_impulses(windows: Sequence[Tile], *, kind: str = "auto") -> Impulses | 
     "auto" finds only what cannot be part of a picture: salt and pepper, and hot or dead pixels.
     "random" takes any pixel that is unlike its neighbours, stars and fine dots included.
     """
-    if kind not in IMPULSES:
-        raise InputError(f"impulses must be one of {IMPULSES}, not {kind!r}")
+    one_of("impulses", kind, IMPULSES)
     if kind == "none" or not windows:
         return None
     sample = _side_by_side(windows)

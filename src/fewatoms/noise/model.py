@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fewatoms.archive import PathLike, loaded_arrays, save_arrays
 from fewatoms.arrays import Array
+from fewatoms.checks import positive
 from fewatoms.errors import InputError
 from fewatoms.noise.gaussian import GaussianNoise
 from fewatoms.noise.levels import LevelMap, ToneCurve
@@ -21,7 +22,6 @@ from fewatoms.noise.transforms import (
     Rician,
     Speckle,
     Transform,
-    check_positive,
 )
 
 _ARCHIVE_KIND = "noise model"
@@ -53,7 +53,7 @@ class NoiseModel:
 
     def __post_init__(self) -> None:
         _checked_sigma(self.sigma)
-        check_positive(margin=self.margin)
+        positive("margin", self.margin)
         lags = self.gaussian.autocovariance
         size, channels = (len(lags), lags.shape[-1]) if lags.ndim else (0, 0)
         if lags.shape != (size, size, channels, channels) or size % 2 == 0:

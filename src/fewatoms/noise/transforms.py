@@ -13,8 +13,8 @@ from typing import ClassVar, Self, TypeAlias
 import numpy as np
 
 from fewatoms.arrays import Array, astype, like, namespace
+from fewatoms.checks import one_of, positive
 from fewatoms.choices import SPECKLE_SCALES
-from fewatoms.errors import InputError
 
 
 def lookup(x: Array, low: float, high: float, table: np.ndarray) -> Array:
@@ -25,12 +25,6 @@ def lookup(x: Array, low: float, high: float, table: np.ndarray) -> Array:
     index = astype(whole, "int64")
     steps = np.diff(table, append=table[-1])
     return like(table, x)[index] + (position - whole) * like(steps, x)[index]
-
-
-def check_positive(**values: float) -> None:
-    for name, value in values.items():
-        if not 0 < value < math.inf:
-            raise InputError(f"{name} must be a finite number above 0, not {value!r}")
 
 
 @dataclass(frozen=True)
@@ -95,7 +89,7 @@ class PoissonGaussian:
     _KNEE: ClassVar[float] = math.sqrt(3 / 8)
 
     def __post_init__(self) -> None:
-        check_positive(gain=self.gain)
+        positive("gain", self.gain)
 
     def stabilise(self, pixels: Array) -> Array:
         xp, counts = namespace(pixels), (pixels + self.offset / self.gain) / self.gain
@@ -151,7 +145,7 @@ class Rician:
     name: ClassVar[str] = "rician"
 
     def __post_init__(self) -> None:
-        check_positive(sigma=self.sigma)
+        positive("sigma", self.sigma)
 
     def stabilise(self, pixels: Array) -> Array:
         return _stretch_rician(pixels / self.sigma) * self.sigma
@@ -188,9 +182,9 @@ class Speckle:
     _PER_DECIBEL: ClassVar[float] = math.log(10) / 10
 
     def __post_init__(self) -> None:
-        check_positive(looks=self.looks, floor=self.floor)
-        if self.scale not in SPECKLE_SCALES:
-            raise InputError(f"scale must be one of {SPECKLE_SCALES}, not {self.scale!r}")
+        positive("looks", self.looks)
+        positive("floor", self.floor)
+        one_of("scale", self.scale, SPECKLE_SCALES)
 
     @staticmethod
     def looks_for(log_sigma: float) -> float:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from fewatoms.checks import one_of, positive, whole_number
 from fewatoms.choices import TRAINING_NOISES
-from fewatoms.coding.checks import non_negative, one_of, whole_number
 from fewatoms.errors import InputError
 
 
@@ -34,12 +34,10 @@ class Training:
         one_of("noise", self.noise, TRAINING_NOISES)
         if self.sigma is not None and not (isinstance(self.sigma, tuple) and len(self.sigma) == 2):
             raise InputError(f"sigma must be a tuple (lowest, highest), not {self.sigma!r}")
-        positive = [("minutes", self.minutes), ("rate", self.rate)]
-        for name, value in positive + [("sigma", end) for end in self.sigma or ()]:
+        optional = [("minutes", self.minutes), ("rate", self.rate)]
+        for name, value in optional + [("sigma", end) for end in self.sigma or ()]:
             if value is not None:
-                non_negative(name, value)
-            if value == 0:
-                raise InputError(f"{name} must be above 0")
+                positive(name, value)
 
     def fraction(self, steps: int, seconds: float) -> float:
         """How much of the training these make."""

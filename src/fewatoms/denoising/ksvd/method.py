@@ -10,6 +10,7 @@ import numpy as np
 
 from fewatoms import coding
 from fewatoms.archive import settings_from_arrays, settings_to_arrays
+from fewatoms.checks import non_negative, one_of, whole_number
 from fewatoms.choices import KSVD_CODERS, STARTS, UPDATES
 from fewatoms.coding import checks
 from fewatoms.coding.starts import dct_atoms
@@ -78,21 +79,21 @@ class KSVD:
     tile_side: ClassVar[int] = 256
 
     def __post_init__(self) -> None:
-        checks.whole_number("stride", self.stride)
-        checks.non_negative("blend", self.blend)
+        whole_number("stride", self.stride)
+        non_negative("blend", self.blend)
         lowest = {"patch_size": 2, "n_atoms": 1, "n_iter": 0, "n_nonzero": 1, "n_patches": 1}
         for name, least in lowest.items():
             if getattr(self, name) is not None:
-                checks.whole_number(name, getattr(self, name), least)
+                whole_number(name, getattr(self, name), least)
         for name in ("tol", "gain"):
             if getattr(self, name) is not None:
-                checks.non_negative(name, getattr(self, name))
-        checks.one_of("update", self.update, UPDATES)
-        checks.one_of("coder", self.coder, KSVD_CODERS)
+                non_negative(name, getattr(self, name))
+        one_of("update", self.update, UPDATES)
+        one_of("coder", self.coder, KSVD_CODERS)
         if self.gain is not None and not 0 < self.gain <= 100:
             raise InputError(f"gain must be above 0 and at most 100, not {self.gain}")
         if not isinstance(self.rng, np.random.Generator | None):
-            checks.whole_number("rng, unless it is a Generator,", self.rng, least=0)
+            whole_number("rng, unless it is a Generator,", self.rng, least=0)
         if self.n_nonzero is not None and self.coder != "omp":
             raise InputError(f"n_nonzero is for the omp coder: {self.coder} is governed by gain")
         if isinstance(earlier := self.init, KSVD):
@@ -101,7 +102,7 @@ class KSVD:
             object.__setattr__(self, "init", earlier.atoms)
             object.__setattr__(self, "patch_shape", earlier.patch_shape)
         if isinstance(self.init, str):
-            checks.one_of("init", self.init, STARTS)
+            one_of("init", self.init, STARTS)
         else:
             object.__setattr__(self, "init", _atom_rows("init", self.init))
             if self.n_atoms not in (None, len(self.init)):
