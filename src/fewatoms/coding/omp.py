@@ -17,7 +17,8 @@ from fewatoms.coding.cpu.omp_options import Options
 from fewatoms.coding.cpu.pursuit import DEPENDENT, Layout, Slots, correlate
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.errors import InputError
-from fewatoms.kernels.panel import aligned_empty, panel_width, whole_panels
+from fewatoms.kernels.panel import panel_width, whole_panels
+from fewatoms.kernels.vector import aligned_empty
 from fewatoms.parallel import map_threads
 
 _BLOCK = 48  # signals whose correlations come from one matrix product

@@ -4,7 +4,6 @@ A loop over panels has four independent chains of arithmetic in flight, without 
 four times.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -22,12 +21,6 @@ def panel_width(dtype: np.dtype) -> int:
 
 def whole_panels(length: int, dtype: np.dtype) -> int:
     return length + -length % panel_width(dtype)
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Uninitialised working space in which no vector straddles two cache lines."""
-    memory = np.empty(math.prod(shape) * dtype.itemsize + BYTES, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % BYTES)
 
 
 def _panel_of(array: Any, *_: Any) -> Vector:

@@ -6,6 +6,7 @@ repeated. The width is the host's, so step by `lanes(array)`. Nothing checks bou
 indices do not wrap.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -27,7 +28,7 @@ LANES = BYTES // 4
 """Lanes of float32."""
 
 _I32 = ir.IntType(32)
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 def whole_vectors(length: int, dtype: DTypeLike = np.float32) -> int:
@@ -35,12 +36,19 @@ def whole_vectors(length: int, dtype: DTypeLike = np.float32) -> int:
     return length + -length % (BYTES // np.dtype(dtype).itemsize)
 
 
+def _aligned(allocate: Any, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    memory = allocate(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
+
+
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
     """Zeros that start on a cache line. NumPy's do not, so that wide loads would straddle two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + size].view(dtype).reshape(shape)
+    return _aligned(np.zeros, shape, dtype)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """The same, uninitialised."""
+    return _aligned(np.empty, shape, dtype)
 
 
 class Vector(types.Type):

@@ -6,7 +6,17 @@ import numpy as np
 
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.kernels.jit import helper
-from fewatoms.kernels.vector import aligned_zeros, fma, lanes, load, splat, store, whole_vectors
+from fewatoms.kernels.vector import (
+    CACHE_LINE,
+    aligned_empty,
+    aligned_zeros,
+    fma,
+    lanes,
+    load,
+    splat,
+    store,
+    whole_vectors,
+)
 
 MOST_ATOMS_WITH_GRAM = 8192
 """Beyond this the Gram matrix would dwarf the atoms, and kernels compute what they need of it."""
@@ -56,12 +66,9 @@ def _padded(rows: np.ndarray) -> np.ndarray:
 
 def scratch(rows: int, columns: int, dtype: np.dtype) -> np.ndarray:
     """Uninitialised rows that start on cache lines. Those that are never used cost nothing."""
-    line = 64 // dtype.itemsize
+    line = CACHE_LINE // dtype.itemsize
     # An odd number of lines keeps one column of many rows out of one set of the cache.
-    stride = (-(-columns // line) | 1) * line
-    memory = np.empty(rows * stride + line, dtype)
-    start = -memory.ctypes.data // dtype.itemsize % line
-    return memory[start : start + rows * stride].reshape(rows, stride)
+    return aligned_empty((rows, (-(-columns // line) | 1) * line), dtype)
 
 
 @helper
