@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from fewatoms.denoising.ksvd import KSVD
 from fewatoms.denoising.likeness import SliceLikeness
 from fewatoms.denoising.method import Method, Scene
 from fewatoms.tile import Halo, Stage, Tile
+
+AnyMethod = TypeVar("AnyMethod", bound=Method)
 
 _HALO = Halo(16, 16)
 """Less than a method asks for, since a halo costs a volume dearly. Seams are under 0.02 sigma."""
@@ -72,16 +74,13 @@ class ThreeAxes:
 
 
 def fit(
-    method: Method, samples: Sequence[Tile], scene: Scene, threads: int | None
-) -> tuple[Method, Stage]:
+    method: AnyMethod, samples: Sequence[Tile], scene: Scene, threads: int | None
+) -> tuple[AnyMethod, Stage]:
     """The fitted method and its stage, for a scene of any depth."""
     slices = SliceLikeness.measure(samples, scene.noise) if scene.depth > 1 else None
-    if isinstance(method, KSVD):
-        told = method.patch_shape is not None
-        method = method.fit(samples, scene if told else _for_patches(scene, slices), threads)
-        return method, method.stage(scene)
-    method = method.fit(samples, scene, threads)
-    if slices is None or scene.depth < _FEWEST_SLICES:
+    shape_is_open = isinstance(method, KSVD) and method.patch_shape is None
+    method = method.fit(samples, _for_patches(scene, slices) if shape_is_open else scene, threads)
+    if isinstance(method, KSVD) or slices is None or scene.depth < _FEWEST_SLICES:
         return method, method.stage(scene)
     return method, _across_axes(method, scene, slices)
 
