@@ -51,7 +51,8 @@ class _Proximal(L1Coder):
                 better = self._iterate(batch.in_float64(stalled), dictionary.in_float64)[0]
                 codes = codes.with_rows(stalled, better)
         if self.max_iter is None and not (self.record or is_tensor(outcomes)):
-            slow = np.flatnonzero(np.logical_not(codes.converged))
+            assert codes.converged is not None
+            slow = np.flatnonzero(~codes.converged)
             if len(slow):
                 codes = codes.with_rows(slow, self._exact(batch.in_float64(slow), dictionary))
         return codes
