@@ -12,9 +12,25 @@ import numpy as np
 
 from fewatoms.arrays import Array, is_tensor, to_numpy
 from fewatoms.errors import DeviceError, InputError, require
+from fewatoms.parallel import SharedSetting
 
 _INTERPRETER_BYTES = 2**32
 _turns: dict[str, Any] = defaultdict(threading.RLock)
+
+
+@SharedSetting
+@contextmanager
+def _true_float32() -> Iterator[None]:
+    """TF32 keeps three digits, and the coders' limits on rounding count on seven."""
+    from torch import backends
+
+    matmul, conv = backends.cuda.matmul, backends.cudnn.conv  # type: ignore[attr-defined]
+    before = matmul.fp32_precision, conv.fp32_precision
+    matmul.fp32_precision = conv.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        matmul.fp32_precision, conv.fp32_precision = before
 
 
 @dataclass(frozen=True)
@@ -45,7 +61,7 @@ class Device:
 
         current = nullcontext() if self.interpreted else torch.cuda.device(self.name)
         as_written = torch.autocast(torch.device(self.name).type, enabled=False)
-        with _turns[self.name], current, as_written, torch.no_grad():
+        with _turns[self.name], current, as_written, _true_float32(), torch.no_grad():
             try:
                 yield
             except torch.OutOfMemoryError as error:

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -37,20 +37,23 @@ def _blas_libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _BlasLimit:
-    """The limit is process-wide, so overlapping calls share it and the last one lifts it."""
+class SharedSetting:
+    """A process-wide setting. Overlapping calls share it, and the last one lifts it."""
 
-    def __init__(self) -> None:
+    def __init__(self, setting: Callable[[], AbstractContextManager[Any]]) -> None:
+        self.setting = setting
         self.reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self.reset)
 
     def reset(self) -> None:
-        self.lock, self.holders = threading.Lock(), 0
+        self.lock, self.holders, self.held = threading.Lock(), 0, ExitStack()
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
         with self.lock:
             if not self.holders:
-                self.limit = _blas_libraries().limit(limits=1)
+                self.held.enter_context(self.setting())
             self.holders += 1
         try:
             yield
@@ -58,12 +61,10 @@ class _BlasLimit:
             with self.lock:
                 self.holders -= 1
                 if not self.holders:
-                    self.limit.restore_original_limits()
+                    self.held.close()
 
 
-serial_blas = _BlasLimit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=serial_blas.reset)
+serial_blas = SharedSetting(lambda: _blas_libraries().limit(limits=1))
 
 
 def mark_worker() -> None:

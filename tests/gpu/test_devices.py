@@ -88,6 +88,18 @@ def test_commands_stop_before_they_write(cards, tmp_path, command):
     assert list(tmp_path.iterdir()) == [source]
 
 
+def test_tf32_is_off_while_working_and_then_restored(on):
+    matmul = torch.backends.cuda.matmul
+    torch.set_float32_matmul_precision("high")
+    try:
+        with chosen(on["device"]).working():
+            assert matmul.fp32_precision == torch.backends.cudnn.conv.fp32_precision == "ieee"
+        assert torch.get_float32_matmul_precision() == "high" and matmul.allow_tf32
+        assert torch.backends.cudnn.allow_tf32
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
 def test_running_out_of_memory_is_one_line(on):
     with pytest.raises(DeviceError, match="too little free memory"), chosen(on["device"]).working():
         raise torch.OutOfMemoryError
