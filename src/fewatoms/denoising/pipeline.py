@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fewatoms.arrays import Array, is_tensor, like, movable, namespace, to_numpy
+from fewatoms.denoising.dither import dithered
 from fewatoms.denoising.layout import Layout, as_floats, channels_of, dtype_of, without_nodata
 from fewatoms.denoising.method import Method
 from fewatoms.devices import Device, beside
@@ -98,7 +99,10 @@ class Pipeline:
         changed = None if tile.valid is None else tile.valid[tile.core] != self.inpaint
         if self.inpaint if changed is None else not changed.any():
             return
-        denoised = self._storable(group.stage(tile), tile.pixels[tile.core], result)
+        denoised = group.stage(tile)
+        if group.noise and dtype_of(result).kind in "iu":
+            denoised = dithered(denoised, group.noise, tile)
+        denoised = self._storable(denoised, tile.pixels[tile.core], result)
         result, denoised, written = movable(result), movable(denoised), list(group.channels)
         if changed is not None:
             denoised = namespace(result).where(changed, denoised, result[..., written])

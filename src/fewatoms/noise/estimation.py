@@ -9,12 +9,14 @@ import numpy as np
 
 from fewatoms.choices import NOISE_KINDS
 from fewatoms.errors import InputError
-from fewatoms.noise import trends
+from fewatoms.noise import repeats, trends
 from fewatoms.noise.gaussian import GaussianNoise
 from fewatoms.noise.model import NoiseModel
+from fewatoms.noise.parts import inner_sigma, noisy_part
+from fewatoms.noise.plausibility import smaller_sigma
 from fewatoms.noise.survey import Survey, survey, survey_flat
 from fewatoms.noise.transforms import Additive, Clipped, PoissonGaussian, Rician, Speckle, Transform
-from fewatoms.noise.windows import Window, clipping_ends, count_lattice, neighbours
+from fewatoms.noise.windows import Window, clipping_ends, count_lattice, neighbours, only_counts
 from fewatoms.tile import Tile
 
 _ROUNDING = 0.35
@@ -49,14 +51,19 @@ def estimate(
         return NoiseModel.white(0, channels)
     usable, mixing = _distinct_channels(usable)
     look: Surveyor = survey_flat if flat else partial(survey, threads=threads)
+    down, across = (1, 1) if flat else repeats.repeats(usable)
+    usable = [repeats.shrunk(window, down, across) for window in usable]
+    small = -(-shape[0] // down), -(-shape[1] // across)
     if kind == "speckle":
         model = _speckle(usable, look, looks, scale)
     elif kind == "rician":
-        model = _rician(usable, look, shape)
+        model = _rician(usable, look, small)
     else:
-        model = _additive_or_shot(usable, look, shape, kind, limits)
+        model = _additive_or_shot(usable, look, small, kind, limits, flat)
     if kind == "white" or model.sigma == 0:
         return NoiseModel.white(model.sigma, channels)
+    if down * across > 1:
+        model = repeats.enlarged(model, down, across, shape)
     if mixing is None:
         return model
     return replace(model, gaussian=GaussianNoise(model.gaussian.autocovariance * mixing))
@@ -92,24 +99,37 @@ def _additive_or_shot(
     shape: tuple[int, int],
     kind: str,
     limits: tuple[float, float] | None,
+    flat: bool,
 ) -> NoiseModel:
     left, right = neighbours(windows)
     counts, (low, high) = count_lattice(left, right), clipping_ends(left, limits)
     if counts:
         low = -math.inf  # a count of 0 is not a clipped value
-    found = look([window.clipped_at((low, high)) for window in windows])
-    if found.sigma <= (_ROUNDING if limits and not counts else 0) or _is_print(found, left):
-        return NoiseModel.white(0)
-    if not found.uniform or kind == "poisson":
+    windows = [window.clipped_at((low, high)) for window in windows]
+    found, least = look(windows), _ROUNDING if limits and not counts else 0
+    if not flat and not counts:
+        heard = 0 if _is_print(found, left) else float(np.quantile(found.std, 0.9))
+        windows, found = noisy_part(windows, look, heard, left) or (windows, found)
+    if found.sigma <= least or _is_print(found, left):
+        model = NoiseModel.white(0 if flat else inner_sigma(windows, left))
+    elif not found.uniform or kind == "poisson":
         found = found.after_clipping()
-        model = _uneven(windows, look, found, shape, kind, counts)
+        model = replace(_uneven(windows, look, found, shape, kind, counts), margin=_margin(found))
     else:
-        model = _model(found, Additive(), shape)
+        model = replace(_model(found, Additive(), shape), margin=_margin(found))
         if kind == "auto" and _is_plainly_clipped(found):
             far = 1e4 * model.sigma
             low, high = max(low, float(left.min()) - far), min(high, float(left.max()) + far)
             model = replace(model, transform=Clipped(model.sigma, low, high))
-    return replace(model, margin=_margin(found))
+    if not flat and (sigma := smaller_sigma(model, windows)) is not None:
+        model = NoiseModel.white(sigma if sigma > least else 0)
+    # The survey cannot see the law in an even field, nor any noise in a nearly empty one.
+    missed = not isinstance(model.transform, PoissonGaussian) or model.gaussian.radius > 0
+    if counts and missed and kind in ("auto", "poisson") and only_counts(left, right, *counts):
+        black, step = counts
+        photons = (float(left.mean()) - black) / step
+        return NoiseModel.poisson_gaussian(step, black=black, photons=photons)
+    return model
 
 
 def _margin(found: Survey) -> float:
@@ -141,7 +161,13 @@ def _uneven(
         expected = exact.spread(found.brightness) * math.sqrt(exact.gain)
         if found.weight @ np.abs(expected / found.std - 1) < 0.12:
             shot = exact
-    return _model(look([window.stabilised(shot) for window in windows]), shot, shape)
+    model = _model(look([window.stabilised(shot) for window in windows]), shot, shape)
+    # Over a wide range of brightness the first survey flattens the slope, and the second shows it.
+    missing = model.gaussian.sigma / math.sqrt(shot.gain)
+    if missing > 1.05 and not counts:
+        shot = shot.scaled(missing)
+        model = _model(look([window.stabilised(shot) for window in windows]), shot, shape)
+    return model
 
 
 def _is_print(found: Survey, values: np.ndarray) -> bool:

@@ -99,3 +99,21 @@ def count_lattice(left: np.ndarray, right: np.ndarray) -> tuple[float, float] | 
         return None
     dispersion = np.sum(((left - right)[dark] / step) ** 2) / total[dark].sum()
     return (black, step) if 0.85 < dispersion < 1.25 else None
+
+
+def only_counts(left: np.ndarray, right: np.ndarray, black: float, step: float) -> bool:
+    """Whether a mostly dark image differs as photon counts do, at every brightness."""
+    left, right = (left - black) / step, (right - black) / step
+    total = left + right
+    few, many = (total > 1.5) & (total < 10.5), total > 10.5
+    if np.median(left) > 6 or np.count_nonzero(few) < 10:
+        return False
+    near, far = (
+        np.abs(a - b) / np.sqrt((a + b).clip(min=1))
+        for a, b in [(left, right), (left[:-1], right[1:])]
+    )
+    # Edges add to the differences, and the median of unit noise is 0.67.
+    bright = np.count_nonzero(many) < 30 or 0.5 < np.median(near[many]) < 1
+    # Counts differ as much from their neighbours as from the next pixel on, and a picture less.
+    white = far.clip(max=2).mean() < 1.25 * near.clip(max=2).mean()
+    return bool(bright and white and 0.7 < np.mean(near[few] ** 2) < 1.4)
