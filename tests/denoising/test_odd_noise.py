@@ -96,3 +96,14 @@ def test_the_gain_of_a_steep_ramp_beside_a_dark_field_is_found():
     light = np.maximum(X - 48, 0) * 16 + 10
     model = fa.estimate_noise(2.0 * counts(light / 2) + 512 + white(4))
     assert model.transform.gain == pytest.approx(2, rel=0.15)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_tinted_grey_is_denoised(dtype):
+    tint = np.array([1, 0.6, 0.3])
+    noisy = ((SMOOTH + white(10))[..., None] * tint + 0.5).astype(dtype)
+    assert rms(denoise(noisy) - SMOOTH[..., None] * tint) < 2
+
+
+def test_a_large_sigma_is_described_in_plain_digits():
+    assert NoiseModel.white(2604).describe() == "sigma 2600, white"

@@ -50,6 +50,9 @@ def estimate(
     if not usable:
         return NoiseModel.white(0, channels)
     usable, mixing = _distinct_channels(usable)
+    tint = _tint(usable, limits is not None) if kind in ("auto", "gaussian") else None
+    if tint is not None:
+        usable = [replace(w, pixels=w.pixels[..., [tint.argmax()]]) for w in usable]
     look: Surveyor = survey_flat if flat else partial(survey, threads=threads)
     down, across = (1, 1) if flat else repeats.repeats(usable)
     usable = [repeats.shrunk(window, down, across) for window in usable]
@@ -64,6 +67,11 @@ def estimate(
         return NoiseModel.white(model.sigma, channels)
     if down * across > 1:
         model = repeats.enlarged(model, down, across, shape)
+    if tint is not None:
+        # A law for one channel's brightness does not fit the others, so the noise is taken as even.
+        lags = model.gaussian.scaled(model.sigma / model.gaussian.sigma).autocovariance
+        even = GaussianNoise(lags * (np.outer(tint, tint) + 1e-3 * np.eye(3)))
+        return NoiseModel(even.sigma, even, level_map=model.level_map, margin=model.margin)
     if mixing is None:
         return model
     return replace(model, gaussian=GaussianNoise(model.gaussian.autocovariance * mixing))
@@ -81,6 +89,17 @@ def _distinct_channels(windows: list[Window]) -> tuple[list[Window], np.ndarray 
         return windows, None
     greys = [replace(w, pixels=w.pixels[..., c : c + 1]) for c in distinct for w in windows]
     return greys, same * np.outer(alive, alive) + 1e-4 * np.eye(3)
+
+
+def _tint(windows: list[Window], rounded: bool) -> np.ndarray | None:
+    """If the colour is one grey image in a tint: each channel's share of the strongest."""
+    if windows[0].pixels.shape[2] == 1 or len(values := neighbours(windows)[0]) < 64:
+        return None
+    (_, aside, along), directions = np.linalg.eigh(np.cov(values.T))
+    if not aside < (min(0.15, 0.01 * along) if rounded else 1e-10 * along):
+        return None
+    tint = directions[:, 2]
+    return tint / tint[np.abs(tint).argmax()]
 
 
 def _model(found: Survey, transform: Transform, shape: tuple[int, int]) -> NoiseModel:

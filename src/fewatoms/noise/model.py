@@ -27,6 +27,11 @@ from fewatoms.noise.transforms import (
 _ARCHIVE_KIND = "noise model"
 
 
+def _digits(value: float) -> str:
+    """Three of them, with no exponent for the thousands of a 16-bit file."""
+    return f"{float(format(value, '.3g')):g}"
+
+
 def _checked_sigma(sigma: float) -> float:
     if not 0 <= sigma < math.inf:
         raise InputError(f"sigma must be a finite number of at least 0, not {sigma!r}")
@@ -180,7 +185,7 @@ class NoiseModel:
         summary = self.summary()
         correlation = max(summary["neighbour_correlation"].values(), key=abs)
         parts = [
-            f"sigma {self.sigma * abs(scale):.3g} {unit}".rstrip(),
+            f"sigma {_digits(self.sigma * abs(scale))} {unit}".rstrip(),
             f"correlated ({correlation:.2f} between neighbours)" if correlation else "white",
         ]
         match self.transform:
