@@ -162,3 +162,14 @@ def test_unsound_settings_are_refused():
         fa.Unrolled(weights="model.npz")
     with pytest.raises(InputError, match="1 channel"):
         fa.denoise(noisy(scene(24, 24, 3)), SIGMA, fa.Unrolled(weights=shipped(1)))
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (64, 64, 3)])
+def test_texture_far_above_the_noise_is_not_made_worse(shape):
+    rng = np.random.default_rng(0)
+    clean = rng.random(shape)
+    clean[32:] = 0.5
+    given = clean + rng.normal(0, 1e-4, shape)
+    before, after = given - clean, fa.denoise(given, 1e-4, "unrolled") - clean
+    assert rms(after[:30]) < rms(before[:30]) * (1 + 1e-4)
+    assert rms(after[40:]) < rms(before[40:]) / 3

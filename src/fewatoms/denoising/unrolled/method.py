@@ -8,6 +8,7 @@ import numpy as np
 
 from fewatoms.denoising.method import Scene
 from fewatoms.denoising.unrolled.stage import UnrolledStage
+from fewatoms.denoising.unrolled.texture import ROUGH, SpareTexture
 from fewatoms.errors import InputError
 from fewatoms.tile import Stage, Tile
 from fewatoms.weights import Weights, shipped
@@ -48,7 +49,9 @@ class Unrolled:
                 f"these weights are for {weights.shape.channels} channel(s), "
                 f"and the image has {channels}"
             )
-        return UnrolledStage(weights, scene.noise)
+        stage, sigma = UnrolledStage(weights, scene.noise), scene.noise.sigma
+        can_be_rough = scene.data_range > 5 * ROUGH * sigma > 0
+        return SpareTexture(stage, sigma) if can_be_rough else stage
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {"fast": np.array(self.fast)} if self.weights is None else self.weights.to_arrays()
