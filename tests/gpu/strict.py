@@ -7,6 +7,7 @@ from torch.utils._pytree import tree_leaves
 
 CONVERTERS = {"asarray", "as_tensor", "tensor"}
 FACTORIES = CONVERTERS | {"arange", "empty", "eye", "full", "linspace", "ones", "zeros"}
+WIDE_UNSIGNED = {torch.uint16, torch.uint32, torch.uint64}
 WAITS = {"__bool__", "__float__", "__int__", "cpu", "item", "nonzero", "tolist"}
 
 
@@ -31,6 +32,8 @@ class LikeACard(TorchFunctionMode):
             raise AssertionError("NumPy was given a tensor that is on the card")
         if name not in CONVERTERS and any(isinstance(x, np.ndarray) for x in operands):
             raise AssertionError(f"{name} was given a NumPy array")
+        if name == "where" and any(getattr(x, "dtype", None) in WIDE_UNSIGNED for x in operands):
+            raise AssertionError("where was given a type that a card may only copy and cast")
         if len(places) > 1:
             raise AssertionError(f"{name} was given tensors on the host and on the card")
 

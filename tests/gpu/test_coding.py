@@ -229,3 +229,9 @@ def test_any_layout_and_precision_goes_in(on, put):
     np.testing.assert_allclose(found, reference.omp(to_numpy(halves), atoms, fa.OMP(2)), atol=1e-5)
     found = fa.encode(signals.astype(">f8")[::-1], atoms, fa.OMP(2), **on).toarray()
     np.testing.assert_allclose(found[::-1], reference.omp(signals, atoms, fa.OMP(2)), atol=1e-12)
+
+
+def test_unsigned_signals_with_missing_entries(on, put):
+    signals, valid = np.uint16([[60000, 7, 3]]), np.array([True, False, True])
+    codes = fa.encode(put(signals), np.eye(3), fa.OMP(3), valid=valid, **on)
+    assert dense(codes).tolist() == [[60000, 0, 3]]

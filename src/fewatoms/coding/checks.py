@@ -58,7 +58,9 @@ def kernel_ready(array: Array, dtype: Any) -> Array:
 
 def finite_rows(name: str, rows: Array, dtype: Any, valid: Array | None = None) -> Array:
     """The rows ready for a kernel, with 0 for missing entries. It may be the caller's memory."""
-    rows = kernel_ready(rows if valid is None else namespace(rows).where(valid, rows, 0), dtype)
+    rows = kernel_ready(rows, dtype)  # first, as a card cannot select from wide unsigned types
+    if valid is not None:
+        rows = kernel_ready(namespace(rows).where(valid, rows, 0), dtype)
     limit = LARGEST[rows.itemsize]
     if len(rows) and not (-limit <= rows.min()) & (rows.max() <= limit):
         if namespace(rows).isfinite(rows).all():

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from triton import next_power_of_2
 
-from fewatoms.arrays import Array, is_tensor, to_numpy
+from fewatoms.arrays import Array, is_tensor, movable, to_numpy
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Batch
 from fewatoms.coding.codes import Codes
@@ -58,8 +58,9 @@ class DeviceLearner(Learner):
             return super().step(atoms, weights, rows, split)
 
     def take(self, array: Array, rows: Rows) -> Array:
-        gathered = is_tensor(array) and not isinstance(rows, range)
-        return self.device.put(array[rows] if gathered else super().take(array, rows))
+        if is_tensor(array) and not isinstance(rows, range):
+            return self.device.put(movable(array)[rows].view(array.dtype))
+        return self.device.put(super().take(array, rows))
 
     def improve(self, atoms: np.ndarray, weights: np.ndarray, rows: Rows) -> tuple[Fit, Totals]:
         batch, dictionary = self.batch(rows), DeviceDictionary(self.device.put(atoms))
