@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from fewatoms.checks import one_of
 from fewatoms.choices import NOISE_KINDS
 from fewatoms.errors import InputError
 from fewatoms.noise import repeats, trends
@@ -41,8 +42,7 @@ def estimate(
     `limits` are where integer data is clipped. `flat` says that the windows hold no signal.
     `looks` and `scale` describe speckle; the looks are estimated if left out.
     """
-    if kind not in NOISE_KINDS:
-        raise InputError(f"the kind of noise must be one of {NOISE_KINDS}, not {kind!r}")
+    one_of("the kind of noise", kind, NOISE_KINDS)
     channels = windows[0].pixels.shape[-1] if windows else 1
     if channels not in (1, 3):
         raise InputError(f"noise is estimated on 1 or 3 channels at a time, not {channels}")
@@ -204,7 +204,7 @@ def _is_plainly_clipped(found: Survey) -> bool:
 
 def _channels_are_independent(shape: GaussianNoise) -> bool:
     """If not, stabilising each channel alone would turn grey noise into coloured noise."""
-    covariance = shape.autocovariance[shape.radius, shape.radius]
+    covariance = shape.covariance
     return bool(np.abs(covariance - np.diag(covariance.diagonal())).max() < 0.25)
 
 

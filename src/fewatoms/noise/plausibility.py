@@ -8,14 +8,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fewatoms.noise.gaussian import MEDIAN_SIZE
 from fewatoms.noise.model import NoiseModel
 from fewatoms.noise.windows import Window
 
 _SIDE, _LEAST_SIDE, _PATCHES = 64, 32, 24
 _LEAST_STEPS, _LEAST_SPECTRUM = 0.55, 0.62
 """An estimate is wrong if the pixels show less than this much of the size that it predicts."""
-MEDIAN_SIZE = 0.6745
-"""Of unit Gaussian noise."""
 
 
 def _patches(windows: Sequence[Window]) -> list[Window]:

@@ -11,9 +11,10 @@ import numpy as np
 from numpy import fft
 
 from fewatoms.archive import load_arrays
+from fewatoms.bases import OPPONENTS
 from fewatoms.noise import bands, blocks, network
-from fewatoms.noise.blocks import OPPONENTS, PAIRS, Blocks
-from fewatoms.noise.gaussian import GaussianNoise
+from fewatoms.noise.blocks import PAIRS, Blocks
+from fewatoms.noise.gaussian import MEDIAN_SIZE, GaussianNoise
 from fewatoms.noise.windows import Window
 from fewatoms.parallel import map_threads, serial_blas
 
@@ -78,7 +79,7 @@ def _rough(windows: Sequence[Window]) -> Survey:
         if axes:
             details.append(detail[np.isfinite(detail)])
     sizes = np.abs(np.concatenate(details))
-    sigma = float(np.median(sizes)) / 0.6745 if sizes.size else 0.0
+    sigma = float(np.median(sizes)) / MEDIAN_SIZE if sizes.size else 0.0
     if sigma:
         # The median of integers moves in steps, so a trimmed mean square refines it.
         sigma = math.sqrt(np.mean(sizes[sizes < 3 * sigma] ** 2) / 0.973)
