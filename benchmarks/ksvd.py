@@ -11,7 +11,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
-import fewatoms as fa
 from benchmarks import THREADS, ksvd_studies, volumes
 from benchmarks.common import (
     add_noise,
@@ -19,13 +18,11 @@ from benchmarks.common import (
     images,
     mean_score,
     read,
-    real_pairs,
     score,
     timed,
 )
 from benchmarks.ksvd_studies import ksvd
 from fewatoms.coding.starts import dct_atoms
-from fewatoms.parallel import map_threads
 
 PSNR_TARGETS = {
     "elad2006": {10: 34.37, 25: 29.86, 50: 26.11},
@@ -50,18 +47,6 @@ def colour(data):
     joint, alone = (mean_score(images(data, "cbsd68"), 25, way) for way in ways)
     yield "cbsd68, sigma 25", "channels jointly", "each alone", "gain", "target"
     yield "PSNR", f"{joint:.2f}", f"{alone:.2f}", f"{joint - alone:.2f}", "1"
-
-
-def real_noise(data):
-    def scores(pair):
-        noisy, clean = pair
-        return score(clean, noisy), score(clean, fa.denoise(noisy, method="ksvd"))
-
-    yield "set, noise estimated", "input", "ksvd", "target"
-    for name, target in ("cc15", 36.8), ("fmd", 32.7):
-        pairs = real_pairs(data, name)
-        before, after = np.mean(list(map_threads(scores, pairs, THREADS)), axis=0)
-        yield name, f"{before:.2f}", f"{after:.2f}", target
 
 
 def on_spams(noisy, sigma):
@@ -157,7 +142,6 @@ def speed_and_memory_by_size(data):
 TABLES = [
     grey,
     colour,
-    real_noise,
     speed_against_spams,
     speed_of_the_command,
     speed_and_memory_by_size,

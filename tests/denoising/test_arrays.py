@@ -239,3 +239,10 @@ def test_blank_and_repeated_colour_channels(channels, noise, method):
 def test_a_blank_channel_is_no_padding():
     image = noisy_bytes(96, 112, 3) * np.uint8([1, 1, 0])
     assert fa.estimate_noise(image).sigma > 7
+
+
+def test_a_sigma_beyond_the_dtype_gives_no_nan():
+    image = noisy(scene()).astype(np.float32)
+    assert np.array_equal(fa.denoise(image, 1e-60), image)
+    with pytest.raises(InputError, match="too large"):
+        fa.denoise(image, 1e60)

@@ -79,3 +79,12 @@ def test_a_cut_or_missing_file_is_refused(saved, tmp_path):
         (tmp_path / "cut.npz").write_bytes(saved.read_bytes()[:length])
         with pytest.raises(FileError, match="damaged"):
             fa.load(tmp_path / "cut.npz")
+
+
+@pytest.mark.parametrize("offset", ["text", np.empty(0)])
+def test_a_noise_law_that_is_not_numbers_is_refused(tmp_path, offset):
+    fa.NoiseModel.poisson_gaussian().save(tmp_path / "noise.npz")
+    with np.load(tmp_path / "noise.npz") as arrays:
+        np.savez(tmp_path / "changed.npz", **(dict(arrays) | {"transform.offset": offset}))
+    with pytest.raises(FileError, match="must hold numbers"):
+        fa.NoiseModel.load(tmp_path / "changed.npz")

@@ -107,6 +107,11 @@ def fit(
         return method, Unchanged()
     gaussian = _for_channels(noise.gaussian, samples[0].pixels.shape[-1], chroma_strength)
     unit = gaussian.sigma * noise.margin * strength
+    floats = np.finfo(samples[0].pixels.dtype)
+    if unit < float(floats.tiny):
+        return method, Unchanged()
+    if unit * _PERIOD > float(floats.max):
+        raise InputError(f"noise of sigma {unit:.3g} is too large for {floats.dtype} arithmetic")
     low, centre, high = np.quantile(noise.stabilise(_sampled_pixels(samples)), [0.005, 0.5, 0.995])
     standardise = _Standardiser(noise, float(centre), unit)
     span = max(float(high - low) / unit, 1.0)

@@ -214,6 +214,9 @@ class NoiseModel:
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         def part(name: str, kind: Any) -> Any:
             values = [arrays[f"{name}.{setting.name}"] for setting in fields(kind)]
+            for setting, value in zip(fields(kind), values, strict=True):
+                if setting.type is not str and (value.dtype.kind not in "iuf" or not value.size):
+                    raise InputError(f"{name}.{setting.name} must hold numbers")
             return kind(*(value if value.ndim else value.item() for value in values))
 
         try:

@@ -162,9 +162,24 @@ def _shape(found: Blocks, verdict: network.Verdict) -> GaussianNoise:
     return GaussianNoise(OPPONENTS.T @ lags @ OPPONENTS if channels == 3 else lags)
 
 
+def _strips(window: Window) -> Iterator[Window]:
+    """The same blocks in several parts, so that threads can share a large window."""
+    height, width, _ = window.pixels.shape
+    if window.valid is not None:  # its holes are patched from the whole
+        yield window
+        return
+    step = max(_BATCH_VALUES // (width * blocks.STEP), 4) * blocks.STEP
+    for top in range(0, max(height - bands.SIDE, 0) + 1, step):
+        rows = slice(top, top + step + blocks.STEP)
+        clipped = None if window.clipped is None else window.clipped[rows]
+        origin = window.origin[0] + top, window.origin[1]
+        yield replace(window, pixels=window.pixels[rows], origin=origin, clipped=clipped)
+
+
 def _batches(windows: Sequence[Window]) -> Iterator[Sequence[Window]]:
     """Windows of one shape, enough to share the cost of each NumPy call."""
-    for shape, run in groupby(windows, lambda window: window.pixels.shape):
+    strips = (strip for window in windows for strip in _strips(window))
+    for shape, run in groupby(strips, lambda window: window.pixels.shape):
         alike, count = list(run), max(_BATCH_VALUES // math.prod(shape), 1)
         yield from (alike[start : start + count] for start in range(0, len(alike), count))
 

@@ -81,6 +81,8 @@ class KSVD:
     def __post_init__(self) -> None:
         whole_number("stride", self.stride)
         non_negative("blend", self.blend)
+        if not isinstance(self.weighted, bool):
+            raise InputError(f"weighted must be True or False, not {self.weighted!r}")
         lowest = {"patch_size": 2, "n_atoms": 1, "n_iter": 0, "n_nonzero": 1, "n_patches": 1}
         for name, least in lowest.items():
             if getattr(self, name) is not None:
