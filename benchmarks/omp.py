@@ -53,7 +53,7 @@ def rms(signals, atoms, codes):
 def compare(name, signals, atoms, n_nonzero, target, few):
     """scikit-learn gets only `few` signals, and its Gram matrix for free."""
     seconds, codes = timed(partial(ours, signals, atoms, n_nonzero), 5)
-    peer_seconds, peer_codes = timed(partial(spams_omp, signals, atoms, n_nonzero), 2)
+    peer_seconds, peer_codes = timed(partial(spams_omp, signals, atoms, n_nonzero), 5)
     slow = partial(scikit, signals[:few], atoms, n_nonzero, atoms @ atoms.T)
     scikit_seconds, scikit_codes = timed(slow, 1)
     return (

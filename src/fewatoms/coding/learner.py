@@ -78,7 +78,8 @@ class Learner:
     def improve(self, atoms: np.ndarray, weights: np.ndarray, rows: Rows) -> tuple[Fit, Totals]:
         """Code the signals and update the atoms."""
         if len(self._residuals) < len(rows):
-            self._residuals = self._padded(len(rows))
+            # With room to grow: fresh pages at every step cost as much as the update does.
+            self._residuals = self._padded(min(8 * len(rows), max(len(rows), len(self.signals))))
         residuals = self._residuals[: len(rows)]
         valid = None if self.valid is None else self._padded(len(rows))
         padded = self._padded(len(atoms))

@@ -82,6 +82,9 @@ class OMP(Coder):
         work = dictionary.atoms.size + dictionary.n_atoms * steps * (steps + 10) + 5000
         return count * work < _QUICK
 
+    def batch_size(self, dictionary: Dictionary) -> int:
+        return 2 * super().batch_size(dictionary)
+
     def code(self, batch: Batch, dictionary: Dictionary) -> Codes:
         return self.code_by(self._pursue, batch, dictionary)
 

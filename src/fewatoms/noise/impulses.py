@@ -8,7 +8,7 @@ import numpy as np
 from fewatoms.arrays import Array, namespace
 from fewatoms.checks import one_of
 from fewatoms.choices import IMPULSES
-from fewatoms.noise.neighbours import over_ring
+from fewatoms.noise.neighbours import in_strips, over_ring
 from fewatoms.noise.spikes import RandomValues, Spikes, find_random, find_spikes
 from fewatoms.noise.stuck import StuckValue, find_stuck, ordinary_data
 from fewatoms.tile import Tile
@@ -67,6 +67,11 @@ def _side_by_side(windows: Sequence[Tile]) -> Tile:
     return replace(stack, valid=np.concatenate([data_of(window) for window in alike]))
 
 
+def _peaks(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    enclosed = valid & (over_ring(np.add, valid.view(np.uint8), 0) == 8)
+    return np.where(enclosed, pixels - over_ring(np.add, pixels, 0) / 8, 0)
+
+
 def find_impulses(windows: Sequence[Tile], *, kind: str = "auto") -> Impulses | None:
     """The impulses in these windows of an image, or None.
 
@@ -78,8 +83,7 @@ def find_impulses(windows: Sequence[Tile], *, kind: str = "auto") -> Impulses | 
         return None
     sample = _side_by_side(windows)
     pixels, valid = sample.pixels, data_of(sample)
-    enclosed = valid & (over_ring(np.add, valid.view(np.uint8), 0) == 8)
-    peaks = np.where(enclosed, pixels - over_ring(np.add, pixels, 0) / 8, 0)
+    peaks = in_strips(_peaks, pixels, valid)
     if not peaks.any():
         return None
 

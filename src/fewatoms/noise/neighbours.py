@@ -2,8 +2,13 @@
 
 from collections.abc import Callable
 from functools import reduce
+from itertools import product
+
+import numpy as np
 
 from fewatoms.arrays import Array, namespace
+
+_STRIP_VALUES = 2**15
 
 
 def bordered(x: Array, width: int, value: float = 0) -> Array:
@@ -28,6 +33,20 @@ def over_ring(combine: Callable[[Array, Array], Array], x: Array, outside: float
     sides = combine(padded[:, :, :-2], padded[:, :, 2:])
     rows = combine(sides, padded[:, :, 1:-1])
     return combine(combine(rows[:, :-2], rows[:, 2:]), sides[:, 1:-1])
+
+
+def in_strips(
+    judge: Callable[[np.ndarray, np.ndarray], np.ndarray], pixels: np.ndarray, valid: np.ndarray
+) -> np.ndarray:
+    """judge(pixels, valid), which looks 1 pixel far, in parts whose temporaries fit the cache."""
+    result, (depth, height) = np.empty_like(pixels), pixels.shape[:2]
+    slices, rows = (max(_STRIP_VALUES // part.size, 1) for part in (pixels[0], pixels[0, 0]))
+    for z, y in product(range(0, depth, slices), range(0, height, rows)):
+        above = min(y, 1)
+        part = np.s_[z : z + slices, y - above : y + rows + 1]
+        judged = judge(pixels[part], valid[part])
+        result[z : z + slices, y : y + rows] = judged[:, above : above + rows]
+    return result
 
 
 def box_sum(x: Array, radius: int) -> Array:

@@ -1,12 +1,13 @@
 """Impulses of any value: lone hot and dead pixels, and a share of pixels set at random."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from fewatoms.arrays import Array, astype, namespace
 from fewatoms.noise.evidence import FEWEST, all_over_a_scene, roughness
-from fewatoms.noise.neighbours import over_ring, ring, ring_sums
+from fewatoms.noise.neighbours import in_strips, over_ring, ring, ring_sums
 
 
 def _prominence(pixels: Array, valid: Array, floor: float) -> Array:
@@ -49,7 +50,7 @@ def find_spikes(pixels: np.ndarray, valid: np.ndarray) -> Spikes | None:
     if sigma == 0:
         return None
     floor = 2 * max(sigma, 2 * step)
-    prominence = _prominence(pixels, valid, floor)
+    prominence = in_strips(partial(_prominence, floor=floor), pixels, valid)
     largest = prominence[prominence > 0.75]
     for least in (1.5, 3.0, 6.0, 12.0, 24.0):
         standing = np.count_nonzero(largest > least)
