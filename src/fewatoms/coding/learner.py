@@ -78,8 +78,7 @@ class Learner:
     def improve(self, atoms: np.ndarray, weights: np.ndarray, rows: Rows) -> tuple[Fit, Totals]:
         """Code the signals and update the atoms."""
         if len(self._residuals) < len(rows):
-            # With room to grow: fresh pages at every step cost as much as the update does.
-            self._residuals = self._padded(min(8 * len(rows), max(len(rows), len(self.signals))))
+            self._residuals = self._padded(len(rows))
         residuals = self._residuals[: len(rows)]
         valid = None if self.valid is None else self._padded(len(rows))
         padded = self._padded(len(atoms))
