@@ -54,3 +54,14 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
         [sys.executable, tmp_path / "program.py"], env=os.environ | homes, capture_output=True
     )
     assert done.stdout.strip() == b"2" and b"NUMBA_CACHE_DIR" in done.stderr
+
+
+def test_an_upgrade_that_changes_only_a_helper_compiles_again(tmp_path):
+    (tmp_path / "outer.py").write_text(
+        "from fewatoms.kernels.jit import kernel\nfrom inner import value\n"
+        "@kernel\ndef outer():\n    return value()\nprint(outer())\n"
+    )
+    inner = "from fewatoms.kernels.jit import helper\n@helper\ndef value():\n    return {}\n"
+    for value in (1, 22):
+        (tmp_path / "inner.py").write_text(inner.format(value))
+        assert int(subprocess.check_output([sys.executable, tmp_path / "outer.py"])) == value

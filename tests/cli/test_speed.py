@@ -24,6 +24,7 @@ def test_processes_write_and_say_what_one_thread_does(run, monkeypatch):
         result = run("denoise", "in", "-o", "out", "--force", "--threads", threads, status=1)
         return result.output, {path: path.read_bytes() for path in Path("out").glob("*.png")}
 
+    run("denoise", "in/0.png", "-o", "first.png")  # or one run might say that it is compiling
     shared = outcome(2)
     assert len(shared[1]) == 4 and shared == outcome(1)
 

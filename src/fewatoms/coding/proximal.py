@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fewatoms.arrays import Array, astype, dots, is_tensor, like, namespace
+from fewatoms.coding.cpu.outcomes import CLOSE, RUNNING, STALLED
 from fewatoms.errors import InputError
 
-RUNNING, CLOSE, STALLED = range(3)
-"""Outcomes: out of steps, within the tolerance, or moving by no more than rounding."""
 _STEPS_BETWEEN_LOOKS = 16  # on a device, where to look at a value is to wait for it
 
 

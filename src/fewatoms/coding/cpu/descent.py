@@ -6,6 +6,7 @@ which stay in the first-level cache.
 
 import numpy as np
 
+from fewatoms.coding.cpu.outcomes import CLOSE, RUNNING, STALLED
 from fewatoms.coding.cpu.products import (
     ZERO,
     Padded,
@@ -16,7 +17,6 @@ from fewatoms.coding.cpu.products import (
     subtract_correlations,
     subtract_rows,
 )
-from fewatoms.coding.proximal import CLOSE, RUNNING, STALLED
 from fewatoms.kernels.jit import helper, kernel
 from fewatoms.kernels.vector import (
     bits,

@@ -1,0 +1,4 @@
+"""How an iteration ended. Kernels compile these in, so they lie where the cache watches."""
+
+RUNNING, CLOSE, STALLED = range(3)
+"""Out of steps, within the tolerance, or moving by no more than rounding."""
