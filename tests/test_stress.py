@@ -11,6 +11,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import fewatoms as fa
+from fewatoms.parallel import serial_blas
 from tests.scenes import noisy_bytes
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and POSIX signals")
@@ -84,6 +85,19 @@ def test_calls_from_several_threads_agree_and_leave_blas_as_it_was():
     with ThreadPoolExecutor(4) as pool:
         assert np.array_equal(list(pool.map(denoise_with, METHODS)), expected)
     assert threadpool_info() == before
+
+
+def test_the_blas_limit_is_lifted_by_whichever_thread_ends_last():
+    def blas_threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    before, first, last = blas_threads(), serial_blas(), serial_blas()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(first.__enter__).result()
+        with last:
+            pool.submit(first.__exit__, None, None, None).result()
+            assert 1 in blas_threads()
+        assert blas_threads() == before
 
 
 @posix_only

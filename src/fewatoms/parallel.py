@@ -64,7 +64,21 @@ class SharedSetting:
                     self.held.close()
 
 
-serial_blas = SharedSetting(lambda: _blas_libraries().limit(limits=1))
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    from threadpoolctl import OpenBLASController
+
+    limit = _blas_libraries().limit(limits=1)
+    # Another thread may be the one to lift the limit, and is ignored while this one has control.
+    OpenBLASController.clear_controlling_thread()
+    try:
+        yield
+    finally:
+        limit.restore_original_limits()
+        OpenBLASController.clear_controlling_thread()
+
+
+serial_blas = SharedSetting(_one_blas_thread)
 
 
 def mark_worker() -> None:
