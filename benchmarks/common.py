@@ -7,8 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
 from benchmarks import THREADS
+from fewatoms.base.parallel import map_threads
 from fewatoms.metrics import psnr
-from fewatoms.parallel import map_threads
 
 
 def read(path):

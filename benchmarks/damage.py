@@ -12,7 +12,7 @@ from scipy.ndimage import median_filter
 import fewatoms as fa
 from benchmarks import THREADS
 from benchmarks.common import add_noise, as_bytes, images, read, real_pairs, score, timed
-from fewatoms.denoising import tuning
+from fewatoms.denoising.tuning import search
 from fewatoms.noise import simulation
 
 
@@ -120,7 +120,7 @@ def tune(data):
     """Against every strength of the chosen method, and every other setting that was scored."""
 
     def grid(result):
-        strengths = [replace(result.denoiser, strength=s) for s in tuning.STRENGTHS]
+        strengths = [replace(result.denoiser, strength=s) for s in search.STRENGTHS]
         return strengths + [each.denoiser for each in result.scores[1:]]
 
     yield _REGRET_HEADING
@@ -132,8 +132,8 @@ def study_tune_combinations(data):
     """On crops, against the combinations of ksvd's settings that the search does not visit."""
 
     def grid(_):
-        sides, sizes = tuning.KSVD_GRID["patch_size"], tuning.KSVD_GRID["n_atoms"]
-        for strength, side, size in product(tuning.STRENGTHS[3:7], sides, sizes):
+        sides, sizes = search.KSVD_GRID["patch_size"], search.KSVD_GRID["n_atoms"]
+        for strength, side, size in product(search.STRENGTHS[3:7], sides, sizes):
             yield fa.Denoiser(method=fa.KSVD(side, n_atoms=size), strength=strength)
 
     yield _REGRET_HEADING

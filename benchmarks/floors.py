@@ -9,10 +9,10 @@ import numpy as np
 
 from benchmarks.common import timed
 from fewatoms import OMP
-from fewatoms.denoising.ksvd.whitening import Whitening
-from fewatoms.denoising.unrolled.stage import UnrolledStage
-from fewatoms.noise import blocks
-from fewatoms.noise.survey import shipped_weights
+from fewatoms.methods.ksvd.whitening import Whitening
+from fewatoms.methods.unrolled.stage import UnrolledStage
+from fewatoms.noise.estimation import blocks
+from fewatoms.noise.estimation.measurement import shipped_weights
 
 
 @cache

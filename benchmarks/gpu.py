@@ -14,8 +14,8 @@ from orthogonal_matching_pursuit_gpu import run_omp
 
 import fewatoms as fa
 from benchmarks.common import add_noise, images, read, score, timed
-from fewatoms.arrays import to_numpy
-from fewatoms.devices import chosen
+from fewatoms.base.arrays import to_numpy
+from fewatoms.base.devices import chosen
 
 DRY_RUN = os.environ.get("TRITON_INTERPRET") == "1"
 DEVICE = chosen("interpreter" if DRY_RUN else "cuda")

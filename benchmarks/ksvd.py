@@ -22,7 +22,7 @@ from benchmarks.common import (
     timed,
 )
 from benchmarks.ksvd_studies import ksvd
-from fewatoms.coding.starts import dct_atoms
+from fewatoms.coding.learning.starts import dct_atoms
 
 PSNR_TARGETS = {
     "elad2006": {10: 34.37, 25: 29.86, 50: 26.11},

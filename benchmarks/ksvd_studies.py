@@ -9,7 +9,7 @@ import numpy as np
 import fewatoms as fa
 from benchmarks import THREADS
 from benchmarks.common import add_noise, images, mean_score, read, score
-from fewatoms.choices import STARTS
+from fewatoms.base.choices import STARTS
 
 PAPER = fa.KSVD(n_iter=10, gain=1.15, update="exact", n_patches=65_000, weighted=False, blend=30)
 

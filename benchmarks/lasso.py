@@ -10,7 +10,7 @@ from sklearn.decomposition import sparse_encode
 import fewatoms as fa
 from benchmarks import THREADS
 from benchmarks.common import random_patches, timed, unit
-from fewatoms.coding.starts import dct_atoms
+from fewatoms.coding.learning.starts import dct_atoms
 
 LAM = 0.15
 HEADING = "coder", "signals/s", "peer", "its signals/s", "ratio", "target", "objective over peer's"

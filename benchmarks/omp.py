@@ -11,7 +11,7 @@ from sklearn.linear_model import orthogonal_mp_gram
 import fewatoms as fa
 from benchmarks import THREADS
 from benchmarks.common import random_patches, timed, unit
-from fewatoms.coding.starts import dct_atoms
+from fewatoms.coding.learning.starts import dct_atoms
 
 DCT = dct_atoms((8, 8), 256).astype(np.float32)
 SHAPES = (20, 50, 3, 400_000), (256, 1024, 32, 10_000), (768, 4096, 32, 4000)

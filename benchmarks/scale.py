@@ -6,10 +6,10 @@ import tifffile
 import fewatoms as fa
 from benchmarks import THREADS
 from benchmarks.common import add_noise, read, timed
-from fewatoms.denoising.cluster import cluster_scheduler
 from fewatoms.denoising.inputs import as_image
 from fewatoms.denoising.plan import Planner
-from fewatoms.denoising.tiles import Denoised
+from fewatoms.denoising.tiling.cluster import cluster_scheduler
+from fewatoms.denoising.tiling.tiles import Denoised
 from fewatoms.image import read_all
 
 

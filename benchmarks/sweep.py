@@ -16,7 +16,7 @@ from benchmarks import THREADS
 from benchmarks.common import add_noise, as_bytes, timed
 from benchmarks.floors import arithmetic_seconds
 from benchmarks.samples import FORMATS, noisy_arrays, photo, pieces
-from fewatoms.denoising.pipeline import Pipeline
+from fewatoms.denoising.tiling.pipeline import Pipeline
 
 METHODS = {"default": "auto", "fast": fa.Unrolled(fast=True), "ksvd": "ksvd"}
 HEADING = "s", "floor s", "ratio"

@@ -14,12 +14,12 @@ import fewatoms as fa
 from benchmarks import THREADS, faint
 from benchmarks.common import add_noise, as_bytes, images, mean_score, read, score, timed
 from benchmarks.floors import product_rate
-from fewatoms.denoising.method import Scene
+from fewatoms.base.tile import Tile
+from fewatoms.methods.protocol import Scene
 from fewatoms.noise import GaussianNoise
 from fewatoms.noise.simulation import blur_kernel, gaussian_field
-from fewatoms.tile import Tile
 from fewatoms.weights import shipped
-from tests.denoising import reference_unrolled
+from tests.methods import reference_unrolled
 from tests.scenes import rms
 
 SIGMAS = 15, 25, 50

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewatoms.tile import Tile
+from fewatoms.base.tile import Tile
 
 
 def scene(height=96, width=112, channels=None, seed=0):

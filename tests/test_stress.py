@@ -11,7 +11,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import fewatoms as fa
-from fewatoms.parallel import serial_blas
+from fewatoms.base.parallel import serial_blas
 from tests.scenes import noisy_bytes
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and POSIX signals")
@@ -115,7 +115,7 @@ def test_ctrl_c_among_the_kernels_leaves_nothing(tmp_path, threads):
     program = """if True:
         import signal
         from fewatoms.cli import main
-        from fewatoms.denoising.pipeline import Pipeline
+        from fewatoms.denoising.tiling.pipeline import Pipeline
 
         def announced(*arguments, tile=Pipeline.__call__):
             print("tile", flush=True)

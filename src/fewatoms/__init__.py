@@ -10,8 +10,8 @@ _HOMES = {
     "coding": "Coder Codes Dictionary FISTA ISTA LARS Lasso LearnedDictionary OMP "
     "encode learn_dictionary soft_threshold",
     "denoising.denoiser": "Denoiser",
-    "denoising.ksvd": "KSVD",
-    "denoising.unrolled": "Unrolled",
+    "methods.ksvd": "KSVD",
+    "methods.unrolled": "Unrolled",
     "errors": "FewatomsError FileError InputError",
     "metrics": "psnr ssim",
     "noise": "GaussianNoise NoiseModel",

@@ -18,11 +18,11 @@ from fewatoms.coding import encode as encode
 from fewatoms.coding import learn_dictionary as learn_dictionary
 from fewatoms.coding import soft_threshold as soft_threshold
 from fewatoms.denoising.denoiser import Denoiser as Denoiser
-from fewatoms.denoising.ksvd import KSVD as KSVD
-from fewatoms.denoising.unrolled import Unrolled as Unrolled
 from fewatoms.errors import FewatomsError as FewatomsError
 from fewatoms.errors import FileError as FileError
 from fewatoms.errors import InputError as InputError
+from fewatoms.methods.ksvd import KSVD as KSVD
+from fewatoms.methods.unrolled import Unrolled as Unrolled
 from fewatoms.metrics import psnr as psnr
 from fewatoms.metrics import ssim as ssim
 from fewatoms.noise import GaussianNoise as GaussianNoise

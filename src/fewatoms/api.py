@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fewatoms import devices
-from fewatoms.archive import PathLike
+from fewatoms.base import devices
+from fewatoms.base.archive import PathLike
 from fewatoms.denoising import survey
 from fewatoms.denoising.denoiser import Denoiser, run
 from fewatoms.denoising.inputs import as_image, with_holes
@@ -14,8 +14,8 @@ from fewatoms.errors import FileError, InputError
 from fewatoms.noise import NoiseModel
 
 if TYPE_CHECKING:
-    from fewatoms.denoising.files import Outcome
-    from fewatoms.denoising.tuning import Tuning
+    from fewatoms.batch.task import Outcome
+    from fewatoms.denoising.tuning.search import Tuning
 
 
 def denoise(noisy: Any, noise: Any = None, method: Any = "auto", **options: Any) -> Any:
@@ -68,10 +68,10 @@ def tune(
 
     It takes `denoise`'s options, and searches among the settings that they leave open.
     """
-    from fewatoms.denoising import tuning
+    from fewatoms.denoising.tuning import search
 
     denoiser, layout = Denoiser().with_options(noise=noise, method=method, **options)
-    return tuning.tune(as_image(noisy, **layout), denoiser, threads, rng=rng)
+    return search.tune(as_image(noisy, **layout), denoiser, threads, rng=rng)
 
 
 def load(path: PathLike) -> Denoiser:
@@ -128,8 +128,8 @@ def denoise_file(
 
     If a file fails, the others are still done, and then `FileError` is raised.
     """
-    from fewatoms.denoising.files import FileTask
-    from fewatoms.io.batch import plan_jobs
+    from fewatoms.batch.finding import plan_jobs
+    from fewatoms.batch.task import FileTask
 
     base = model if isinstance(model, Denoiser) else load(model) if model else Denoiser()
     denoiser, rest = base.with_options(**options)

@@ -5,8 +5,8 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
+from fewatoms.base.regions import Slices, whole
 from fewatoms.errors import InputError
-from fewatoms.regions import Slices, whole
 
 CHANNEL_AXES = "SBC"
 

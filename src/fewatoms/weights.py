@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fewatoms.archive import PathLike, loaded_arrays, save_arrays
-from fewatoms.arrays import Array, namespace
+from fewatoms.base.archive import PathLike, loaded_arrays, save_arrays
+from fewatoms.base.arrays import Array, namespace
 from fewatoms.errors import InputError
 
 MEAN_RADIUS = 15

@@ -11,7 +11,7 @@ from PIL import Image
 
 from fewatoms.cli.console import say
 from tests.io.dicom_files import write_series
-from tests.io.test_raw import BAYER, write_dng
+from tests.io.photo.test_raw import BAYER, write_dng
 from tests.scenes import noisy, scene
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 import fewatoms as fa
 from fewatoms.denoising.inputs import as_image
 from fewatoms.denoising.plan import Planner
-from fewatoms.denoising.tiles import Denoised, cuts, local_threads
+from fewatoms.denoising.tiling.tiles import Denoised, cuts, local_threads
 from fewatoms.errors import InputError
 from fewatoms.image import read_all
 from tests.scenes import noisy, noisy_bytes, rms, scene

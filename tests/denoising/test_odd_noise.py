@@ -6,9 +6,9 @@ import torch
 from scipy.ndimage import gaussian_filter
 
 import fewatoms as fa
-from fewatoms.denoising.dither import dithered
+from fewatoms.base.tile import Tile
+from fewatoms.denoising.tiling.dither import dithered
 from fewatoms.noise import NoiseModel
-from fewatoms.tile import Tile
 from tests.scenes import rms
 
 Y, X = np.mgrid[:192, :192]

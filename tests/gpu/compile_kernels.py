@@ -19,15 +19,16 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 import fewatoms as fa
+from fewatoms.base.devices import Device
+from fewatoms.base.tile import Tile
 from fewatoms.coding.coder import Batch
-from fewatoms.coding.gpu import learner, omp
-from fewatoms.coding.gpu.dictionary import DeviceDictionary
-from fewatoms.coding.omp import FLOAT32, FLOAT64
-from fewatoms.denoising.method import Scene
-from fewatoms.denoising.unrolled.gpu import denoised
-from fewatoms.devices import Device
+from fewatoms.coding.gpu_dictionary import DeviceDictionary
+from fewatoms.coding.learning.gpu import DeviceLearner
+from fewatoms.coding.omp import gpu
+from fewatoms.coding.omp.coder import FLOAT32, FLOAT64
+from fewatoms.methods.protocol import Scene
+from fewatoms.methods.unrolled.gpu import denoised
 from fewatoms.noise import GaussianNoise
-from fewatoms.tile import Tile
 from fewatoms.weights import shipped
 
 
@@ -54,13 +55,13 @@ def compile_instead_of_launching(capability):
 def pursue(n_features, n_atoms, coder, dtype=torch.float32):
     atoms = torch.ones(n_atoms, n_features, dtype=dtype)
     rounding = FLOAT32 if dtype == torch.float32 else FLOAT64
-    omp._fused(coder, Batch(atoms[:4]), DeviceDictionary(atoms), rounding)
+    gpu._fused(coder, Batch(atoms[:4]), DeviceDictionary(atoms), rounding)
 
 
 def update(n_features, count, masked=False, dtype=torch.float32):
     signals = torch.ones(count, n_features, dtype=dtype)
     coder, codes = fa.OMP(1), fa.Codes.from_dense(signals[:, :2])
-    updater = learner.DeviceLearner(signals, None, coder, False, 1, Device("cpu"))
+    updater = DeviceLearner(signals, None, coder, False, 1, Device("cpu"))
     updater._sweep(signals[:2].numpy(), np.zeros(2), codes, signals, signals if masked else None)
 
 

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import pytest
 import torch
 
-from fewatoms.devices import chosen
+from fewatoms.base.devices import chosen
 from tests.gpu.strict import LikeACard
 
 collect_ignore_glob = [] if find_spec("triton") else ["test_*.py"]

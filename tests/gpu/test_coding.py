@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import fewatoms as fa
-from fewatoms.arrays import to_numpy
-from fewatoms.coding.gpu import omp
-from fewatoms.coding.starts import dct_atoms
-from fewatoms.devices import Device
+from fewatoms.base.arrays import to_numpy
+from fewatoms.base.devices import Device
+from fewatoms.coding.learning.starts import dct_atoms
+from fewatoms.coding.omp import gpu
 from tests.coding import reference, reference_lasso
 from tests.coding.reference import planted
 
@@ -70,8 +70,8 @@ def test_omp_is_the_textbooks(on, put, dtype, coder):
 
 @pytest.mark.parametrize("coder", [fa.OMP(3), fa.OMP(max_error=0.3)], ids=repr)
 def test_one_signal_to_a_program_as_on_a_card(on, monkeypatch, coder):
-    monkeypatch.setattr(omp, "_signals_per_program", lambda *_: 1)
-    monkeypatch.setattr(omp, "_WARPS_PER_PROCESSOR", 2)
+    monkeypatch.setattr(gpu, "_signals_per_program", lambda *_: 1)
+    monkeypatch.setattr(gpu, "_WARPS_PER_PROCESSOR", 2)
     signals, atoms, _ = planted(n_signals=5, noise=0.1)
     found = fa.encode(signals, atoms, coder, **on).toarray()
     np.testing.assert_allclose(found, reference.omp(signals, atoms, coder), atol=1e-12)

@@ -8,18 +8,18 @@ import torch
 from PIL import Image as Picture
 
 import fewatoms as fa
-from fewatoms.arrays import to_numpy
-from fewatoms.coding.gpu.learner import DeviceLearner
+from fewatoms.base.arrays import to_numpy
+from fewatoms.base.devices import Device
+from fewatoms.base.tile import Tile
+from fewatoms.coding.learning.gpu import DeviceLearner
 from fewatoms.denoising.inputs import as_image
-from fewatoms.denoising.method import Scene
 from fewatoms.denoising.plan import Planner
-from fewatoms.denoising.tiles import cuts
-from fewatoms.denoising.unrolled import gpu
-from fewatoms.devices import Device
+from fewatoms.denoising.tiling.tiles import cuts
+from fewatoms.methods.protocol import Scene
+from fewatoms.methods.unrolled import gpu
 from fewatoms.noise import GaussianNoise, NoiseModel
 from fewatoms.noise.levels import LevelMap, ToneCurve
 from fewatoms.noise.simulation import add_noise, blur_kernel
-from fewatoms.tile import Tile
 from fewatoms.weights import Shape, Weights
 from tests.scenes import hit, noisy, noisy_bytes, rms, scene
 

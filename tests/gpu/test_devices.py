@@ -12,8 +12,8 @@ import torch
 from click.testing import CliRunner
 
 import fewatoms as fa
+from fewatoms.base.devices import Device, chosen
 from fewatoms.cli import main
-from fewatoms.devices import Device, chosen
 from fewatoms.errors import DeviceError
 from tests.coding.reference import planted
 from tests.scenes import noisy, scene

@@ -4,20 +4,20 @@ import numpy as np
 import pytest
 
 import fewatoms as fa
-from fewatoms.arrays import to_numpy
+from fewatoms.base.arrays import to_numpy
+from fewatoms.base.devices import Device
 from fewatoms.coding import LearnedDictionary
-from fewatoms.coding.gpu import learner
-from fewatoms.devices import Device
+from fewatoms.coding.learning import gpu
 from tests.coding import reference
 from tests.coding.reference import planted, unit
 
 
 @pytest.fixture(params=["one program", "shared"])
 def either_sweep(request, monkeypatch):
-    monkeypatch.setattr(learner, "_BLOCK_BYTES", 32 * 32 * 8)
+    monkeypatch.setattr(gpu, "_BLOCK_BYTES", 32 * 32 * 8)
     if request.param == "shared":
-        monkeypatch.setattr(learner, "_SHARED_FROM", 1)
-        monkeypatch.setattr(learner, "_PARTS", 2)
+        monkeypatch.setattr(gpu, "_SHARED_FROM", 1)
+        monkeypatch.setattr(gpu, "_PARTS", 2)
 
 
 def problem(count=100):

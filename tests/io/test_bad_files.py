@@ -13,8 +13,8 @@ from PIL import Image as Pillow
 from fewatoms.errors import FileError, NotAnImageError
 from fewatoms.image import read_all
 from fewatoms.io import open_document, write_document
+from fewatoms.io.lazy import Derived
 from fewatoms.io.limits import check_size
-from fewatoms.io.windows import Derived
 from tests.io.pictures import noise, rewrite
 
 STACK = noise((6, 40, 40))

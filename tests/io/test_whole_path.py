@@ -8,7 +8,7 @@ import zarr
 
 import fewatoms as fa
 from tests.io.pictures import error, noise, scene
-from tests.io.test_tiff import write_ome
+from tests.io.tiff.test_tiff import write_ome
 
 FILES = {
     "rgba.png": (4, "u2", imagecodecs.imwrite, imagecodecs.imread),

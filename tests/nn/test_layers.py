@@ -6,8 +6,8 @@ import fewatoms as fa
 from fewatoms.errors import InputError
 from fewatoms.nn import SparseCoding, UnrolledISTA
 from fewatoms.weights import Shape, shipped
-from tests.denoising import reference_unrolled as reference
-from tests.denoising.test_unrolled import SIGMA, noise_of, noisy_scene, random_weights
+from tests.methods import reference_unrolled as reference
+from tests.methods.test_unrolled import SIGMA, noise_of, noisy_scene, random_weights
 from tests.scenes import rms
 
 

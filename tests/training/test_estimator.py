@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from fewatoms.noise import network, survey
+from fewatoms.noise.estimation import measurement, network
 from fewatoms.training.estimator import documents, fitting, instruments, noises
 from fewatoms.training.estimator.examples import examples
 from tests.scenes import scene
@@ -20,7 +20,7 @@ def test_the_recipe_learns_and_matches_the_shipped_weights(shot):
     after = sum(fitting.score(model, made).values())
     assert after < before - 0.1
 
-    shipped = survey.shipped_weights()
+    shipped = measurement.shipped_weights()
     model.load_state_dict({name: torch.from_numpy(array) for name, array in shipped.items()})
     assert sum(fitting.score(model, made).values()) < after
     batch = [made[name].astype(np.float32) for name in network.Features._fields]

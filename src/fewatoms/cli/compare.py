@@ -24,8 +24,8 @@ def compare(reference: Path, test: Path, data_range: float | None, as_json: bool
     """Print the PSNR and SSIM of TEST against REFERENCE."""
     import numpy as np
 
+    from fewatoms.denoising.analysis.sampling import read_tile
     from fewatoms.denoising.layout import Layout
-    from fewatoms.denoising.sampling import read_tile
     from fewatoms.errors import InputError
     from fewatoms.metrics import psnr, ssim
 

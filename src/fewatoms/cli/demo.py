@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from fewatoms.choices import METHOD_NAMES
+from fewatoms.base.choices import METHOD_NAMES
 from fewatoms.cli.console import announce_compiling, say
 from fewatoms.cli.options import PATH, force_option
 from fewatoms.cli.outputs import check_outputs
@@ -26,7 +26,7 @@ def demo(output: Path, method: str, sigma: float, force: bool) -> None:
     from PIL import Image, ImageDraw
 
     from fewatoms.api import denoise
-    from fewatoms.atomic import staged
+    from fewatoms.base.atomic import staged
     from fewatoms.metrics import psnr
 
     announce_compiling()

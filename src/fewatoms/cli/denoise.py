@@ -18,9 +18,9 @@ from fewatoms.cli.reading import sources_of
 from fewatoms.cli.startup import importing
 
 if TYPE_CHECKING:
-    from fewatoms.denoising.files import FileTask, Observer, Outcome
-    from fewatoms.denoising.tiles import Scheduler
-    from fewatoms.io.job import Job
+    from fewatoms.batch.job import Job
+    from fewatoms.batch.task import FileTask, Observer, Outcome
+    from fewatoms.denoising.tiling.tiles import Scheduler
 
 _SMALL_FILE_BYTES = 2**20
 _MANY_FILES = 256
@@ -64,10 +64,10 @@ def denoise(
 ) -> None:
     """Denoise files and folders. Without -o, NAME.denoised.EXT is written beside each file."""
     with importing():
-        from fewatoms import devices
-        from fewatoms.denoising.cluster import cluster_scheduler
-        from fewatoms.denoising.files import FileTask, preview_job
-        from fewatoms.io.batch import list_documents, plan_jobs
+        from fewatoms.base import devices
+        from fewatoms.batch.finding import list_documents, plan_jobs
+        from fewatoms.batch.task import FileTask, preview_job
+        from fewatoms.denoising.tiling.cluster import cluster_scheduler
 
     if not scheduler:  # a cluster's GPUs are its workers'
         devices.chosen(device)
@@ -121,8 +121,8 @@ def _for_workers(job: "Job") -> "Job":
 
 
 def _locally(task: "FileTask", jobs: Sequence["Job"]) -> Generator["Outcome", None, None]:
+    from fewatoms.base.parallel import map_threads, thread_count
     from fewatoms.cli.processes import map_processes
-    from fewatoms.parallel import map_threads, thread_count
 
     threads = thread_count(task.threads)
     if threads > 1 and len(jobs) >= _MANY_FILES and task.device in (None, "cpu"):
@@ -138,8 +138,8 @@ def _run(
     advance: Callable[[float], None],
 ) -> Iterator["Outcome"]:
     """Many small files go one to a worker. Otherwise the workers share each file's tiles."""
-    from fewatoms.parallel import thread_count
-    from fewatoms.regions import size_of
+    from fewatoms.base.parallel import thread_count
+    from fewatoms.base.regions import size_of
 
     shown = 0.0
 

@@ -40,7 +40,7 @@ def learn(
     """Learn a K-SVD dictionary from images, and save it as a denoiser."""
     with importing():
         from fewatoms.denoising import survey
-        from fewatoms.denoising.ksvd import KSVD
+        from fewatoms.methods.ksvd import KSVD
 
     if not (flags["method"] or flags["model"] or flags["fast"]):
         flags["method"] = "ksvd"

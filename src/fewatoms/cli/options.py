@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fewatoms.choices import (
+from fewatoms.base.choices import (
     IMPULSES,
     KSVD_CODERS,
     METHOD_NAMES,
@@ -124,8 +124,8 @@ method_options = _together(
 def denoiser_from(model: Path | None = None, fast: bool = False, **flags: Any) -> "Denoiser":
     """The saved model or the defaults, changed by the flags that were given."""
     from fewatoms.denoising.denoiser import Denoiser
-    from fewatoms.denoising.ksvd import KSVD
-    from fewatoms.denoising.unrolled import Unrolled
+    from fewatoms.methods.ksvd import KSVD
+    from fewatoms.methods.unrolled import Unrolled
     from fewatoms.noise import NoiseModel
 
     given = {name: value for name, value in flags.items() if value is not None}
@@ -160,7 +160,7 @@ def _named_file(option: str, text: str, names: Sequence[str]) -> Path:
 def _saved_start(path: Path) -> Any:
     from fewatoms.coding import LearnedDictionary
     from fewatoms.denoising.denoiser import Denoiser
-    from fewatoms.denoising.ksvd import KSVD
+    from fewatoms.methods.ksvd import KSVD
 
     with suppress(FileError):
         return LearnedDictionary.load(path).atoms

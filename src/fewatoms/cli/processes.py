@@ -12,9 +12,9 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from typing import Any
 
+from fewatoms.base.parallel import in_order, mark_worker
 from fewatoms.cli.startup import importing
 from fewatoms.errors import FewatomsError
-from fewatoms.parallel import in_order, mark_worker
 
 _function: Callable[[Any], Any]
 

@@ -9,13 +9,13 @@ from fewatoms.cli.console import about, say
 from fewatoms.errors import FileError, NotAnImageError
 
 if TYPE_CHECKING:
+    from fewatoms.batch.job import Job
     from fewatoms.image import Image
-    from fewatoms.io.job import Job
 
 
 def documents(paths: Sequence[Path]) -> list["Job"]:
     """The files and series in `paths`. What a folder holds besides is skipped with a line."""
-    from fewatoms.io.batch import list_documents
+    from fewatoms.batch.finding import list_documents
 
     jobs = []
     for job in list_documents(paths):

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from fewatoms.choices import TRAINING_NOISES
+from fewatoms.base.choices import TRAINING_NOISES
 from fewatoms.cli import options
 from fewatoms.cli.console import progress_bar, say
 from fewatoms.cli.outputs import check_outputs, how_to_use
@@ -86,7 +86,7 @@ def train(
             "pairs bring their own noise: leave out --noise, --sigma and --augment"
         )
     from fewatoms import training
-    from fewatoms.parallel import thread_count
+    from fewatoms.base.parallel import thread_count
     from fewatoms.weights import Shape, shipped
 
     try:

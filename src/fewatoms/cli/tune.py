@@ -51,7 +51,7 @@ def tune(
 
     Settings that you give stay as they are.
     """
-    from fewatoms.denoising import tuning
+    from fewatoms.denoising.tuning import search
 
     denoiser = options.denoiser_from(**flags)
     output = output or source.absolute().parent / f"{source.resolve().stem}.tuned.npz"
@@ -59,7 +59,7 @@ def tune(
     check_outputs([output], [*job.sources, *options.files_in(flags)], force)
     announce_compiling()
     with main_image(job, axes) as image, progress_bar("Tuning", _USUAL_TRIALS) as advance:
-        result = tuning.tune(image, denoiser, threads, lambda _: advance(1))
+        result = search.tune(image, denoiser, threads, lambda _: advance(1))
     result.denoiser.save(output)
     rows = [score.settings | {"error": score.error} for score in result.scores]
     if as_json:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fewatoms.arrays import Array, astype, is_tensor, namespace, to_numpy
-from fewatoms.devices import beside
+from fewatoms.base.arrays import Array, astype, is_tensor, namespace, to_numpy
+from fewatoms.base.devices import beside
 from fewatoms.errors import InputError
 
 LARGEST = {4: 1e16, 8: 1e150}  # by item size: sums of squares must not overflow

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fewatoms.arrays import Array, astype
+from fewatoms.base.arrays import Array, astype
 from fewatoms.coding.codes import Codes
 from fewatoms.coding.dictionary import Dictionary
 

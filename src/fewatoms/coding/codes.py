@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fewatoms.arrays import Array, astype, is_tensor, like, namespace, to_numpy
+from fewatoms.base.arrays import Array, astype, is_tensor, like, namespace, to_numpy
+from fewatoms.base.devices import beside
 from fewatoms.coding.dictionary import Dictionary
-from fewatoms.devices import beside
 from fewatoms.errors import InputError
 
 

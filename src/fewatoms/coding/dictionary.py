@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fewatoms.base.parallel import serial_blas
 from fewatoms.coding.checks import finite_rows, real_rows, working_dtype
 from fewatoms.errors import InputError
-from fewatoms.parallel import serial_blas
 
 Derived = TypeVar("Derived")
 

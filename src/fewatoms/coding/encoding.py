@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from fewatoms import devices
-from fewatoms.arrays import Array, is_tensor, to_numpy
+from fewatoms.base import devices
+from fewatoms.base.arrays import Array, is_tensor, to_numpy
+from fewatoms.base.parallel import map_threads, thread_count
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Batch, Coder
 from fewatoms.coding.codes import Codes
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.errors import InputError
-from fewatoms.parallel import map_threads, thread_count
 
 
 def encode(
@@ -35,7 +35,7 @@ def encode(
     """
     check_coder(coder, valid=valid, start=start)
     if device := devices.chosen(device, signals):
-        from fewatoms.coding.gpu.encoding import encode_on
+        from fewatoms.coding.gpu_encoding import encode_on
 
         return encode_on(device, signals, atoms, coder, valid, start)
     if is_tensor(signals):

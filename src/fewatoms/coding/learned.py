@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from fewatoms.archive import PathLike, loaded_arrays, save_arrays
-from fewatoms.arrays import Array, to_numpy
+from fewatoms.base.archive import PathLike, loaded_arrays, save_arrays
+from fewatoms.base.arrays import Array, to_numpy
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.errors import InputError
 

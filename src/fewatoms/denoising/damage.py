@@ -6,16 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewatoms.denoising import deblocking, real_noise
-from fewatoms.denoising.holes import FillHoles, filled
-from fewatoms.denoising.inpainting import Annealing, Inpaint, RemoveImpulses, first_guess, thinned
-from fewatoms.denoising.unrolled import Unrolled
+from fewatoms.base.parallel import map_threads
+from fewatoms.base.tile import Stage, Tile
 from fewatoms.image import JpegCoding
+from fewatoms.methods.unrolled import Unrolled
 from fewatoms.noise import NoiseModel
-from fewatoms.noise.evidence import roughness
-from fewatoms.noise.impulses import Impulses, data_of, find_impulses
-from fewatoms.parallel import map_threads
-from fewatoms.tile import Stage, Tile
+from fewatoms.noise.impulses.detection import Impulses, data_of, find_impulses
+from fewatoms.noise.impulses.statistics import roughness
+from fewatoms.stages import stabilise
+from fewatoms.stages.holes import FillHoles, filled
+from fewatoms.stages.inpainting import Annealing, Inpaint, RemoveImpulses, first_guess, thinned
+from fewatoms.stages.jpeg import FINEST_STEP, KeepConsistent, typical_step, with_quantisation
 
 Estimate = Callable[[Sequence[Tile]], NoiseModel]
 Build = Callable[[NoiseModel, Sequence[Tile]], Stage]
@@ -58,9 +59,9 @@ def fit(
 
     noise = estimate(samples)
     whole = [filled(sample) for sample in samples]
-    if jpeg and (step := deblocking.typical_step(jpeg.tables[0])) > deblocking.FINEST_STEP:
-        stage = build(deblocking.with_quantisation(noise, jpeg), whole)
-        stage = deblocking.KeepConsistent.around(stage, jpeg, noise, strength)
+    if jpeg and (step := typical_step(jpeg.tables[0])) > FINEST_STEP:
+        stage = build(with_quantisation(noise, jpeg), whole)
+        stage = KeepConsistent.around(stage, jpeg, noise, strength)
         return FillHoles(stage), noise, [f"JPEG artefacts (steps of about {step:.0f})"]
     return FillHoles(build(noise, whole)) if noise.sigma > 0 else None, noise, []
 
@@ -79,7 +80,7 @@ def _annealing(
 
 
 def _build_unrolled(noise: NoiseModel, samples: Sequence[Tile]) -> Stage:
-    return real_noise.fit(Unrolled(), noise, samples)[1]
+    return stabilise.fit(Unrolled(), noise, samples)[1]
 
 
 def _noise_between(

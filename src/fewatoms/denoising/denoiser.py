@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from fewatoms.archive import PathLike, loaded_arrays, save_arrays
-from fewatoms.arrays import is_tensor
-from fewatoms.denoising.cluster import lazy_result
+from fewatoms.base.archive import PathLike, loaded_arrays, save_arrays
+from fewatoms.base.arrays import is_tensor
 from fewatoms.denoising.inputs import as_image, is_dask
-from fewatoms.denoising.pipeline import Pipeline
 from fewatoms.denoising.plan import Planner
 from fewatoms.denoising.settings import Settings
-from fewatoms.denoising.tiles import Denoised, local_threads
+from fewatoms.denoising.tiling.cluster import lazy_result
+from fewatoms.denoising.tiling.pipeline import Pipeline
+from fewatoms.denoising.tiling.tiles import Denoised, local_threads
 from fewatoms.image import Image, read_all
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from fewatoms.arrays import is_tensor, namespace, to_numpy
+from fewatoms.base.arrays import is_tensor, namespace, to_numpy
+from fewatoms.base.regions import Slices, mask_slices
 from fewatoms.errors import InputError
 from fewatoms.image import ChannelAxis, Image, default_axes
-from fewatoms.io.windows import Derived
-from fewatoms.regions import Slices, mask_slices
+from fewatoms.io.lazy import Derived
 
 
 def is_dask(array: object) -> bool:

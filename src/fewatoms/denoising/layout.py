@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from fewatoms.arrays import Array, astype, is_tensor, namespace
+from fewatoms.base.arrays import Array, astype, is_tensor, namespace
+from fewatoms.base.regions import Slices, mask_slices
+from fewatoms.base.tile import Box, Tile
 from fewatoms.errors import InputError
 from fewatoms.image import Image
-from fewatoms.regions import Slices, mask_slices
-from fewatoms.tile import Tile, Window
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,11 @@ class Layout:
     def part(self, slices: Slices, axis: str) -> slice:
         return slices[self.axes.index(axis)] if axis in self.axes else slice(0, 1)
 
-    def window(self, slices: Slices) -> Window:
+    def window(self, slices: Slices) -> Box:
         z, y, x = (self.part(slices, axis) for axis in "ZYX")
         return z, y, x
 
-    def with_window(self, slices: Slices, window: Window) -> Slices:
+    def with_window(self, slices: Slices, window: Box) -> Slices:
         parts = dict(zip(self.axes, slices, strict=True)) | dict(zip("ZYX", window, strict=True))
         return self.slices(**parts)
 

@@ -7,14 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fewatoms.denoising import bands, damage, real_noise
-from fewatoms.denoising.faint import KeepFaint
-from fewatoms.denoising.holes import FillHoles, filled
-from fewatoms.denoising.ksvd import KSVD
-from fewatoms.denoising.layout import Layout, channels_of, dtype_of, region_slices, without_nodata
-from fewatoms.denoising.method import Method
-from fewatoms.denoising.pipeline import Group, Pipeline
-from fewatoms.denoising.sampling import (
+from fewatoms.base.devices import chosen
+from fewatoms.base.parallel import serial_blas
+from fewatoms.base.tile import Stage, Tile
+from fewatoms.denoising import damage
+from fewatoms.denoising.analysis.sampling import (
     distinct_channels,
     find_padding,
     holds_classes,
@@ -22,14 +19,18 @@ from fewatoms.denoising.sampling import (
     sample,
     slices_of,
 )
+from fewatoms.denoising.layout import Layout, channels_of, dtype_of, region_slices, without_nodata
 from fewatoms.denoising.settings import Settings
-from fewatoms.denoising.unrolled import Unrolled
-from fewatoms.devices import chosen
+from fewatoms.denoising.tiling.pipeline import Group, Pipeline
 from fewatoms.errors import InputError
 from fewatoms.image import Image, JpegCoding
+from fewatoms.methods.ksvd import KSVD
+from fewatoms.methods.protocol import Method
+from fewatoms.methods.unrolled import Unrolled
 from fewatoms.noise import NoiseModel, estimate
-from fewatoms.parallel import serial_blas
-from fewatoms.tile import Stage, Tile
+from fewatoms.stages import components, stabilise
+from fewatoms.stages.faint import KeepFaint
+from fewatoms.stages.holes import FillHoles, filled
 
 _LARGEST = 1e70
 """Estimating the noise takes fourth powers."""
@@ -161,7 +162,7 @@ class Planner:
         if picture:
             return [rest] if rest else []
         first = self.layout.channel_number(frame, 0)
-        return bands.grouped(rest, samples, self.settings, not self.inpaint, first)
+        return components.grouped(rest, samples, self.settings, not self.inpaint, first)
 
     def _given_noise(self, sampled: Sampled) -> NoiseModel | None:
         noise, channels = self.settings.noise, sampled.channels
@@ -176,7 +177,7 @@ class Planner:
         settings, channels = self.settings, sampled.channels
         model = self._given_noise(sampled)
         if model is None and len(channels) > 3:
-            model = bands.regressed_noise(samples)
+            model = components.regressed_noise(samples)
         elif model is None:
             if settings.flat is not None:
                 frame = self.layout.middle(self.layout.frame_axes + "Z")
@@ -204,7 +205,7 @@ class Planner:
         """The method fitted to hole-free windows, and the stage that removes this noise with it."""
         settings, spacing = self.settings, self.image.spacing
         faint = self.image.scientific if settings.keep_faint is None else settings.keep_faint
-        return real_noise.fit(
+        return stabilise.fit(
             method,
             noise,
             samples,
@@ -240,7 +241,7 @@ class Planner:
             noise = self.noise(sampled, sampled.samples)
             if noise.sigma == 0:
                 return replace(group, noise=noise)
-            spectral = bands.fit([filled(tile) for tile in sampled.samples], noise, build)
+            spectral = components.fit([filled(tile) for tile in sampled.samples], noise, build)
             note = f"{len(group.channels)} bands as {spectral.components} components"
             return replace(
                 group, stage=FillHoles(spectral), noise=noise, method=method, notes=(note,)

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from fewatoms.archive import nested, settings_from_arrays, settings_to_arrays, unnested
-from fewatoms.checks import non_negative, one_of
-from fewatoms.choices import IMPULSES, METHOD_NAMES, NOISE_KINDS, SPECKLE_SCALES
-from fewatoms.denoising.ksvd import KSVD
-from fewatoms.denoising.method import StoredMethod
-from fewatoms.denoising.unrolled import Unrolled
+from fewatoms.base.archive import nested, settings_from_arrays, settings_to_arrays, unnested
+from fewatoms.base.checks import non_negative, one_of
+from fewatoms.base.choices import IMPULSES, METHOD_NAMES, NOISE_KINDS, SPECKLE_SCALES
 from fewatoms.errors import InputError
+from fewatoms.methods.ksvd import KSVD
+from fewatoms.methods.protocol import StoredMethod
+from fewatoms.methods.unrolled import Unrolled
 from fewatoms.noise import NoiseModel
 
 METHODS: dict[str, Any] = {method.name: method for method in (KSVD, Unrolled)}

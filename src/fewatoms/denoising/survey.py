@@ -4,16 +4,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
-from fewatoms.denoising import volumes
+from fewatoms.base.tile import Stage, Tile, Unchanged
 from fewatoms.denoising.denoiser import Denoiser
-from fewatoms.denoising.ksvd import KSVD
-from fewatoms.denoising.method import Scene
-from fewatoms.denoising.pipeline import Pipeline
 from fewatoms.denoising.plan import Planner
 from fewatoms.denoising.settings import Settings
+from fewatoms.denoising.tiling.pipeline import Pipeline
 from fewatoms.errors import InputError
 from fewatoms.image import Image
-from fewatoms.tile import Stage, Tile, Unchanged
+from fewatoms.methods.ksvd import KSVD
+from fewatoms.methods.protocol import Scene
+from fewatoms.stages import volumes
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """File formats: each is a `Document` that yields images and writes them back."""
 
-from fewatoms.io.files import (
+from fewatoms.io.opening import (
     OpenDocument,
     check_targets,
     open_document,

@@ -11,11 +11,11 @@ import numpy as np
 
 from fewatoms.errors import FileError
 from fewatoms.image import Image, Pixels, read_all
+from fewatoms.io.convertible import Convertible, Metadata, dropped, full_range
 from fewatoms.io.document import Document
 from fewatoms.io.formats import JPEG, NPY, PNG, TIFF, WEBP, Format, named_format, suffix_of
+from fewatoms.io.lazy import mapped
 from fewatoms.io.limits import check_size
-from fewatoms.io.portable import Metadata, Portable, dropped, full_range
-from fewatoms.io.windows import mapped
 
 _JPEG_SEGMENT = 65_500
 
@@ -52,8 +52,8 @@ def conversion_for(
     if suffix in TIFF.suffixes and format.output_suffix:
         return None
     if wanted and wanted in _WRITABLE:
-        if isinstance(document, Portable):
-            return Conversion(document.layout(), document.metadata(), wanted)
+        if isinstance(document, Convertible):
+            return Conversion(document.rendered_images(), document.metadata(), wanted)
         header = f"the {format.name} header (its position, scale and units too)"
         return Conversion(document.images, Metadata(others=(header,)), wanted)
     from PIL.Image import registered_extensions
@@ -115,13 +115,13 @@ class Conversion:
     def write(self, target: Path, pixels: Sequence[Pixels]) -> None:
         images = [replace(i, pixels=p) for i, p in zip(self.images, pixels, strict=False)]
         if self.format is NPY:
-            import_module("fewatoms.io.npy").write_npy(target, images[0])
+            import_module("fewatoms.io.arrays.npy").write_npy(target, images[0])
         elif self.format is TIFF:
             stretched = [_stretched(image) for image in images]
-            import_module("fewatoms.io.tiff_new").write_tiff(target, stretched, self.metadata)
+            import_module("fewatoms.io.tiff.writing").write_tiff(target, stretched, self.metadata)
         else:
             module = _PICTURES[self.format].module
-            encode = getattr(import_module(f"fewatoms.io.{module}"), f"encode_{module}")
+            encode = getattr(import_module(f"fewatoms.io.photo.{module}"), f"encode_{module}")
             target.write_bytes(encode(self._picture(_stretched(images[0])), self.metadata))
 
     def _picture(self, image: Image) -> np.ndarray:

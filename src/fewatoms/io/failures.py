@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from fewatoms.base.regions import Slices
 from fewatoms.errors import FewatomsError, FileError
 from fewatoms.image import Pixels
-from fewatoms.regions import Slices
 
 # These log what they take for damage and carry on. The readers check for it, and raise one error.
 for _library in ("tifffile", "imagecodecs"):

@@ -5,7 +5,7 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from fewatoms.atomic import is_store
+from fewatoms.base.atomic import is_store
 
 
 @dataclass(frozen=True)
@@ -22,22 +22,22 @@ def _format(name: str, suffixes: str, reader: str, output_suffix: str | None = N
     return Format(name, tuple(f".{suffix}" for suffix in suffixes.split()), reader, output_suffix)
 
 
-PNG = _format("PNG", "png apng", "png.Png")
-JPEG = _format("JPEG", "jpg jpeg jpe jfif mpo", "jpeg.Jpeg")
-TIFF = _format("TIFF", "tif tiff btf tf2 tf8 lsm stk", "tiff.Tiff")
-WEBP = _format("WebP", "webp", "webp.WebP")
-HEIC = _format("HEIC", "heic heif hif", "heic.Heic")
-BMP = _format("BMP", "bmp", "bmp.Bmp")
-PNM = _format("PNM", "pgm ppm pnm", "pnm.Pnm")
+PNG = _format("PNG", "png apng", "photo.png.Png")
+JPEG = _format("JPEG", "jpg jpeg jpe jfif mpo", "photo.jpeg.Jpeg")
+TIFF = _format("TIFF", "tif tiff btf tf2 tf8 lsm stk", "tiff.document.Tiff")
+WEBP = _format("WebP", "webp", "photo.webp.WebP")
+HEIC = _format("HEIC", "heic heif hif", "photo.heic.Heic")
+BMP = _format("BMP", "bmp", "photo.bmp.Bmp")
+PNM = _format("PNM", "pgm ppm pnm", "photo.pnm.Pnm")
 RAW = _format(
     "camera RAW",
     "dng 3fr arw cr2 cr3 crw dcr erf fff iiq kdc mef mos mrw nef nrw orf pef raf rw2 rwl sr2 srf "
     "srw",
-    "raw.Raw",
+    "photo.raw.Raw",
     ".tif",
 )
-NPY = _format("NumPy", "npy", "npy.Npy")
-ZARR = _format("Zarr", "zarr", "zarr.Zarr")
+NPY = _format("NumPy", "npy", "arrays.npy.Npy")
+ZARR = _format("Zarr", "zarr", "arrays.zarr.Zarr")
 DICOM = _format("DICOM", "dcm dicom ima", "dicom.Dicom")
 NIFTI = _format("NIfTI", "nii nii.gz", "nifti.Nifti")
 GEOTIFF = _format("GeoTIFF", "tif tiff gtiff", "geotiff.GeoTiff")
@@ -94,7 +94,7 @@ def _match(head: bytes) -> Format | None:
 
 
 def _kind_of_tiff(path: Path) -> Format:
-    from fewatoms.io.tiff_directory import first_tags
+    from fewatoms.io.tiff.directory import first_tags
 
     tags = first_tags(path)
     if _DNG_VERSION in tags or named_format(path) is RAW:

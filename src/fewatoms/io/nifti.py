@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from fewatoms.base.regions import whole
 from fewatoms.errors import FileError, NotAnImageError, require
 from fewatoms.image import Image, Pixels
 from fewatoms.io.document import Document
 from fewatoms.io.limits import check_length, check_size
-from fewatoms.regions import whole
 
 nibabel = require("nibabel", "medical")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
 
-from fewatoms.regions import Slices
+from fewatoms.base.regions import Slices
 
 STRIP_SAMPLES = 1 << 24
 SLAB_DEPTH = 32

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fewatoms.checks import one_of, whole_number
+from fewatoms.base.checks import one_of, whole_number
 from fewatoms.coding import checks
-from fewatoms.coding.proximal import Problem, begin, step
+from fewatoms.coding.lasso.proximal import Problem, begin, step
 from fewatoms.errors import InputError
 
 

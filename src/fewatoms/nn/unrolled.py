@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewatoms.arrays import to_numpy
+from fewatoms.base.arrays import to_numpy
 from fewatoms.errors import InputError
 from fewatoms.weights import LOWEST_LEVEL, MEAN_RADIUS, Weights, atom_noise, dilation, shipped
 

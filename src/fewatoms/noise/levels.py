@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fewatoms.arrays import Array, like, namespace
-from fewatoms.noise.transforms import lookup
+from fewatoms.base.arrays import Array, like, namespace
+from fewatoms.noise.laws import lookup
 
 _TABLE = 4096
 _MARGIN = 6

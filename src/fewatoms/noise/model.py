@@ -8,13 +8,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fewatoms.archive import PathLike, loaded_arrays, save_arrays
-from fewatoms.arrays import Array
-from fewatoms.checks import positive
+from fewatoms.base.archive import PathLike, loaded_arrays, save_arrays
+from fewatoms.base.arrays import Array
+from fewatoms.base.checks import positive
 from fewatoms.errors import InputError
 from fewatoms.noise.gaussian import GaussianNoise
-from fewatoms.noise.levels import LevelMap, ToneCurve
-from fewatoms.noise.transforms import (
+from fewatoms.noise.laws import (
     TRANSFORMS,
     Additive,
     Clipped,
@@ -23,6 +22,7 @@ from fewatoms.noise.transforms import (
     Speckle,
     Transform,
 )
+from fewatoms.noise.levels import LevelMap, ToneCurve
 
 _ARCHIVE_KIND = "noise model"
 

@@ -6,8 +6,8 @@ from scipy import fft
 
 from fewatoms.errors import InputError
 from fewatoms.noise.gaussian import GaussianNoise
+from fewatoms.noise.laws import Clipped, PoissonGaussian, Rician, Speckle
 from fewatoms.noise.model import NoiseModel
-from fewatoms.noise.transforms import Clipped, PoissonGaussian, Rician, Speckle
 
 Rng = np.random.Generator | int | None
 

@@ -14,17 +14,17 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from fewatoms.atomic import staged
-from fewatoms.denoising.files import Outcome
+from fewatoms.base.atomic import staged
+from fewatoms.base.regions import Slices, extent, overlap, relative
+from fewatoms.base.tile import Tile
+from fewatoms.batch.task import Outcome
 from fewatoms.denoising.layout import Layout, without_nodata
-from fewatoms.denoising.pipeline import Group, Pipeline
 from fewatoms.denoising.settings import Settings
-from fewatoms.denoising.tiles import Watcher
+from fewatoms.denoising.tiling.pipeline import Group, Pipeline
+from fewatoms.denoising.tiling.tiles import Watcher
 from fewatoms.image import Image
-from fewatoms.regions import Slices, extent, overlap, relative
 from fewatoms.report import pictures
 from fewatoms.report.residual import removed
-from fewatoms.tile import Tile
 
 SHOWN_SIDE = 1024
 

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import uniform_filter1d
 
-from fewatoms.atomic import staged
-from fewatoms.denoising.ksvd import KSVD
-from fewatoms.denoising.method import Method
-from fewatoms.denoising.unrolled import Unrolled
+from fewatoms.base.atomic import staged
+from fewatoms.methods.ksvd import KSVD
+from fewatoms.methods.protocol import Method
+from fewatoms.methods.unrolled import Unrolled
 from fewatoms.noise import NoiseModel
 from fewatoms.report.charts import SIZE, line_chart
 from fewatoms.weights import shipped

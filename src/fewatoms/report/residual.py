@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from fewatoms.atomic import staged
-from fewatoms.denoising.files import Outcome
-from fewatoms.denoising.pipeline import Pipeline
-from fewatoms.denoising.tiles import Watcher
+from fewatoms.base.atomic import staged
+from fewatoms.base.regions import Slices
+from fewatoms.batch.task import Outcome
+from fewatoms.denoising.tiling.pipeline import Pipeline
+from fewatoms.denoising.tiling.tiles import Watcher
 from fewatoms.errors import InputError
 from fewatoms.image import Image
 from fewatoms.io import write_image
 from fewatoms.io.failures import failing_as
-from fewatoms.io.windows import Block, Derived
-from fewatoms.regions import Slices
+from fewatoms.io.lazy import Block, Derived
 
 
 def removed(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewatoms.archive import loaded_arrays, save_arrays
-from fewatoms.arrays import to_numpy
+from fewatoms.base.archive import loaded_arrays, save_arrays
+from fewatoms.base.arrays import to_numpy
 from fewatoms.errors import FileError
 
 _KIND = "training checkpoint"

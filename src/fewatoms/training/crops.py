@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fewatoms.base.tile import Tile
 from fewatoms.denoising.layout import Layout, as_floats, read, without_nodata
 from fewatoms.errors import InputError
 from fewatoms.image import Image
-from fewatoms.tile import Tile
 
 _HELD_OUT = 0.1
 _TRIES = 1000

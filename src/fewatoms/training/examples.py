@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewatoms.bases import TO_YCC
-from fewatoms.denoising.sampling import sample
+from fewatoms.base.bases import TO_YCC
+from fewatoms.denoising.analysis.sampling import sample
 from fewatoms.errors import InputError
 from fewatoms.image import Image
 from fewatoms.noise import estimate

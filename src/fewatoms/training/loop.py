@@ -11,10 +11,10 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from fewatoms.archive import PathLike
+from fewatoms.base.archive import PathLike
 from fewatoms.denoising.denoiser import Denoiser
-from fewatoms.denoising.unrolled import Unrolled
 from fewatoms.errors import InputError
+from fewatoms.methods.unrolled import Unrolled
 from fewatoms.nn import UnrolledISTA
 from fewatoms.training.checkpoint import Checkpoint, fingerprint
 from fewatoms.training.crops import as_planes, split

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from fewatoms.checks import one_of, positive, whole_number
-from fewatoms.choices import TRAINING_NOISES
+from fewatoms.base.checks import one_of, positive, whole_number
+from fewatoms.base.choices import TRAINING_NOISES
 from fewatoms.errors import InputError
 
 

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fewatoms.bases import cosines
+from fewatoms.base.bases import cosines
 
 _BLOCK = 8
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewatoms.bases import cosines
+from fewatoms.base.bases import cosines
 from fewatoms.weights import Shape, Weights
 
 

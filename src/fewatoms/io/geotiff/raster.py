@@ -9,16 +9,16 @@ import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.windows import Window
 
+from fewatoms.base.regions import Slices, extent
 from fewatoms.errors import FileError
 from fewatoms.image import Image, Pixels
+from fewatoms.io.convertible import LABELS_REASON
 from fewatoms.io.document import Document
 from fewatoms.io.geotiff.gdal import cache_for, gdal, open_checked
-from fewatoms.io.geotiff.layout import layout_of
+from fewatoms.io.geotiff.storage import storage_of
 from fewatoms.io.geotiff.writing import Rewrite
+from fewatoms.io.lazy import Derived
 from fewatoms.io.limits import check_length, check_size
-from fewatoms.io.portable import LABELS_REASON
-from fewatoms.io.windows import Derived
-from fewatoms.regions import Slices, extent
 
 _QUALITY_NAME = re.compile(
     r"(?<![a-z])(qa|qc|quality|f?mask|msk|datamask|scl|clm|clp|clouds?|flags?|labels?|udm"
@@ -38,8 +38,8 @@ class GeoTiff(Document):
         with gdal():
             self._dataset = open_checked(self._path)
             try:
-                self._layout = layout_of(self._path)
-                check_length(self._layout.end, self._path.stat().st_size)
+                self._storage = storage_of(self._path)
+                check_length(self._storage.end, self._path.stat().st_size)
                 self.images = [_image(self._dataset)]
             except BaseException:
                 self.close()
@@ -48,7 +48,7 @@ class GeoTiff(Document):
     def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
         (target,), (result,) = targets, pixels
         with gdal(cache_for(self._dataset, result.dtype.itemsize)):
-            rewrite = Rewrite(self._dataset, self._path, self._layout, target)
+            rewrite = Rewrite(self._dataset, self._path, self._storage, target)
             if self.images[0].unsuitable:
                 rewrite.copy()
             else:

@@ -14,7 +14,7 @@ from rasterio.windows import Window
 from fewatoms.errors import FileError
 from fewatoms.image import Pixels
 from fewatoms.io.geotiff.gdal import open_tiff
-from fewatoms.io.geotiff.layout import Layout, layout_of
+from fewatoms.io.geotiff.storage import Storage, storage_of
 from fewatoms.io.strips import strips
 
 _LOSSY_QUALITY = 95
@@ -26,8 +26,8 @@ _ABOUT_OLD_PIXELS = "SimpleSource", "ComplexSource", "MaskBand", "OverviewList",
 class Rewrite:
     """One raster on its way from `path`, open as `source`, to `target`."""
 
-    def __init__(self, source: Any, path: Path, layout: Layout, target: Path) -> None:
-        self.source, self.path, self.layout, self.target = source, path, layout, target
+    def __init__(self, source: Any, path: Path, storage: Storage, target: Path) -> None:
+        self.source, self.path, self.storage, self.target = source, path, storage, target
         self.notes: list[str] = []
         self.structure = source.tags(ns="IMAGE_STRUCTURE")
         self.codec = self.structure.get("COMPRESSION", "NONE").removeprefix("YCbCr ")
@@ -40,7 +40,7 @@ class Rewrite:
         self._copy_world_files()
 
     def write(self, pixels: Pixels) -> None:
-        cloud_optimised = self.structure.get("LAYOUT") == "COG" or self.layout.overviews_first
+        cloud_optimised = self.structure.get("LAYOUT") == "COG" or self.storage.overviews_first
         options = self._options()
         # These two kinds of file are right only when GDAL copies them from a finished one.
         two_steps = cloud_optimised or self.codec in _PICTURE_CODECS
@@ -67,22 +67,22 @@ class Rewrite:
         for mask in self._mask_files():
             self._copy_sidecar(mask)
         self._copy_world_files()
-        kept = layout_of(self.target).tags
-        if lost := [name for code, name in self.layout.tags.items() if code not in kept]:
+        kept = storage_of(self.target).tags
+        if lost := [name for code, name in self.storage.tags.items() if code not in kept]:
             self.notes.append(f"GDAL does not carry over these TIFF tags: {', '.join(lost)}")
 
     def _options(self) -> dict[str, Any]:
-        """The source's layout and compression, but never a lossy one."""
+        """The source's storage and compression, but never a lossy one."""
         rows, columns = self.source.block_shapes[0]
         options: dict[str, Any] = {
-            "bigtiff": "YES" if self.layout.big else "IF_SAFER",
-            "endianness": "LITTLE" if self.layout.little_endian else "BIG",
+            "bigtiff": "YES" if self.storage.big else "IF_SAFER",
+            "endianness": "LITTLE" if self.storage.little_endian else "BIG",
             "interleave": self.structure.get("INTERLEAVE", "PIXEL"),
             "compress": "DEFLATE" if self.codec in _PICTURE_CODECS else self.codec,
             "blockysize": rows,
             "copy_src_mdd": True,
         }
-        if self.layout.tiled:
+        if self.storage.tiled:
             options |= {"tiled": True, "blockxsize": columns}
         if predictor := self.structure.get("PREDICTOR"):
             options["predictor"] = predictor
@@ -189,6 +189,6 @@ def _check_room(path: Path) -> None:
 def _check_complete(path: Path) -> None:
     """GDAL writes its last bytes while closing, where rasterio does not report a failure."""
     _check_room(path)
-    layout = layout_of(path)
-    if layout.sparse or layout.end > path.stat().st_size:
+    storage = storage_of(path)
+    if storage.sparse or storage.end > path.stat().st_size:
         raise FileError("the result is incomplete: the disk may be full")

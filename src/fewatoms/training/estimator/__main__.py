@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fewatoms.archive import load_arrays, save_arrays
-from fewatoms.noise.network import ARCHIVE_KIND
+from fewatoms.base.archive import load_arrays, save_arrays
+from fewatoms.noise.estimation.network import ARCHIVE_KIND
 from fewatoms.training.estimator import documents, fitting, instruments, noises
 from fewatoms.training.estimator.examples import examples
 from fewatoms.training.estimator.scenes import read_photos

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fewatoms.noise import bands, blocks, network
-from fewatoms.noise.windows import Window
+from fewatoms.noise import spectrum
+from fewatoms.noise.estimation import blocks, network
+from fewatoms.noise.estimation.windows import Window
 from fewatoms.training.estimator.noises import Shot
 from fewatoms.training.estimator.scenes import SIDE, Rng
 
@@ -23,7 +24,7 @@ def _truth(taken: Shot, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     spectra = blocks.spectra(gathered(taken.noise.transpose(2, 0, 1)))
     power = blocks.band_power(spectra, spectra)
     if taken.variance is None:
-        variance = power.mean(1) @ bands.areas() + 1e-2
+        variance = power.mean(1) @ spectrum.areas() + 1e-2
     elif isinstance(taken.variance, float):
         variance = np.ones(len(centres))
     else:
@@ -37,7 +38,7 @@ def example(rng: Rng, shot: Callable[[Rng], Shot]) -> dict[str, np.ndarray]:
     found = None
     while found is None:
         taken = shot(rng)
-        side = int(rng.integers(bands.SIDE, SIDE)) if rng.random() < 0.15 else SIDE
+        side = int(rng.integers(spectrum.SIDE, SIDE)) if rng.random() < 0.15 else SIDE
         pixels = taken.noisy[:side, :side].astype(np.float32)
         clipped = np.isin(pixels, taken.limits) if taken.limits else None
         found = blocks.measure([Window(pixels, None, (0, 0), clipped)])

@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewatoms.noise import bands
-from fewatoms.noise.network import (
+from fewatoms.noise import spectrum
+from fewatoms.noise.estimation.network import (
     BLOCK_FEATURES,
     HEADS,
     IMAGE_FEATURES,
@@ -30,7 +30,7 @@ def new_network() -> nn.ModuleDict:
     sizes = {
         "image": (IMAGE_FEATURES, CONTEXT),
         "block": (BLOCK_FEATURES, WIDTH),
-        "outputs": (WIDTH, 2 + 3 * bands.RINGS),
+        "outputs": (WIDTH, 2 + 3 * spectrum.RINGS),
         "compare": (CONTEXT + POWERS + IMAGE_FEATURES, HIDDEN),
         "weigh": (HIDDEN, HIDDEN),
         "final": (HIDDEN, POWERS + 2),
@@ -54,7 +54,7 @@ def losses(verdict: Verdict, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Errors in logarithms. Power far under the image's own need not be told from none."""
     colour = batch["image"][:, POWERS, None]
     channel_weights = torch.cat([2 - colour, colour / 2, colour / 2], 1)[..., None] / 2
-    areas = torch.from_numpy(bands.areas()).float()
+    areas = torch.from_numpy(spectrum.areas()).float()
     truth, quiet = (batch[name].unflatten(1, (3, -1)) for name in ("power", "quiet"))
     total = truth @ areas
     noisy = (total[:, 0] > _NEGLIGIBLE_VARIANCE).float()
@@ -69,8 +69,8 @@ def losses(verdict: Verdict, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
     level = ((error - shift).abs() / verdict.doubt + verdict.doubt.log()).mean(1)
     power = (verdict.log_power + 2 * shift).clamp(max=30).exp().unflatten(1, (3, -1)) + floor
     truth = truth + floor
-    ring_weights = torch.from_numpy(np.where(bands.RING_OF_BAND < 2, 2, 1) / 32).float()
-    spectrum = (channel_weights * (power / truth).log().abs()).sum(1) @ ring_weights
+    ring_weights = torch.from_numpy(np.where(spectrum.RING_OF_BAND < 2, 2, 1) / 32).float()
+    shape = (channel_weights * (power / truth).log().abs()).sum(1) @ ring_weights
     variance = (channel_weights[..., 0] * ((power @ areas) / (truth @ areas)).log().abs()).sum(1)
     flags = sum(
         F.binary_cross_entropy_with_logits(getattr(verdict, name), batch[name], reduction="none")
@@ -79,7 +79,7 @@ def losses(verdict: Verdict, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
     # Finding no noise is easy to get roughly right, and must not drown out the rest.
     weight = 0.4 + 0.6 * noisy
     return {
-        "spectrum": (spectrum * weight).mean(),
+        "spectrum": (shape * weight).mean(),
         "variance": (variance * weight).mean(),
         "level": 0.15 * (level * (0.1 + 0.9 * noisy)).mean(),
         "flags": 0.15 * (flags * noisy).mean(),

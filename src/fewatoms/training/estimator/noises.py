@@ -9,8 +9,8 @@ from PIL import Image
 from scipy import fft
 from scipy.ndimage import convolve1d
 
-from fewatoms.bases import OPPONENTS
-from fewatoms.noise.transforms import PoissonGaussian, Speckle
+from fewatoms.base.bases import OPPONENTS
+from fewatoms.noise.laws import PoissonGaussian, Speckle
 from fewatoms.training.estimator.scenes import SIDE, Rng, blurred, log_uniform, scene, smooth_field
 
 DOWN = 2 * np.pi * np.fft.fftfreq(SIDE).astype(np.float32)[:, None]

@@ -1,0 +1,71 @@
+"""What surrounds each pixel of a (Z, Y, X, C) array or tensor, within its slice and channel."""
+
+from collections.abc import Callable
+from functools import reduce
+from itertools import product
+
+import numpy as np
+
+from fewatoms.base.arrays import Array, namespace
+
+_STRIP_VALUES = 2**15
+
+
+def bordered(x: Array, width: int, value: float = 0) -> Array:
+    depth, height, length, channels = x.shape
+    shape = depth, height + 2 * width, length + 2 * width, channels
+    result = namespace(x).full(shape, value, dtype=x.dtype, device=x.device)
+    result[:, width:-width, width:-width] = x
+    return result
+
+
+def ring(x: Array, outside: float) -> list[Array]:
+    """The 8 neighbours, which are `outside` beyond the edge."""
+    height, length = x.shape[1:3]
+    padded = bordered(x, 1, outside)
+    offsets = [(i, j) for i in range(3) for j in range(3) if (i, j) != (1, 1)]
+    return [padded[:, i : i + height, j : j + length] for i, j in offsets]
+
+
+def over_ring(combine: Callable[[Array, Array], Array], x: Array, outside: float) -> Array:
+    """`reduce(combine, ring(x, outside))` in 4 operations."""
+    padded = bordered(x, 1, outside)
+    sides = combine(padded[:, :, :-2], padded[:, :, 2:])
+    rows = combine(sides, padded[:, :, 1:-1])
+    return combine(combine(rows[:, :-2], rows[:, 2:]), sides[:, 1:-1])
+
+
+def in_strips(
+    judge: Callable[[np.ndarray, np.ndarray], np.ndarray], pixels: np.ndarray, valid: np.ndarray
+) -> np.ndarray:
+    """judge(pixels, valid), which looks 1 pixel far, in parts whose temporaries fit the cache."""
+    result, (depth, height) = np.empty_like(pixels), pixels.shape[:2]
+    slices, rows = (max(_STRIP_VALUES // part.size, 1) for part in (pixels[0], pixels[0, 0]))
+    for z, y in product(range(0, depth, slices), range(0, height, rows)):
+        above = min(y, 1)
+        part = np.s_[z : z + slices, y - above : y + rows + 1]
+        judged = judge(pixels[part], valid[part])
+        result[z : z + slices, y : y + rows] = judged[:, above : above + rows]
+    return result
+
+
+def box_sum(x: Array, radius: int) -> Array:
+    """The sum over a square, the pixel itself included."""
+    add, (height, length) = namespace(x).add, x.shape[1:3]
+    padded = bordered(x, radius)
+    rows = reduce(add, (padded[:, :, j : j + length] for j in range(2 * radius + 1)))
+    return reduce(add, (rows[:, i : i + height] for i in range(2 * radius + 1)))
+
+
+def line_sums(x: Array, reach: int) -> tuple[Array, Array]:
+    """The sums over the pixels above and below, and over those left and right."""
+    height, length = x.shape[1:3]
+    padded, starts = bordered(x, reach), [i for i in range(2 * reach + 1) if i != reach]
+    down = sum(padded[:, i : i + height, reach:-reach] for i in starts)
+    return down, sum(padded[:, reach:-reach, j : j + length] for j in starts)
+
+
+def ring_sums(x: Array) -> tuple[Array, Array]:
+    """The sums over the 8 neighbours, and over the 16 pixels around those."""
+    near = over_ring(namespace(x).add, x, 0)
+    return near, box_sum(x, 2) - near - x

@@ -1,0 +1,1 @@
+"""Denoising files: finding them, one file's task, resuming, and the workers."""

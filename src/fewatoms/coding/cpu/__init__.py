@@ -1,1 +1,0 @@
-"""Numba kernels of the coders and of dictionary learning."""

@@ -1,0 +1,1 @@
+"""The l1 coders (ISTA, FISTA, LARS and Lasso), with their kernels."""

@@ -1,0 +1,167 @@
+"""The kernel of LARS and Lasso: follow each signal's path, then check the answer.
+
+The path is followed on a shortlist of atoms, which may be all of them. The check looks at every
+atom, with correlations computed afresh, so it finds both rounding that went astray and atoms that
+the shortlist lacked.
+"""
+
+import numpy as np
+
+from fewatoms.coding.lasso.homotopy import FRESH, UNSOLVED, WEIGHTS, Output, Settings, Space, walk
+from fewatoms.coding.lasso.products import (
+    ZERO,
+    Padded,
+    compute_fit,
+    copy_row,
+    energy_of,
+    subtract_correlations,
+    subtract_rows,
+)
+from fewatoms.coding.lasso.tableau import BASE, SPARE
+from fewatoms.kernels.jit import helper, kernel
+from fewatoms.kernels.vector import (
+    bits,
+    lanes,
+    largest,
+    load,
+    lowest_bit,
+    maximum,
+    splat,
+    store,
+    total,
+    where,
+)
+
+
+@helper
+def _is_optimal(
+    padded: Padded,
+    space: Space,
+    correlations: np.ndarray,
+    signal: int,
+    weights: np.ndarray,
+    leeway: float,
+    margin: float,
+    settings: Settings,
+    out: Output,
+    row: int,
+) -> bool:
+    """Whether a written code meets the optimality conditions. Leaves its correlations in FRESH."""
+    work, lam, width = space.work, out.lams[row], weights.shape[1]
+    used = slice(out.indptr[row], out.indptr[row + 1])
+    indices, values = out.indices[used], out.values[used]
+    copy_row(correlations, signal, work, FRESH, width)
+    if len(padded.gram):
+        subtract_rows(work, FRESH, padded.gram, indices, values, len(values), width)
+    else:
+        compute_fit(work, SPARE, padded, indices, values, len(values))
+        subtract_correlations(work, FRESH, SPARE, padded)
+    optimal = True
+    for i in range(len(values)):
+        atom = indices[i]
+        weight = weights[0, atom]
+        excess = work[FRESH, atom] - settings.l2 * values[i] - np.sign(values[i]) * lam * weight
+        optimal &= abs(excess) <= settings.slack * lam * max(weight, 1) + leeway
+        work[FRESH, atom] = 0
+    faults = 0
+    for j in range(0, width, lanes(work)):
+        fresh, weight = load(work, (FRESH, j)), load(weights, (0, j))
+        allowed = (maximum(weight, 1) * settings.slack + weight) * lam + leeway
+        if margin:  # among nearly parallel atoms, a tie within rounding may hide another answer
+            allowed = maximum(weight * lam - margin, 0)
+        faults |= bits(maximum(fresh, fresh * settings.mirror) > allowed)
+    return optimal and not faults
+
+
+@helper
+def _extend_shortlist(
+    space: Space, size: int, wanted: int, weights: np.ndarray, mirror: float
+) -> int:
+    """Add up to `wanted` atoms, those that pull hardest in FRESH. Returns the new size."""
+    work, step, width = space.work, lanes(space.work), weights.shape[1]
+    for i in range(size):
+        work[FRESH, space.listed[i]] = 0
+    peaks = splat(0, work)
+    for j in range(0, width, step):
+        fresh = load(work, (FRESH, j))
+        pull = maximum(fresh, fresh * mirror) / load(weights, (0, j))
+        store(work, (FRESH, j), pull)
+        peaks = maximum(pull, peaks)
+    low, high = 0.0, np.float64(largest(peaks))
+    for _ in range(24):
+        middle, counts = (low + high) / 2, splat(0, work)
+        for j in range(0, width, step):
+            counts += where(load(work, (FRESH, j)) > middle, 1, splat(0, work))
+        if total(counts) > wanted:
+            low = middle
+        else:
+            high = middle
+            if total(counts) > 0.8 * wanted:
+                break
+    for j in range(0, width, step):
+        chosen = bits(load(work, (FRESH, j)) > high)
+        while chosen:
+            space.listed[size] = j + lowest_bit(chosen)
+            size += 1
+            chosen &= chosen - 1
+    return size
+
+
+@kernel
+def follow_paths(
+    signals: np.ndarray,
+    correlations: np.ndarray,
+    padded: Padded,
+    weights: np.ndarray,
+    settings: Settings,
+    space: Space,
+    out: Output,
+    outcomes: np.ndarray,
+) -> int:
+    """Write a code for each signal, or for each knot of one signal. Returns how many."""
+    work, listed, step = space.work, space.listed, lanes(space.work)
+    n_atoms, width = len(padded.atoms), weights.shape[1]
+    row = out.indptr[0] = ZERO
+    for signal in range(len(signals)):
+        energy, peaks = energy_of(signals, signal), splat(0, work)
+        for j in range(0, width, step):
+            peaks = maximum(abs(load(correlations, (signal, j))), peaks)
+        peak = np.float64(largest(peaks))
+        noise = settings.noise * peak
+        outcomes[signal], out.indptr[row + 1] = UNSOLVED, out.indptr[row]
+        if settings.max_error > 0:
+            within_precision = settings.max_error**2 >= settings.resolution * energy
+        else:
+            within_precision = settings.lam >= settings.resolution * peak
+        size, wanted = ZERO, settings.shortlist
+        if wanted < n_atoms:
+            copy_row(correlations, signal, work, FRESH, width)
+        while within_precision and size < n_atoms:
+            before = size
+            if 2 * (size + wanted) <= n_atoms:
+                size = _extend_shortlist(space, size, wanted, weights, settings.mirror)
+            if size > before:
+                store(work, (BASE, (size - 1) // step * step), splat(0, work))
+                store(work, (WEIGHTS, (size - 1) // step * step), splat(1, work))
+                for j in range(size):
+                    work[BASE, j] = correlations[signal, listed[j]]
+                    work[WEIGHTS, j] = weights[0, listed[j]]
+            else:
+                size = n_atoms
+                for j in range(size):
+                    listed[j] = j
+                copy_row(correlations, signal, work, BASE, width)
+                copy_row(weights, 0, work, WEIGHTS, width)
+            row, outcome = walk(padded, space, size, energy, noise, settings, out, row)
+            if outcome == UNSOLVED:
+                break
+            leeway = settings.leeway * peak if size == n_atoms else 8 * noise
+            margin = settings.margin * peak
+            if _is_optimal(
+                padded, space, correlations, signal, weights, leeway, margin, settings, out, row
+            ):
+                outcomes[signal] = outcome
+                break
+            wanted = max(size // 2, 2 * (out.indptr[row + 1] - out.indptr[row]))
+        row += 1
+    return row

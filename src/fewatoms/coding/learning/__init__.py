@@ -1,0 +1,1 @@
+"""K-SVD dictionary learning, with its CPU and GPU kernels."""

@@ -1,0 +1,124 @@
+"""Replacing the atoms that are not worth their place."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fewatoms.coding.coder import Coder
+from fewatoms.coding.learning.starts import unit_rows
+
+DUPLICATE = 0.99
+"""Atoms whose cosine is larger than this in size are near-duplicates."""
+
+_GRAM_ROWS = 128  # held at a time
+_EARLIER = np.tri(_GRAM_ROWS, k=-1, dtype=np.float32)
+_SPLIT_SAMPLE = 512  # of an atom's users
+_SPLIT_MISSES = 3
+
+
+class Fit(NamedTuple):
+    """How the updated atoms describe a batch of signals."""
+
+    residuals: Any
+    """Gives a NumPy array when it is indexed, like `users`. The whole may be on a device."""
+    squared_errors: np.ndarray
+    starts: np.ndarray
+    users: Any
+    """Atom j is used by the signals users[starts[j]:starts[j + 1]]."""
+    user_errors: np.ndarray
+    """For each atom, the sum of its users' squared errors."""
+
+
+@dataclass
+class Renewal:
+    """Swaps atoms in place, weakest first, while a successor stands to gain more than is lost.
+
+    An atom is worth the energy it carries, less the share that a stronger atom could take over;
+    a near-duplicate is worth nothing. Under an l1 coder only unused atoms go, since any other swap
+    could raise the objective.
+    """
+
+    atoms: np.ndarray
+    weights: np.ndarray
+    fit: Fit
+    coder: Coder
+
+    def __post_init__(self) -> None:
+        ranked = np.argsort(-self.weights, kind="stable")
+        worth = self.weights[ranked]
+        if self.coder.greedy:
+            cosines = self._closest_earlier(self.atoms[ranked])
+            worth *= np.where(cosines > DUPLICATE, 0, 1 - cosines**2)
+        else:
+            worth[worth > 0] = np.inf
+        order = np.argsort(worth, kind="stable")
+        self._weakest, self._worth, self._replaced = ranked[order], worth[order], 0
+
+    def adopt_signals(self, signals_at: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Make atoms of the worst-coded signals, or of their residuals if they nearly are atoms."""
+        errors = self.fit.squared_errors
+        count = min(np.searchsorted(self._worth, errors.max()), len(errors))
+        if not count:
+            return
+        worst = np.argpartition(errors, -count)[-count:]
+        worst = worst[np.argsort(-errors[worst], kind="stable")]
+        worst = worst[self._worth[:count] < errors[worst]]
+        self._replaced = len(worst)
+        places = self._weakest[: len(worst)]
+
+        kept = self.atoms[self._weakest[len(worst) :]]
+        successors = unit_rows(signals_at(worst))
+        known = self._closest_earlier(np.vstack([kept, successors]), len(kept)) > DUPLICATE
+        successors[known] = unit_rows(self.fit.residuals[worst[known]])
+        fresh = self._closest_earlier(successors) <= DUPLICATE
+        self.atoms[places[fresh]] = successors[fresh]
+        self.weights[places[fresh]] = errors[worst[fresh]]
+
+    def split_atoms(self) -> None:
+        """Split atoms that stand for two: their users' residuals lie along one line."""
+        fit, misses = self.fit, 0
+        excess = fit.user_errors - np.diff(fit.starts) * fit.squared_errors.mean()
+        for atom in np.argsort(-excess, kind="stable"):
+            if misses == _SPLIT_MISSES or excess[atom] <= 0 or 2 * self._replaced >= len(excess):
+                return
+            if atom in self._weakest[: self._replaced + 1]:
+                continue
+            line, gain = self._main_line(atom)
+            far_enough = gain > (1 - DUPLICATE) * self.weights[atom] > 0
+            if far_enough and gain > self._worth[self._replaced]:
+                pair = [atom, self._weakest[self._replaced]]
+                offset = np.sqrt(gain / self.weights[atom]) * line
+                self.atoms[pair] = unit_rows(self.atoms[atom] + np.stack([-offset, offset]))
+                self.weights[pair] = self.weights[atom] / 2
+                self._replaced += 1
+            else:
+                misses += 1
+
+    def _main_line(self, atom: int) -> tuple[np.ndarray, float]:
+        """The leading direction of the users' residuals, and its energy beyond an even share."""
+        users = self.fit.users[self.fit.starts[atom] : self.fit.starts[atom + 1]]
+        sample = users[:: -(-len(users) // _SPLIT_SAMPLE)]
+        errors = self.fit.squared_errors[sample]
+        if not errors.any():
+            return np.zeros_like(self.atoms[atom]), 0.0
+        residuals = self.fit.residuals[sample] / float(np.sqrt(errors.sum()))
+        line = residuals[errors.argmax()]
+        for _ in range(3):
+            line = residuals @ line @ residuals
+            line /= np.linalg.norm(line)
+        share = np.square(residuals @ line).sum() - 1 / len(line)
+        return line, share * self.fit.user_errors[atom]
+
+    def _closest_earlier(self, rows: np.ndarray, first: int = 0) -> np.ndarray:
+        """For each unit row from `first` on, its largest cosine with a row before it."""
+        closest = []
+        for top in range(first, len(rows), _GRAM_ROWS):
+            # A copy keeps NumPy from its symmetric product, which is slower at these sizes.
+            cosines = rows[top : top + _GRAM_ROWS].copy() @ rows[: top + _GRAM_ROWS].T
+            if not self.coder.nonnegative:  # or else an atom cannot stand in for its negative
+                np.abs(cosines, out=cosines)
+            cosines[:, top:] *= _EARLIER[: len(cosines), : len(cosines)]
+            closest.append(cosines.max(axis=1))
+        return np.concatenate(closest)

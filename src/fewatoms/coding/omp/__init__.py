@@ -1,0 +1,1 @@
+"""Orthogonal matching pursuit, with its CPU and GPU kernels."""

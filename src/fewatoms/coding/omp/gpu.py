@@ -1,0 +1,168 @@
+"""OMP on a device: by one fused kernel, or step by step where that does not apply."""
+
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from triton import cdiv, next_power_of_2
+
+from fewatoms.base.devices import Device, device_of
+from fewatoms.coding.coder import Batch
+from fewatoms.coding.codes import Codes, offsets
+from fewatoms.coding.gpu_dictionary import DeviceDictionary
+from fewatoms.coding.gpu_launch import IN_ORDER
+from fewatoms.coding.omp.coder import OMP, PROMOTED, Rounding
+from fewatoms.coding.omp.gpu_kernels import pursue
+from fewatoms.coding.omp.pursuit import NOISE
+
+_MOST_ATOMS, _MOST_FEATURES = 8192, 4096  # that the kernel's threads can hold
+# The most of each, for the basis to stay in registers.
+_HELD_ROWS, _HELD_BLOCKS, _HELD_REGISTERS, _HELD_WARPS = 32, 5, 128, 8
+_WARPS_PER_PROCESSOR = 96  # more than fit at once, so that the last to finish are not few
+_INTERPRETED_VALUES = 2**18
+_STEPS_BETWEEN_LOOKS = 8
+
+
+class _Padded(NamedTuple):
+    """Codes with room for the limit in each row, of which the first `counts` are set."""
+
+    indices: Tensor
+    values: Tensor
+    counts: Tensor
+    reached: Tensor
+
+
+def code(coder: OMP, batch: Batch, dictionary: DeviceDictionary) -> Codes:
+    return coder.code_by(partial(_pursue, coder), batch, dictionary)
+
+
+def _pursue(coder: OMP, batch: Batch, dictionary: DeviceDictionary, rounding: Rounding) -> Codes:
+    pursuit = _fused if _is_fused(coder, batch.valid is not None, dictionary) else _stepwise
+    indices, values, counts, reached = pursuit(coder, batch, dictionary, rounding)
+    indptr = offsets(counts)
+    nnz = int(indptr[-1])
+    indices, values, limit = indices.ravel(), values.ravel(), indices.shape[1]
+    if nnz < len(values):
+        gaps = torch.arange(len(counts), device=counts.device) * limit - indptr[:-1]
+        places = torch.arange(nnz, device=counts.device)
+        places += gaps.repeat_interleave(counts, output_size=nnz)
+        indices, values = indices[places], values[places]
+    return Codes(indptr, indices, values, dictionary.n_atoms, reached)
+
+
+def values_per_signal(coder: OMP, masked: bool, dictionary: DeviceDictionary) -> int:
+    """How much working memory `code` takes."""
+    if _is_fused(coder, masked, dictionary):
+        return max(dictionary.width, dictionary.n_features)
+    return 4 * dictionary.width + 2 * coder.limit(dictionary) * dictionary.n_features
+
+
+def _is_fused(coder: OMP, masked: bool, dictionary: DeviceDictionary) -> bool:
+    fits = dictionary.n_atoms <= _MOST_ATOMS and dictionary.n_features <= _MOST_FEATURES
+    return fits and not (masked or coder.order_recursive)
+
+
+def _signals_per_program(device: Device, count: int, longest: int) -> int:
+    return min(next_power_of_2(count), _INTERPRETED_VALUES // longest) if device.interpreted else 1
+
+
+def _fused(coder: OMP, batch: Batch, dictionary: DeviceDictionary, rounding: Rounding) -> _Padded:
+    signals, width, limit = batch.signals, dictionary.width, coder.limit(dictionary)
+    device, count, size = device_of(signals), len(signals), signals.element_size()
+    out = _Padded(
+        signals.new_empty((count, limit), dtype=torch.int32),
+        signals.new_empty((count, limit)),
+        signals.new_empty(count, dtype=torch.int32),
+        signals.new_empty(count, dtype=torch.bool),
+    )
+    if not count:
+        return out
+    features, places = next_power_of_2(dictionary.n_features), max(next_power_of_2(limit), 32)
+    # A warp has 32 threads, and a register 4 bytes.
+    warps = min(cdiv(max(width, features) * size, 8 * 128), 16)
+    block = next_power_of_2(cdiv(limit, _HELD_BLOCKS))
+    basis_bytes = cdiv(limit, block) * block * width * size
+    holders = max(warps, next_power_of_2(cdiv(basis_bytes, _HELD_REGISTERS * 128)))
+    # The signals that float32 hands on need a stop at their own rounding, which is a bound.
+    held = (
+        coder.max_error is None
+        and rounding != PROMOTED
+        and limit <= _HELD_ROWS
+        and holders <= _HELD_WARPS
+    )
+    warps = holders if held else warps
+    rows = _signals_per_program(device, count, max(width * (block if held else 1), features))
+    slot_sizes = 1 if held else limit * width, limit * places
+    programs = min(
+        cdiv(count, rows),
+        device.processors * _WARPS_PER_PROCESSOR // warps,
+        cdiv(device.scratch_bytes, rows * sum(slot_sizes) * size),
+    )
+    pursue[(programs,)](
+        signals,
+        signals @ dictionary.unit_atoms.T,
+        dictionary.unit_atoms,
+        dictionary.unit_gram,
+        dictionary.scales,
+        signals.new_full((1,), coder.squared_bound, dtype=torch.float64),
+        *(signals.new_empty(programs * rows * values) for values in slot_sizes),
+        *out,
+        count,
+        N_FEATURES=dictionary.n_features,
+        FEATURES=features,
+        WIDTH=width,
+        LIMIT=limit,
+        PLACES=places,
+        EPSILON=torch.finfo(signals.dtype).eps,
+        EXACT=rounding.exact,
+        DEPENDENT=rounding.dependent,
+        HELD=block if held else 0,
+        ROWS=rows,
+        num_warps=warps,
+        **IN_ORDER,
+    )
+    return out
+
+
+def _stepwise(
+    coder: OMP, batch: Batch, dictionary: DeviceDictionary, rounding: Rounding
+) -> _Padded:
+    """With the residuals and one matrix product a step, and no Gram matrix."""
+    residual, limit = batch.signals, coder.limit(dictionary)
+    atoms, count = dictionary.unit_atoms[: dictionary.n_atoms], len(residual)
+    epsilon = torch.finfo(atoms.dtype).eps
+    valid = torch.ones_like(atoms[:1]) if batch.valid is None else batch.valid.to(atoms.dtype)
+    weights, least = valid @ atoms.square().T, rounding.dependent
+    energy = residual.double().square().sum(1)
+    floor = (NOISE * epsilon * energy.sqrt()).to(atoms.dtype)[:, None]
+    bound = (energy * rounding.exact).clamp(min=coder.squared_bound)
+    basis = atoms.new_zeros((count, limit, dictionary.n_features))
+    factor = torch.eye(limit, dtype=atoms.dtype, device=atoms.device).repeat(count, 1, 1)
+    gains, support = atoms.new_zeros((count, limit)), atoms.new_zeros((count, limit)).int()
+    counts, reached = atoms.new_zeros(count).int(), energy <= bound
+    alive = ~reached
+    for k in range(limit):
+        sizes = (residual @ atoms.T).abs()
+        usable = (sizes > floor) & (weights > least)
+        score, atom = torch.where(usable, sizes * (weights + least).rsqrt(), 0).max(1)
+        direction = atoms[atom] * valid
+        for _ in range(2):  # the second pass removes what rounding left of the first
+            overlaps = (basis[:, :k] @ direction[..., None])[..., 0]
+            direction = direction - (overlaps[:, None] @ basis[:, :k])[:, 0]
+            factor[:, :k, k] += overlaps
+        length = direction.norm(dim=1)
+        alive &= (score > 0) & (length.square() > least)
+        factor[:, k, k] = torch.where(alive, length, 1)
+        basis[:, k] = direction = torch.where(alive[:, None], direction / length[:, None], 0)
+        support[:, k], gains[:, k] = atom, (residual * direction).sum(1)
+        residual = residual - gains[:, k, None] * direction
+        if coder.order_recursive:
+            weights = weights - (direction @ atoms.T).square()
+        counts += alive
+        reached |= residual.double().square().sum(1) <= bound
+        alive &= ~reached
+        if (k + 1) % _STEPS_BETWEEN_LOOKS == 0 and not alive.any():
+            break
+    values = torch.linalg.solve_triangular(factor, gains[..., None], upper=True)[..., 0]
+    return _Padded(support, values * dictionary.scales[support], counts, reached)

@@ -1,0 +1,140 @@
+"""The OMP kernel. The steps are in `pursuit`, and what the options add is in `omp_options`."""
+
+import numpy as np
+
+from fewatoms.coding.omp.options import Options, add_feasibly, begin, choose, sweep_all
+from fewatoms.coding.omp.pursuit import (
+    DRIFT,
+    NOISE,
+    Layout,
+    Slots,
+    add_atom,
+    correlate,
+    solve,
+    strongest,
+    sweep,
+)
+from fewatoms.kernels.no_refcount import helper, kernel
+from fewatoms.kernels.panel import load_panel, panel_lanes, short_loop, zero_panel
+from fewatoms.kernels.vector import total
+
+
+@kernel
+def pursue(
+    signals: np.ndarray,
+    layout: Layout,
+    gram: np.ndarray,
+    bound: float,
+    exact: float,
+    options: Options | None,
+    slots: Slots,
+    correlations: np.ndarray,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    reached: np.ndarray,
+) -> None:
+    """Code the signals until the squared error is within `bound`, or `exact` of the energy.
+
+    The slots' size is the limit on atoms. Without options, their branches are not compiled.
+    """
+    group, limit = slots.support.shape
+    epsilon, live = np.finfo(signals.dtype).eps, slots.live
+    indptr[0] = end = 0
+    for first in range(0, len(signals), group):
+        top = first % len(correlations)
+        if top == 0:
+            correlate(signals[first : first + len(correlations)], layout.panels, correlations)
+        count = min(group, len(signals) - first)
+        for slot in range(count):
+            energy = 0.0
+            for i in range(signals.shape[1]):
+                energy += np.float64(signals[first + slot, i]) ** 2
+            slots.energy[slot] = slots.error[slot] = energy
+            slots.depth[slot], live[slot] = 0, slot
+            reached[first + slot] = energy <= bound
+            if options is None:
+                slots.best[slot] = strongest(correlations, top + slot)
+            else:
+                begin(options, slot, first + slot)
+                slots.best[slot] = choose(options, slots, slot, correlations, top + slot)
+
+        n_live = count
+        while n_live:
+            n_before, n_live = n_live, 0
+            for turn in range(n_before):
+                short_loop()
+                slot, signal = live[turn], first + live[turn]
+                if reached[signal]:
+                    continue
+                if options is None:
+                    added = settled = _add_best(slots, slot, correlations, top + slot)
+                else:
+                    added = add_feasibly(options, slots, slot, signal, correlations, top + slot)
+                    settled = slots.depth[slot] == options.size[slot]
+                if not added:
+                    continue
+                if settled:
+                    doubt = DRIFT * epsilon * slots.energy[slot]
+                    if slots.error[slot] - doubt <= bound:
+                        enough = max(bound / slots.energy[slot], exact)
+                        reached[signal] = slots.error[slot] + doubt <= bound or _truly_within(
+                            enough, slots, slot, layout.atoms, signals, signal, options
+                        )
+                    if reached[signal] or slots.depth[slot] == limit:
+                        continue
+                live[n_live] = slot
+                n_live += 1
+
+            if options is None:
+                for turn in range(n_live):
+                    slot = live[turn]
+                    atom = slots.best[slot]
+                    slots.best[slot] = sweep(slots, slot, gram, atom, correlations, top + slot)
+            else:
+                sweep_all(options, slots, n_live, layout, gram, first, correlations, top)
+
+        for slot in range(count):
+            solve(slots, slot, slots.gains)
+            for k in range(slots.depth[slot]):
+                short_loop()
+                indices[np.uintp(end)] = atom = slots.support[slot, k]
+                values[np.uintp(end)] = slots.code[slot, k] * layout.scales[atom]
+                end += 1
+            indptr[first + slot + 1] = end
+
+
+@helper
+def _add_best(slots: Slots, slot: int, correlations: np.ndarray, row: int) -> bool:
+    atom = slots.best[slot]
+    correlation = correlations[np.uintp(row), atom]
+    floor = (NOISE * np.finfo(correlations.dtype).eps) ** 2 * slots.energy[slot]
+    if not np.float64(correlation) ** 2 > floor:
+        return False
+    return add_atom(slots, slot, atom, correlation, np.float32(1))
+
+
+@helper
+def _truly_within(
+    share: float,
+    slots: Slots,
+    slot: int,
+    atoms: np.ndarray,
+    signals: np.ndarray,
+    signal: int,
+    options: Options | None,
+) -> bool:
+    """Form the residual. The running error is a difference, and loses its digits as it falls."""
+    solve(slots, slot, slots.gains)
+    squares, scale = zero_panel(signals), 1 / np.sqrt(slots.energy[slot])
+    for i in range(0, signals.shape[1], panel_lanes(signals)):
+        left = signals.shape[1] - i
+        part = load_panel(signals, (signal, i), left)
+        for k in range(slots.depth[slot]):
+            short_loop()
+            part -= slots.code[slot, k] * load_panel(atoms, (slots.support[slot, k], i), left)
+        if options is not None:
+            part *= load_panel(options.valid, (signal % len(options.valid), i), left)
+        part *= scale
+        squares += part * part
+    return total(squares) <= share

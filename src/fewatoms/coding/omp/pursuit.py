@@ -1,0 +1,136 @@
+"""The steps of orthogonal matching pursuit, on unit atoms.
+
+No residual is formed. Row k of `basis` is the Gram row of the k-th chosen atom, orthogonalised
+against the rows before it. Choosing that atom then takes one multiple of the row off the
+correlations and one square off the error, and one back substitution at the end gives the code.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fewatoms.kernels.matmul import matmul
+from fewatoms.kernels.no_refcount import helper, kernel
+from fewatoms.kernels.panel import load_panel, panel_lanes, short_loop, store_panel, zero_panel
+from fewatoms.kernels.vector import bits, fma, largest, lowest_bit, maximum
+
+
+class Layout(NamedTuple):
+    """A dictionary as the kernel reads it, padded with zero atoms to whole panels."""
+
+    atoms: np.ndarray
+    """Scaled to length 1, or zero."""
+    scales: np.ndarray
+    """What each atom was multiplied by."""
+    panels: np.ndarray
+    """The transposed atoms, in panels x features x one panel's atoms."""
+
+
+class Slots(NamedTuple):
+    """The state of a few signals, which take turns so that one's latency hides behind another."""
+
+    basis: np.ndarray
+    """Slots x panels x rows x one panel's atoms, so that a sweep reads it in order."""
+    factor: np.ndarray
+    """The Cholesky factor of the chosen atoms' Gram matrix, with its diagonal inverted."""
+    gains: np.ndarray
+    """The signal's component along each orthogonalised atom."""
+    code: np.ndarray
+    support: np.ndarray
+    depth: np.ndarray
+    """How many atoms of `support` are in `factor`."""
+    best: np.ndarray
+    """The atom to add next."""
+    energy: np.ndarray
+    error: np.ndarray
+    live: np.ndarray
+    dependent: float
+    """An atom with less of its energy outside the span of the chosen ones is not added."""
+
+
+# Rounding limits, in units of the dtype's epsilon.
+NOISE = 16.0  # a correlation under this share of the signal's length
+DEPENDENT = 64.0  # an atom with less of its energy outside the span of the chosen ones
+DRIFT = 256.0  # how far the running error may be off, as a share of the signal's energy
+
+
+@kernel
+def correlate(rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
+    width = panels.shape[2]
+    for panel in range(len(panels)):
+        matmul(rows, panels[panel], out[: len(rows), panel * width : (panel + 1) * width])
+
+
+@helper
+def _locate(scores: np.ndarray, row: int, peaks: Any) -> int:
+    """Where a row is largest in size, given the largest size at each place of a panel."""
+    peak, step = largest(peaks), panel_lanes(scores)
+    found = place = lowest_bit(bits(peaks == peak)) & (step - 1)
+    for j in range(place + step, scores.shape[1], step):
+        short_loop()
+        found = j if abs(scores[np.uintp(row), np.uintp(j)]) >= peak else found
+    return found
+
+
+@helper
+def strongest(scores: np.ndarray, row: int) -> int:
+    peaks = zero_panel(scores)
+    for j in range(0, scores.shape[1], panel_lanes(scores)):
+        short_loop()
+        peaks = maximum(abs(load_panel(scores, (row, j))), peaks)
+    return _locate(scores, row, peaks)
+
+
+@helper
+def add_atom(slots: Slots, slot: int, atom: int, correlation: float, length: float) -> bool:
+    """Extend the factor by an atom of this squared length, unless the chosen atoms span it."""
+    basis, factor, k = slots.basis, slots.factor, slots.depth[slot]
+    panel, place = divmod(np.uint32(atom), np.uint32(panel_lanes(basis)))
+    for i in range(k):
+        short_loop()
+        factor[slot, k, i] = overlap = basis[slot, panel, i, place]
+        length -= overlap * overlap
+    if not length > slots.dependent:
+        return False
+    factor[slot, k, k] = inverse = 1 / np.sqrt(np.float64(length))
+    slots.gains[slot, k] = gain = correlation * inverse
+    slots.error[slot] -= gain * gain
+    slots.support[slot, k] = atom
+    slots.depth[slot] = k + 1
+    return True
+
+
+@helper
+def sweep(
+    slots: Slots, slot: int, gram: np.ndarray, gram_row: int, correlations: np.ndarray, row: int
+) -> int:
+    """Take the newest atom out of the correlations, and return the strongest that remains."""
+    basis, factor, k = slots.basis, slots.factor, np.uint32(slots.depth[slot] - 1)
+    inverse, loss = factor[slot, k, k], -slots.gains[slot, k]
+    peaks = zero_panel(basis)
+    for panel in range(basis.shape[1]):
+        j = panel * panel_lanes(basis)
+        overlaps = load_panel(gram, (gram_row, j))
+        for i in range(k):
+            short_loop()
+            overlaps = fma(-factor[slot, k, i], load_panel(basis, (slot, panel, i)), overlaps)
+        overlaps *= inverse
+        store_panel(basis, (slot, panel, k), overlaps)
+        remaining = fma(loss, overlaps, load_panel(correlations, (row, j)))
+        store_panel(correlations, (row, j), remaining)
+        peaks = maximum(abs(remaining), peaks)
+    return _locate(correlations, row, peaks)
+
+
+@helper
+def solve(slots: Slots, slot: int, gains: np.ndarray) -> None:
+    """Fill in the code that has these gains: with the slots' own, the least-squares code."""
+    factor, code, depth = slots.factor, slots.code, np.intp(slots.depth[slot])
+    for done in range(depth):
+        k = np.uintp(depth - 1 - done)
+        rest = gains[slot, k]
+        for back in range(done):
+            short_loop()
+            later = np.uintp(depth - 1 - back)
+            rest -= factor[slot, later, k] * code[slot, later]
+        code[slot, k] = rest * factor[slot, k, k]

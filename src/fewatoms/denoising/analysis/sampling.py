@@ -1,0 +1,156 @@
+"""A bounded sample of an image's windows, and what it shows about the kind of data."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fewatoms.base.arrays import to_numpy
+from fewatoms.base.regions import Slices
+from fewatoms.base.tile import ALIGNMENT, Tile
+from fewatoms.denoising.analysis.labels import looks_like_labels
+from fewatoms.denoising.layout import Layout, as_floats, read, without_nodata
+from fewatoms.image import Image
+
+SAMPLE_PIXELS = 2**20
+SAMPLE_VALUES = 2**24
+WINDOW_SIDE = 128
+WINDOW_DEPTH = 8
+MAX_TRIES = 4096
+_PAIRS = 2**14
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+def read_tile(image: Image, slices: Slices, nodata: tuple[tuple[float, float], ...]) -> Tile:
+    layout = Layout.of(image)
+    stored, valid = read(image, slices)
+    z, y, x = (part.start for part in layout.window(slices))
+    tile = Tile.whole(np.ascontiguousarray(to_numpy(as_floats(layout.to_block(stored)))), (z, y, x))
+    if valid is not None:
+        tile = replace(tile, valid=to_numpy(layout.to_block(valid)))
+    return without_nodata(tile, nodata)
+
+
+def sample(
+    image: Image, channel: int, nodata: tuple[tuple[float, float], ...], depth: int
+) -> list[Tile]:
+    """All of a small image, else evenly spread windows. Those with no data are passed over."""
+    layout = Layout.of(image)
+    sizes = {axis: layout.size(axis) for axis in layout.frame_axes.replace("C", "") + "ZYX"}
+    budget = min(SAMPLE_PIXELS, SAMPLE_VALUES // layout.size(layout.channel_axis))
+    lengths = dict.fromkeys(sizes, 1)
+    if math.prod(sizes.values()) <= budget:
+        lengths |= {"Z": depth, "Y": sizes["Y"], "X": sizes["X"]}
+        wanted = MAX_TRIES
+    else:
+        lengths |= {axis: min(WINDOW_SIDE, sizes[axis]) for axis in "YX"}
+        lengths["Z"] = min(WINDOW_DEPTH, depth)
+        wanted = max(budget // (lengths["Y"] * lengths["X"] * math.isqrt(lengths["Z"])), 4)
+    tiles: list[Tile] = []
+    for parts in _spread(sizes, lengths, wanted):
+        tile = read_tile(image, layout.slices(C=slice(channel, channel + 1), **parts), nodata)
+        if _varies(tile):
+            tiles.append(tile)
+        if len(tiles) == wanted:
+            break
+    return tiles
+
+
+def _spread(
+    sizes: dict[str, int], lengths: dict[str, int], count: int
+) -> Iterator[dict[str, slice]]:
+    """Windows that do not overlap: `count` that cover the image evenly, then the others."""
+    grid = [size // lengths[axis] for axis, size in sizes.items()]
+    *_, height, width = grid
+    frames, total = math.prod(grid[:-2]), math.prod(grid)
+    rows = int(np.clip(round(math.sqrt(count * height / width)), 1, min(height, count)))
+    columns = min(count // rows, width)
+    turn = np.arange(min(count, total))
+    y = ((turn // columns % rows + 0.5) * height / rows).astype(int)
+    x = ((turn % columns + 0.5) * width / columns).astype(int)
+    even = ((turn * _GOLDEN % 1 * frames).astype(int) * height + y) * width + x
+    others = np.random.default_rng(0).choice(total, min(total, MAX_TRIES), replace=False)
+    for cell in dict.fromkeys([*even.tolist(), *others.tolist()]):
+        parts = {}
+        for axis, cells, index in zip(sizes, grid, np.unravel_index(cell, grid), strict=True):
+            start = int(index) * (sizes[axis] - lengths[axis]) // max(cells - 1, 1)
+            start -= start % ALIGNMENT if axis in "YX" else 0
+            parts[axis] = slice(start, start + lengths[axis])
+        yield parts
+
+
+def _varies(tile: Tile) -> bool:
+    differs = (
+        tile.pixels[:, 1:] != tile.pixels[:, :-1],
+        tile.pixels[:, :, 1:] != tile.pixels[:, :, :-1],
+    )
+    return any(direction.any() for direction in differs)
+
+
+def slices_of(tiles: Sequence[Tile]) -> list[Tile]:
+    """Single slices of the windows, no more than the sample's budget."""
+    pixels = sum(math.prod(tile.pixels.shape[:3]) for tile in tiles)
+    step = max(pixels // SAMPLE_PIXELS, 1)
+    return [
+        replace(
+            Tile.whole(tile.pixels[z : z + 1], (tile.origin[0] + z, *tile.origin[1:])),
+            valid=None if tile.valid is None else tile.valid[z : z + 1],
+        )
+        for tile in tiles
+        for z in range(0, len(tile.pixels), step)
+    ]
+
+
+def _neighbours(tiles: Sequence[Tile]) -> tuple[np.ndarray, np.ndarray]:
+    """Some valid pixels, and the valid pixel to the right of each."""
+    step = sum(tile.pixels.size for tile in tiles) // _PAIRS | 1
+    pairs = []
+    for tile in tiles:
+        rows = tile.pixels.reshape(-1, *tile.pixels.shape[2:])[::step]
+        left, right = rows[:, :-1], rows[:, 1:]
+        if tile.valid is not None:
+            valid = tile.valid.reshape(-1, *rows.shape[1:])[::step]
+            left, right = (side[valid[:, :-1] & valid[:, 1:]] for side in (left, right))
+        pairs.append((left.ravel(), right.ravel()))
+    return np.concatenate([p[0] for p in pairs]), np.concatenate([p[1] for p in pairs])
+
+
+def find_padding(tiles: Sequence[Tile]) -> tuple[tuple[float, float], ...]:
+    """An extreme value that fills whole areas and lies far from all the data."""
+    left, right = _neighbours(tiles)
+    found = []
+    for value in {left.min(), left.max()} if left.size else ():
+        padded = left == value
+        data = ~padded & (right != value)
+        filled = np.count_nonzero(padded & (right == value))
+        if filled < max(0.005 * left.size, 0.8 * padded.sum()) or not data.any():
+            continue
+        gap = np.quantile(abs(left[data] - float(value)), 0.002)
+        roughness = np.median(abs(left[data] - right[data]))
+        if gap > 4 * roughness > 0:
+            found.append((float(value), float(value)))
+    return tuple(found)
+
+
+def distinct_channels(tiles: Sequence[Tile], channels: Sequence[int]) -> dict[int, list[int]]:
+    """The channels that are neither blank nor a copy of an earlier one, each with its copies."""
+    found: dict[int, list[int]] = {}
+
+    def equal(a: int, b: int) -> bool:
+        return all(np.array_equal(tile.pixels[..., a], tile.pixels[..., b]) for tile in tiles)
+
+    for channel in channels:
+        first = tiles[0].pixels[0, 0, 0, channel]
+        if all((tile.pixels[..., channel] == first).all() for tile in tiles):
+            continue
+        if (original := next((each for each in found if equal(each, channel)), None)) is None:
+            found[channel] = []
+        else:
+            found[original].append(channel)
+    return found
+
+
+def holds_classes(tiles: Sequence[Tile]) -> bool:
+    """Whether the values are labels, whose average would mean nothing."""
+    return looks_like_labels(np.stack(_neighbours(tiles), axis=-1))

@@ -1,5 +1,0 @@
-"""Denoising with a dictionary learned from the noisy image itself."""
-
-from fewatoms.denoising.ksvd.method import KSVD
-
-__all__ = ["KSVD"]

@@ -1,0 +1,1 @@
+"""Choosing settings from the noisy image alone."""

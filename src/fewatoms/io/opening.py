@@ -1,0 +1,127 @@
+"""Opening a file of any format, and writing it back or as another format."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from fewatoms.errors import FileError, InputError, NotAnImageError
+from fewatoms.image import ChannelAxis, Image, Pixels, default_axes
+from fewatoms.io.axes import with_axes
+from fewatoms.io.convert import Conversion, conversion_for, export
+from fewatoms.io.convertible import Convertible, Metadata
+from fewatoms.io.document import Document
+from fewatoms.io.failures import ComputedPixels, ReadPixels, failing_as
+from fewatoms.io.formats import FORMATS, NPY, Format, identify, named_format, suffix_of
+
+
+class OpenDocument(Document):
+    """A document of any format, whose every failure is a `FileError`."""
+
+    def __init__(
+        self, sources: Sequence[Path], format: Format, axes: str | None, channel_axis: ChannelAxis
+    ) -> None:
+        self.sources, self.format = sources, format
+        action = f"cannot be read as {format.name}, and may be truncated or damaged"
+        module, name = format.reader.rsplit(".", 1)
+        reader = getattr(import_module(f"fewatoms.io.{module}"), name)
+        with failing_as(action):
+            self.content: Document = reader(sources)
+        self._remarks = []
+        named = named_format(sources[0])
+        if named and suffix_of(sources[0]) not in format.suffixes:
+            self._remarks.append(f"it is named like {named.name} but holds {format.name}")
+        try:
+            self._settle_axes(axes, channel_axis)
+        except InputError:
+            self.close()
+            raise
+        self.images = [_guarded(image, action) for image in self.content.images]
+        self.notes = [*self._remarks, *self.content.notes]
+
+    def _settle_axes(self, axes: str | None, channel_axis: ChannelAxis) -> None:
+        content = self.content
+        if axes is None and isinstance(content, Convertible):
+            if channel_axis != "auto" and (content.guessed_axes or self.format is NPY):
+                axes = default_axes(content.images[0].pixels.shape, channel_axis)
+            elif content.axes_error:
+                raise content.axes_error
+            elif content.guessed_axes:
+                self._remarks.append(
+                    f"it does not name its axes: took them as {content.guessed_axes}, "
+                    "which --axes overrides"
+                )
+        if axes is not None:
+            content.images = with_axes(content.images, axes)
+
+    def conversion(self, targets: Sequence[Path]) -> Conversion | None:
+        if len(targets) != len(self.sources):
+            raise InputError(f"{len(self.sources)} files need as many targets, not {len(targets)}")
+        if len(targets) > 1:
+            return None
+        return conversion_for(self.content, self.format, self.sources[0], targets[0])
+
+    def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
+        conversion = self.conversion(targets)
+        computed = [ComputedPixels(each) for each in pixels]
+        with failing_as("the result cannot be written"):
+            if conversion and isinstance(self.content, Convertible):
+                conversion.write(targets[0], self.content.rendered(computed))
+            elif conversion:
+                conversion.write(targets[0], computed)
+            else:
+                self.content.write(targets, computed)
+        self.notes = [*self._remarks, *(conversion or self.content).notes]
+
+    def close(self) -> None:
+        self.content.close()
+
+
+def _guarded(image: Image, action: str) -> Image:
+    def guard(pixels: Pixels) -> Pixels:
+        return pixels if isinstance(pixels, np.ndarray) else ReadPixels(pixels, action)
+
+    valid = None if image.valid is None else guard(image.valid)
+    return replace(image, pixels=guard(image.pixels), valid=valid)
+
+
+def open_document(
+    sources: Sequence[Path], *, axes: str | None = None, channel_axis: ChannelAxis = "auto"
+) -> OpenDocument:
+    """Open one file, or the files of one DICOM series, by content. Errors do not name the file."""
+    path = sources[0]
+    with failing_as("cannot be opened"):
+        format = identify(path)
+    if format:
+        return OpenDocument(sources, format, axes, channel_axis)
+    if named := named_format(path):
+        content = "is empty" if path.stat().st_size == 0 else "holds something else"
+        raise FileError(f"it is named like {named.name} but {content}")
+    known = ", ".join(format.name for format in FORMATS)
+    raise NotAnImageError(f"it is in none of the formats that fewatoms reads ({known})")
+
+
+def check_targets(document: OpenDocument, targets: Sequence[Path]) -> None:
+    """Refuse, before any work is done, targets whose format cannot hold the document."""
+    with failing_as("cannot be converted"):
+        document.conversion(targets)
+
+
+def write_document(
+    document: OpenDocument, targets: Sequence[Path], pixels: Sequence[Pixels]
+) -> None:
+    """Write in the format that the targets' suffix asks for. `document.notes` is then final."""
+    document.write(targets, pixels)
+
+
+def write_image(target: Path, image: Image, like: OpenDocument | None = None) -> None:
+    """Write bare pixels in the format of the suffix, to be shown as those of `like` are."""
+    with failing_as("the result cannot be written"):
+        metadata = Metadata()
+        if like and isinstance(like.content, Convertible):
+            metadata = like.content.metadata()
+        if metadata.colour == "cielab":  # its samples are shifted while they are denoised
+            metadata = replace(metadata, colour=None, icc=None)
+        export(target, replace(image, pixels=ComputedPixels(image.pixels)), metadata)

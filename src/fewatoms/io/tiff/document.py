@@ -1,0 +1,172 @@
+"""TIFF, BigTIFF, OME-TIFF and ImageJ stacks, of any size."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from xml.sax.saxutils import quoteattr
+
+import tifffile
+from tifffile import PHOTOMETRIC
+
+from fewatoms.errors import FileError
+from fewatoms.image import Pixels
+from fewatoms.io import convertible
+from fewatoms.io.convertible import Convertible, Metadata
+from fewatoms.io.tiff.directory import (
+    ASCII,
+    DESCRIPTION,
+    EXIF_TAGS,
+    ICC,
+    XMP,
+    Entry,
+    exif_block,
+    first_value,
+)
+from fewatoms.io.tiff.interpretation import describe, offset_chroma
+from fewatoms.io.tiff.pages import Pages, SegmentCache
+from fewatoms.io.tiff.patching import Replacement, patch
+from fewatoms.io.tiff.writing import write_tiff
+
+_STORAGE_TAGS = {*range(254, 267), *range(273, 285), 296, 297, 317, 320, *range(322, 326), 330}
+_CARRIED_TAGS = _STORAGE_TAGS | {
+    332,
+    338,
+    339,
+    340,
+    341,
+    347,
+    530,
+    531,
+    532,
+    XMP,
+    ICC,
+    *EXIF_TAGS,
+}
+_FILE_NAME = re.compile(rb"""(<(?:\w+:)?UUID\s+FileName=)("[^"]*"|'[^']*')""")
+_DOTS_AN_INCH = {2: 1.0, 3: 2.54}
+
+
+class Tiff(Convertible):
+    def __init__(self, sources: Sequence[Path]) -> None:
+        (self.path,) = sources
+        self.notes: list[str] = []
+        self.description = first_value(self.path, DESCRIPTION) or b""
+        self.file = self._open()
+        try:
+            self._read_structure()
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self) -> tifffile.TiffFile:
+        """So that tifffile never takes pages from the files next to this one."""
+        options: dict[str, Any] = {"is_mmstack": False, "is_ndtiff": False}
+        names = {match[2] for match in _FILE_NAME.finditer(self.description)}
+        if len(names) > 1 or b"BinaryOnly" in self.description:
+            options["is_ome"] = False
+            self.notes.append(
+                "it is one file of an OME set, whose XML still gives the files' old names"
+            )
+        elif names:
+            options["omexml"] = self._xml_naming(self.path.name).strip(b"\0 \n").decode()
+        return tifffile.TiffFile(self.path, **options)
+
+    def _xml_naming(self, name: str) -> bytes:
+        quoted = quoteattr(name).encode("ascii", "xmlcharrefreplace")
+        return _FILE_NAME.sub(lambda match: match[1] + quoted, self.description)
+
+    def _read_structure(self) -> None:
+        self._check_complete()
+        levels = [(n, level) for n, s in enumerate(self.file.series) for level in s.levels]
+        cache = SegmentCache()
+        self.series = [Pages(self.path, level, cache) for _, level in levels]
+        self.images = [
+            describe(pages, level, number)
+            for pages, (number, level) in zip(self.series, levels, strict=True)
+        ]
+        first = self.images[0]
+        if any(
+            axis in "IQ" and n > 1 for axis, n in zip(first.axes, first.pixels.shape, strict=True)
+        ):
+            self.guessed_axes = first.axes
+        self.in_place = True
+        for pages, image in zip(self.series, self.images, strict=True):
+            if self.in_place and not image.unsuitable:
+                expanded = image.pixels.shape != pages.shape
+                self.in_place = pages.can_encode and not expanded
+                if not self.in_place:
+                    self.notes += [convertible.PALETTE_NOTE] * expanded
+                    self.notes.append("it is written as a plain uncompressed TIFF")
+                    self.notes += convertible.dropped(self.metadata().others)
+
+    def _check_complete(self) -> None:
+        pages = self.file.pages
+        if not pages:
+            raise FileError("it is truncated or damaged: it has no readable TIFF directory")
+        position, size = pages.next_page_offset, self.file.filehandle.size
+        self.file.filehandle.seek(position or 0)
+        link = self.file.filehandle.read(self.file.tiff.offsetsize)
+        if any(link) and not self.file.is_scanimage:
+            raise FileError(
+                f"it is truncated or damaged after page {len(pages)}, at {size:,} bytes"
+            )
+        promised = (self.file.imagej_metadata or {}).get("images", 1)
+        if promised > len(pages) and self.file.series[0].kind != "imagej":
+            raise FileError(f"it is truncated: it holds fewer than the {promised} planes it lists")
+
+    def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
+        if not self.in_place:
+            pairs = zip(self.images, self.rendered(pixels), strict=True)
+            write_tiff(targets[0], [replace(i, pixels=p) for i, p in pairs], self.metadata())
+            return
+        replacements = [
+            Replacement(pages, image.axes, each)
+            for pages, image, each in zip(
+                self.series, self.images, self.rendered(pixels), strict=True
+            )
+            if not image.unsuitable
+        ]
+        patch(self.path, targets[0], replacements, self._renamed(targets[0]))
+
+    def _renamed(self, target: Path) -> dict[int, Entry]:
+        """OME-XML names its file, and readers follow that name: back to the noisy original."""
+        if self.file.series[0].kind != "ome":
+            return {}
+        xml = self._xml_naming(target.name.removeprefix("."))  # written hidden, then renamed
+        return {DESCRIPTION: Entry(ASCII, len(xml), xml)}
+
+    def rendered(self, pixels: Sequence[Pixels]) -> Sequence[Pixels]:
+        return [
+            offset_chroma(each, image.axes)
+            if pages.page.photometric == PHOTOMETRIC.CIELAB
+            else each
+            for each, pages, image in zip(pixels, self.series, self.images, strict=True)
+        ]
+
+    def metadata(self) -> Metadata:
+        page: Any = self.series[0].page
+        with self.path.open("rb") as file:
+            exif = exif_block(file, described=self.file.series[0].kind in ("generic", "uniform"))
+        others = [f"the tag {tag.name}" for tag in page.tags if tag.code not in _CARRIED_TAGS]
+        if self.file.is_ome or self.file.is_imagej:
+            others.append("OME or ImageJ metadata (voxel size, channel names)")
+        if "MakerNote" in page.tags.valueof(34665, ()):
+            others.append("the maker note")
+        if page.photometric == PHOTOMETRIC.PALETTE and "S" not in self.images[0].axes:
+            others.append("the lookup table")
+        scale = _DOTS_AN_INCH.get(page.resolutionunit) if 282 in page.tags else None
+        plain = page.photometric in (1, 2, 3, 4) or "S" in self.images[0].axes
+        return Metadata(
+            exif=exif,
+            icc=page.tags.valueof(ICC),
+            xmp=page.tags.valueof(XMP),
+            dpi=(page.resolution[0] * scale, page.resolution[1] * scale) if scale else None,
+            colour=None if plain and page.photometric else page.photometric.name.lower(),
+            premultiplied=1 in page.extrasamples,
+            others=tuple(others),
+        )
+
+    def close(self) -> None:
+        self.file.close()

@@ -1,0 +1,102 @@
+"""Copying a TIFF with other pixels.
+
+Every byte that is not pixel data keeps its offset. So EXIF, maker notes, pyramids and each
+microscope's private blocks stay valid without being understood.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from fewatoms.image import Pixels
+from fewatoms.io.strips import strips
+from fewatoms.io.tiff.directory import Directories, Entry
+from fewatoms.io.tiff.pages import Pages
+
+_COPY_BYTES = 1 << 22
+_OFFSET_TAGS, _LENGTH_TAGS = (273, 324), (279, 325)
+
+
+class Replacement(NamedTuple):
+    pages: Pages
+    axes: str
+    pixels: Pixels
+
+
+class _Space:
+    """Hands out the room that the old strips and tiles leave, and then the end of the file."""
+
+    def __init__(self, holes: list[tuple[int, int]], size: int) -> None:
+        self.holes = deque(holes)
+        self.end = self.holes.pop()[0] if holes and holes[-1][1] == size else size
+
+    def take(self, length: int) -> int:
+        if self.holes and self.holes[0][1] - self.holes[0][0] < length:
+            self.holes.popleft()
+        if self.holes and self.holes[0][1] - self.holes[0][0] >= length:
+            start, stop = self.holes[0]
+            self.holes[0] = start + length, stop
+            return start
+        self.end += length
+        return self.end - length
+
+
+def patch(
+    source: Path, target: Path, replacements: Sequence[Replacement], first: dict[int, Entry]
+) -> None:
+    """`first` holds new values for tags of the first directory."""
+    size = source.stat().st_size
+    coded = [each.pages for each in replacements if not each.pages.offsets]
+    space = _Space(_merged(span for pages in coded for span in pages.extents()), size)
+    with source.open("rb") as old, target.open("w+b") as new:
+        position = 0
+        replaced = _merged(span for each in replacements for span in each.pages.extents())
+        for start, stop in [*replaced, (size, size)]:
+            old.seek(position)
+            new.seek(position)
+            for offset in range(position, start, _COPY_BYTES):
+                new.write(old.read(min(_COPY_BYTES, start - offset)))
+            position = stop
+        places = [_write_pixels(new, each, space) for each in replacements]
+        directories = Directories(new)
+        for each, by_page in zip(replacements, places, strict=True):
+            for number, segments in by_page.items():
+                offsets, lengths = zip(*(segments[i] for i in range(len(segments))), strict=True)
+                changes = {
+                    tag: directories.integers(values, directories.word_type)
+                    for tags, values in [(_OFFSET_TAGS, offsets), (_LENGTH_TAGS, lengths)]
+                    for tag in tags
+                }
+                directories.overwrite(each.pages.frames[number].offset, changes)
+        directories.overwrite(directories.first, first)
+
+
+def _write_pixels(
+    file: BinaryIO, replacement: Replacement, space: _Space
+) -> dict[int, dict[int, tuple[int, int]]]:
+    """Returns the offset and length of each strip or tile that moved, page by page."""
+    pages, axes, pixels = replacement
+    places: dict[int, dict[int, tuple[int, int]]] = {}
+    for window in strips(pages.shape, axes, pages.chunks):
+        for number, part, values in pages.split(window, np.asarray(pixels[window])):
+            if pages.offsets:
+                pages.block(number).store(file, part, values)
+                continue
+            for index, _, in_part in pages.segments(part):
+                data = pages.encode(values[in_part])
+                offset = file.seek(space.take(len(data)))
+                places.setdefault(number, {})[index] = offset, file.write(data)
+    return places
+
+
+def _merged(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for start, stop in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            start, before = merged.pop()
+            stop = max(stop, before)
+        merged.append((start, stop))
+    return merged

@@ -1,0 +1,116 @@
+"""The unrolled model as a stage: any size, any units, and only what the core needs."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from fewatoms.base.arrays import Array, is_tensor
+from fewatoms.base.tile import Halo, Tile, aligned, grown, within
+from fewatoms.methods.unrolled.kernels import Region, sum_taps
+from fewatoms.methods.unrolled.steps import Step, prepare
+from fewatoms.methods.unrolled.stream import Stream
+from fewatoms.noise.gaussian import GaussianNoise
+from fewatoms.weights import LOWEST_LEVEL, MEAN_RADIUS, Weights
+
+_LAST_MARGIN = 8
+"""Patches around the core that the last step computes. Each earlier step takes one more.
+
+On paper the model sees 170 pixels far. Cut off like this, a tile of 64 pixels differs from the
+whole image by about 0.01 sigma. The margin must shrink: at a fixed edge, errors build up.
+"""
+
+
+def local_mean(image: np.ndarray) -> np.ndarray:
+    """Of (Y, X, C) float32: a box applied twice, each time over the pixels that are there."""
+    (height, breadth, channels), taps = image.shape, 2 * MEAN_RADIUS + 1
+    down, across = (
+        np.convolve(np.ones(n), np.ones(taps))[MEAN_RADIUS:-MEAN_RADIUS].astype(np.float32)
+        for n in (height, breadth)
+    )
+    share = np.outer(1 / down, 1 / across.repeat(channels))
+    wide = np.zeros((height, (breadth + taps - 1) * channels), np.float32)
+    tall = np.zeros((height + taps - 1, breadth * channels), np.float32)
+    inside = wide[:, MEAN_RADIUS * channels : -MEAN_RADIUS * channels]
+    inside[...], sums = image.reshape(height, -1), np.empty_like(share)
+    for _ in range(2):
+        sum_taps(wide, taps, channels, tall, MEAN_RADIUS)
+        sum_taps(tall, taps, tall.shape[1], sums, 0)
+        np.multiply(sums, share, out=inside)
+    return inside.reshape(image.shape)
+
+
+def _patch_means(level: np.ndarray, side: int) -> np.ndarray:
+    level = np.pad(_with_even_sides(level), side - 2, "edge")
+    for _ in range(2):
+        level = np.mean([level[i : len(level) - side + i + 1 : 2] for i in range(side)], 0).T
+    return np.maximum(level, LOWEST_LEVEL)
+
+
+def _with_even_sides(plane: np.ndarray) -> np.ndarray:
+    extra = [(0, n % 2 if axis < 2 else 0) for axis, n in enumerate(plane.shape)]
+    return np.pad(plane, extra, "reflect") if any(after for _, after in extra) else plane
+
+
+@lru_cache(maxsize=4)
+def _prepared(weights: Weights, covariance: bytes) -> list[Step]:
+    """All white noise has the same steps, which take long to prepare beside a small image."""
+    size = weights.shape.side**2 * weights.shape.channels
+    return prepare(weights, np.frombuffer(covariance, np.float32).reshape(size, size))
+
+
+@dataclass(frozen=True, eq=False)
+class UnrolledStage:
+    weights: Weights
+    noise: GaussianNoise
+
+    @property
+    def halo(self) -> Halo:
+        return Halo(aligned(2 * self._margins[0]))
+
+    @property
+    def _margins(self) -> list[int]:
+        return [_LAST_MARGIN + k for k in reversed(range(self.weights.shape.steps))]
+
+    @cached_property
+    def _steps(self) -> list[Step]:
+        covariance = self.noise.patch_covariance(self.weights.shape.side) / self.noise.sigma**2
+        return _prepared(self.weights, covariance.astype(np.float32).tobytes())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.weights, self.noise)  # a copy of the steps would not be aligned
+
+    def __call__(self, tile: Tile) -> Array:
+        if self.noise.sigma == 0:
+            return tile.pixels[tile.core]
+        depth, y, x = tile.core
+        # Patches lie on the image's even rows and columns, whatever the core.
+        even = depth, slice(y.start // 2 * 2, y.stop), slice(x.start // 2 * 2, x.stop)
+        seen = grown(even, self.halo, tile.pixels.shape)
+        core, pixels = within(tile.core, seen)[1:], tile.pixels[seen]
+        if is_tensor(pixels):
+            from fewatoms.methods.unrolled.gpu import denoised
+
+            covariance = self.noise.patch_covariance(self.weights.shape.side)
+            level = None if tile.level is None else tile.level[seen]
+            return denoised(self.weights, covariance, pixels, level)[:, *core]
+        sigma, side = self.noise.sigma, self.weights.shape.side
+        result, stream = np.array(tile.pixels[tile.core]), self._stream(pixels.shape[1:], core)
+        for z, plane in enumerate(pixels):
+            image = _with_even_sides(plane / sigma).astype(np.float32, copy=False)
+            image -= local_mean(image)
+            level = 1.0 if tile.level is None else _patch_means(tile.level[seen][z], side)
+            result[z] -= sigma * (image[core] - stream(image, level)[core])
+        return result
+
+    def _stream(self, shape: tuple[int, ...], core: tuple[slice, ...]) -> Stream:
+        side = self.weights.shape.side
+        cells = [(n + 1) // 2 for n in shape[:2]]
+
+        def around(axis: int, margin: int) -> tuple[int, int]:
+            first, end = core[axis].start // 2, (core[axis].stop + side - 1) // 2
+            return max(int(first) - margin, 0), min(int(end) + margin, cells[axis] + side // 2 - 1)
+
+        regions = [Region(*around(0, margin), *around(1, margin)) for margin in self._margins]
+        return Stream(cells, side // 2, shape[2], self._steps, regions)

@@ -1,0 +1,1 @@
+"""Finding the pixels whose value says nothing about the scene."""
