@@ -1,10 +1,8 @@
 """The GPU's targets, warm and with results checked: python -m benchmarks DATA gpu
 
-It needs the extra `bench-gpu`. With TRITON_INTERPRET=1 it makes a dry run on tiny inputs instead,
-which checks the results and shows no times.
+It needs the extra `bench-gpu`.
 """
 
-import os
 from dataclasses import replace
 from functools import partial
 
@@ -17,8 +15,7 @@ from benchmarks.common import add_noise, images, read, score, timed
 from fewatoms.base.arrays import to_numpy
 from fewatoms.base.devices import chosen
 
-DRY_RUN = os.environ.get("TRITON_INTERPRET") == "1"
-DEVICE = chosen("interpreter" if DRY_RUN else "cuda")
+DEVICE = chosen("cuda")
 SIGMA, MOST_DECIBELS = 25.0, 0.02
 
 
@@ -27,18 +24,15 @@ def warm(function):
 
     def finished():
         result = function()
-        if not DRY_RUN:
-            torch.cuda.synchronize()
+        torch.cuda.synchronize()
         return result
 
-    result = finished()
-    return (np.nan, result) if DRY_RUN else timed(finished, 5)
+    finished()
+    return timed(finished, 5)
 
 
 def row(name, measured, target, is_met, check, is_right):
     verdict = "WRONG RESULT" if not is_right else "met" if is_met else "missed"
-    if DRY_RUN:
-        measured, verdict = "not timed", "dry run" if is_right else verdict
     return name, measured, target, check, verdict
 
 
@@ -52,7 +46,6 @@ def mosaic(pictures, height, width):
 
 
 def omp(n_features, n_atoms, n_nonzero, count, target):
-    count = 16 if DRY_RUN else count
     rng = np.random.default_rng(0)
     atoms = rng.standard_normal((n_atoms, n_features), np.float32)
     atoms = DEVICE.put(atoms / np.linalg.norm(atoms, axis=1, keepdims=True))
@@ -87,19 +80,19 @@ def denoising(denoiser, clean, from_host, gaps):
 
 
 def targets(data):
-    where = "Triton's interpreter" if DRY_RUN else torch.cuda.get_device_name(DEVICE.name)
+    where = torch.cuda.get_device_name(DEVICE.name)
     yield "what", where, "target", "check", "verdict"
     yield omp(64, 256, 10, 1_000_000, 25)
     yield omp(256, 1024, 32, 100_000, 5)
 
     gaps, grey = [], images(data, "set12")
-    clean = read(data / "elad2006" / "barbara.png")[np.s_[:40, :40] if DRY_RUN else ...]
-    learning = fa.Denoiser(noise=SIGMA, method=fa.KSVD(4, n_atoms=16) if DRY_RUN else "ksvd")
+    clean = read(data / "elad2006" / "barbara.png")
+    learning = fa.Denoiser(noise=SIGMA, method="ksvd")
     seconds, *check = denoising(learning, clean, False, gaps)
     name = "`ksvd`, {} x {}, sigma 25, learning included".format(*clean.shape)
     yield row(name, f"{1000 * seconds:.1f} ms", "15 ms", seconds <= 0.015, *check)
 
-    clean = mosaic(grey, *(40, 40) if DRY_RUN else (4096, 4096))
+    clean = mosaic(grey, 4096, 4096)
     fitted = fa.fit(add_noise(clean, SIGMA), SIGMA, "ksvd")
     seconds, *check = denoising(fitted, clean, False, gaps)
     name, rate = f"`ksvd`, fitted, every patch of {clean.size:,} pixels", clean.size / seconds / 1e6
@@ -108,7 +101,7 @@ def targets(data):
     name, rate = "the same without the host's search for impulses", clean.size / seconds / 1e6
     yield row(name, f"{rate:.0f} MP/s", "300 MP/s", rate >= 300, *check)
 
-    clean = mosaic(images(data, "cbsd68"), *(40, 48) if DRY_RUN else (3000, 4000))
+    clean = mosaic(images(data, "cbsd68"), 3000, 4000)
     seconds, *check = denoising(fa.Denoiser(noise=SIGMA, method="unrolled"), clean, True, gaps)
     name = "`unrolled`, {} x {} colour, float32 host array to host array".format(*clean.shape)
     yield row(name, f"{seconds:.3f} s", "0.15 s", seconds <= 0.15, *check)

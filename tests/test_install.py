@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tomllib
 from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -20,7 +19,7 @@ PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text
 
 
 def test_version():
-    assert fa.__version__ == version("fewatoms")
+    assert fa.__version__ == PROJECT["project"]["version"]
 
 
 def test_the_stub_names_what_loads_lazily():

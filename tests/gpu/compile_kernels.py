@@ -40,7 +40,7 @@ def compile_instead_of_launching(capability):
         get_current_target=lambda: GPUTarget("cuda", capability, 32),
     )
     triton.runtime.driver.set_active(card)
-    Device.interpreted, Device.processors, Device.scratch_bytes = False, 132, 2**28
+    Device.processors, Device.scratch_bytes = 132, 2**28
     Device.working = staticmethod(nullcontext)
     compiled, run = {}, triton.JITFunction.run
 

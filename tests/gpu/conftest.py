@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from fewatoms.base.devices import chosen
+from tests.gpu.interpreter import interpreter
 from tests.gpu.strict import LikeACard
 
 collect_ignore_glob = [] if find_spec("triton") else ["test_*.py"]
@@ -22,9 +23,9 @@ def card():
 
 
 @pytest.fixture
-def on(card):
+def on(card, monkeypatch):
     """The options for a call. A mode holds for one thread only."""
-    return {"device": "cuda" if HAS_CARD else "interpreter", "threads": 1}
+    return {"device": "cuda" if HAS_CARD else interpreter(monkeypatch), "threads": 1}
 
 
 @pytest.fixture

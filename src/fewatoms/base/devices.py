@@ -4,7 +4,7 @@ import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,6 @@ from fewatoms.base.arrays import Array, is_tensor, to_numpy
 from fewatoms.base.parallel import SharedSetting
 from fewatoms.errors import DeviceError, InputError, require
 
-_INTERPRETER_BYTES = 2**32
 _turns: dict[str, Any] = defaultdict(threading.RLock)
 
 
@@ -35,14 +34,10 @@ def _true_float32() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Device:
-    """A GPU, or Triton's interpreter standing in for one. The CPU's own kernels are `None`."""
+    """A GPU. The CPU's own kernels are `None`."""
 
     name: str
     """PyTorch's name for where its tensors are."""
-
-    @property
-    def interpreted(self) -> bool:
-        return self.name == "cpu"
 
     def put(self, values: Array) -> Array:
         """As a tensor there, which may be the caller's memory."""
@@ -59,7 +54,7 @@ class Device:
         """Make it the current device. Threads take turns, as each job may fill its memory."""
         import torch
 
-        current = nullcontext() if self.interpreted else torch.cuda.device(self.name)
+        current = torch.cuda.device(self.name)
         as_written = torch.autocast(torch.device(self.name).type, enabled=False)
         with _turns[self.name], current, as_written, _true_float32(), torch.no_grad():
             try:
@@ -71,19 +66,17 @@ class Device:
         """Including what PyTorch keeps for reuse."""
         from torch import cuda
 
-        if self.interpreted:
-            return _INTERPRETER_BYTES
         kept = cuda.memory_reserved(self.name) - cuda.memory_allocated(self.name)
         return cuda.mem_get_info(self.name)[0] + kept
 
     @property
     def scratch_bytes(self) -> int:
         """How large one temporary array may be."""
-        return (_INTERPRETER_BYTES if self.interpreted else self._properties().total_memory) // 64
+        return self._properties().total_memory // 64
 
     @property
     def processors(self) -> int:
-        return 1 if self.interpreted else self._properties().multi_processor_count
+        return self._properties().multi_processor_count
 
     def _properties(self) -> Any:
         from torch import cuda
@@ -104,13 +97,9 @@ def chosen(device: Any, data: Any = None) -> Device | None:
     name = str(data.device if device is None else device)
     if name == "cpu":
         return None
-    if not re.fullmatch(r"cuda(:\d+)?|interpreter", name):
+    if not re.fullmatch(r"cuda(:\d+)?", name):
         raise InputError(f"device must be cpu, cuda or cuda:N, not {name!r}")
     torch = require("torch", "torch")
-    if name == "interpreter":
-        if not require("triton", "torch").knobs.runtime.interpret:
-            raise DeviceError("the interpreter needs TRITON_INTERPRET=1 set before Python starts")
-        return Device("cpu")
     if not torch.backends.cuda.is_built():
         raise DeviceError(
             f"{name} needs a CUDA build of PyTorch, and {torch.__version__} is not one:"

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from triton import cdiv, next_power_of_2
 
-from fewatoms.base.devices import Device, device_of
+from fewatoms.base.devices import device_of
 from fewatoms.coding.coder import Batch
 from fewatoms.coding.codes import Codes, offsets
 from fewatoms.coding.gpu_dictionary import DeviceDictionary
@@ -20,7 +20,7 @@ _MOST_ATOMS, _MOST_FEATURES = 8192, 4096  # that the kernel's threads can hold
 # The most of each, for the basis to stay in registers.
 _HELD_ROWS, _HELD_BLOCKS, _HELD_REGISTERS, _HELD_WARPS = 32, 5, 128, 8
 _WARPS_PER_PROCESSOR = 96  # more than fit at once, so that the last to finish are not few
-_INTERPRETED_VALUES = 2**18
+_VALUES_PER_PROGRAM = 1  # so one signal each, which is best on a card
 _STEPS_BETWEEN_LOOKS = 8
 
 
@@ -63,8 +63,8 @@ def _is_fused(coder: OMP, masked: bool, dictionary: DeviceDictionary) -> bool:
     return fits and not (masked or coder.order_recursive)
 
 
-def _signals_per_program(device: Device, count: int, longest: int) -> int:
-    return min(next_power_of_2(count), _INTERPRETED_VALUES // longest) if device.interpreted else 1
+def _signals_per_program(count: int, longest: int) -> int:
+    return max(1, min(next_power_of_2(count), _VALUES_PER_PROGRAM // longest))
 
 
 def _fused(coder: OMP, batch: Batch, dictionary: DeviceDictionary, rounding: Rounding) -> _Padded:
@@ -92,7 +92,7 @@ def _fused(coder: OMP, batch: Batch, dictionary: DeviceDictionary, rounding: Rou
         and holders <= _HELD_WARPS
     )
     warps = holders if held else warps
-    rows = _signals_per_program(device, count, max(width * (block if held else 1), features))
+    rows = _signals_per_program(count, max(width * (block if held else 1), features))
     slot_sizes = 1 if held else limit * width, limit * places
     programs = min(
         cdiv(count, rows),

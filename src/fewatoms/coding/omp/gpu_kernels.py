@@ -1,8 +1,8 @@
-"""The OMP kernel: the steps of `cpu.pursuit`, with a signal's correlations in registers.
+"""The OMP kernel: the steps of `pursuit.py`, with a signal's correlations in registers.
 
-A program takes ROWS signals at a time: one on a card, and many under the interpreter, whose time
-goes by instructions. So every value has a first axis of ROWS. A signal that has ended goes on
-taking steps of size 0. Threads pass values through `factor` and `basis`, with a barrier between.
+A program takes ROWS signals at a time, so every value has a first axis of ROWS. A signal that has
+ended goes on taking steps of size 0. Threads pass values through `factor` and `basis`, with a
+barrier between.
 """
 
 import triton

@@ -16,7 +16,7 @@ from fewatoms.methods.ksvd.gpu_kernels import gather, scatter
 from fewatoms.methods.ksvd.model import PatchModel
 from fewatoms.methods.ksvd.patches import Patches
 
-_ENTRIES = 64
+_ROWS, _ENTRIES = 16, 64
 _STEPS_PER_UNIT = 2.0**24
 """Of the sums, in 64 bits: finer than float32 at the noise's size, with room for 10^11 times it."""
 
@@ -33,7 +33,7 @@ def code_patches(patches: Patches, chosen: Tensor, model: PatchModel) -> tuple[T
     places = torch.arange(pixels.numel(), device=pixels.device).reshape(pixels.shape)
     offsets = places[tuple(map(slice, patches.shape))].ravel()
     all_corners = places[..., 0][tuple(map(slice, patches.levels.shape))].ravel()
-    sums, rows = torch.zeros_like(places), 1024 if device.interpreted else 16
+    sums, rows = torch.zeros_like(places), _ROWS
     options = dict(SIZE=size, ROWS=rows, ENTRIES=_ENTRIES, **FUSED)
 
     for part in batches(len(chosen), model.coder, False, dictionary):

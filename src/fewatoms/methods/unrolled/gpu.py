@@ -15,6 +15,7 @@ from fewatoms.methods.unrolled import gpu_kernels
 from fewatoms.nn.unrolled import UnrolledISTA
 from fewatoms.weights import Weights, atom_noise, dilation
 
+_PATCHES_PER_PROGRAM, _VALUES_PER_PROGRAM = 128, 512
 _CHUNK = 32
 _MOST_VALUES = 2**31
 """In one array: the kernels count in 32 bits."""
@@ -80,7 +81,7 @@ class _Fused(UnrolledISTA):
         context, activity = noisy.new_zeros((2, count, self.width), dtype=torch.float16)
         removed, grid = torch.empty_like(noisy), (count, rows, columns)
 
-        at_once, values = (2048, 2**15) if device_of(image).interpreted else (128, 512)
+        at_once, values = _PATCHES_PER_PROGRAM, _VALUES_PER_PROGRAM
         chunk = 2 * _CHUNK if self.n_atoms % (2 * _CHUNK) == 0 else _CHUNK
         at_once //= 2 if self.width > 64 or self.padded_size > 128 else 1
         blocks = (cdiv(count, at_once),)
