@@ -13,6 +13,7 @@ import fewatoms as fa
 from benchmarks import THREADS
 from benchmarks.common import add_noise, as_bytes, images, read, real_pairs, score, timed
 from fewatoms.denoising.tuning import search
+from fewatoms.methods.ksvd.method import TUNING_GRID
 from fewatoms.noise import simulation
 
 
@@ -132,7 +133,7 @@ def study_tune_combinations(data):
     """On crops, against the combinations of ksvd's settings that the search does not visit."""
 
     def grid(_):
-        sides, sizes = search.KSVD_GRID["patch_size"], search.KSVD_GRID["n_atoms"]
+        sides, sizes = TUNING_GRID["patch_size"], TUNING_GRID["n_atoms"]
         for strength, side, size in product(search.STRENGTHS[3:7], sides, sizes):
             yield fa.Denoiser(method=fa.KSVD(side, n_atoms=size), strength=strength)
 

@@ -6,8 +6,8 @@ import tifffile
 import fewatoms as fa
 from benchmarks import THREADS
 from benchmarks.common import add_noise, read, timed
+from fewatoms.denoising.build import plan
 from fewatoms.denoising.inputs import as_image
-from fewatoms.denoising.plan import Planner
 from fewatoms.denoising.tiling.cluster import cluster_scheduler
 from fewatoms.denoising.tiling.tiles import Denoised
 from fewatoms.image import read_all
@@ -42,7 +42,7 @@ def speed_dask(data):
 
     noisy = add_noise(np.tile(read(data / "set12/10.png"), (6, 6)), 25)
     image = as_image(noisy)
-    pipeline = Planner(image, fa.Denoiser(noise=25.0)).pipeline()
+    pipeline = plan(image, fa.Denoiser(noise=25.0))[1]
     seconds, local = timed(lambda: fa.denoise(noisy, 25.0, threads=THREADS), 1)
     yield "9.4 MP grey on", "seconds", "against one worker (target 1.7x)", "equals the local result"
     yield f"{THREADS} local threads", f"{seconds:.2f}", "", ""

@@ -2,7 +2,11 @@
 
 import numpy as np
 
+import fewatoms as fa
 from fewatoms.base.tile import Tile
+from fewatoms.denoising.analysis.findings import Findings, Group, Problem
+from fewatoms.denoising.build import Builder
+from fewatoms.image import Image
 
 
 def scene(height=96, width=112, channels=None, seed=0):
@@ -39,3 +43,9 @@ def hit(image, density, values=(0, 255), seed=2):
 
 def tile(image):
     return Tile.whole(np.atleast_3d(image).astype(np.float32)[None])
+
+
+def noise_stage(method, noise, whole):
+    """The stages that remove this noise from a tile of one slice."""
+    builder = Builder(Findings(Image(whole.pixels[0], "YXS")), fa.Denoiser(), threads=1)
+    return builder.noise_stage(Group(0, (), [whole]), Problem(noise, [whole]), method)[1]

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from fewatoms.base import devices
 from fewatoms.base.archive import PathLike
-from fewatoms.denoising import survey
+from fewatoms.denoising.analysis.analyse import analyse
 from fewatoms.denoising.denoiser import Denoiser, run
+from fewatoms.denoising.fit import learn
+from fewatoms.denoising.inpaint import inpainting
 from fewatoms.denoising.inputs import as_image, with_holes
-from fewatoms.denoising.plan import Planner
 from fewatoms.errors import FileError, InputError
 from fewatoms.noise import NoiseModel
 
@@ -52,7 +53,7 @@ def fit(
     It estimates the noise of each new image, unless `noise` gave it or `keep_noise` is set.
     """
     denoiser, layout = Denoiser().with_options(noise=noise, method=method, **options)
-    return survey.learn([as_image(noisy, **layout)], denoiser, keep_noise, threads, device)
+    return learn([as_image(noisy, **layout)], denoiser, keep_noise, threads, device)
 
 
 def tune(
@@ -84,10 +85,10 @@ def estimate_noise(
 ) -> NoiseModel:
     """The noise of a grey or colour image, or of a cube of many bands, with `denoise`'s options."""
     denoiser, layout = Denoiser().with_options(noise=noise, **options)
-    groups = survey.measure(as_image(noisy, **layout), denoiser, threads).all_groups
+    groups = analyse(as_image(noisy, **layout), denoiser, threads, whole_colour=True).groups
     if len(groups) > 1:
         raise InputError("these channels have a noise model each: estimate them one by one")
-    return groups[0].noise if groups and groups[0].noise else NoiseModel.white(0.0)
+    return groups[0].noise if groups else NoiseModel.white(0.0)
 
 
 def inpaint(
@@ -106,8 +107,7 @@ def inpaint(
     """
     denoiser, layout = Denoiser().with_options(noise=noise, method=method, **options)
     damaged = with_holes(as_image(image, **layout), missing)
-    planner = Planner(damaged, denoiser, threads, inpaint=True, device=device)
-    return run(damaged, planner.pipeline(), threads)
+    return run(damaged, inpainting(damaged, denoiser, threads, device), threads)
 
 
 def denoise_file(

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import fewatoms as fa
+from fewatoms.denoising.build import plan
 from fewatoms.denoising.inputs import as_image
-from fewatoms.denoising.plan import Planner
 from fewatoms.denoising.tiling.tiles import Denoised, cuts, local_threads
 from fewatoms.errors import InputError
 from fewatoms.image import read_all
@@ -111,7 +111,7 @@ def test_untagged_padding_is_untouched_and_not_measured():
 @pytest.mark.parametrize(("method", "limit"), [("ksvd", 1e-3), ("unrolled", 0.02)])
 def test_tiles_leave_no_seam(method, limit):
     image = as_image(noisy(scene(300, 317)))
-    pipeline = Planner(image, fa.Denoiser(method=method, noise=10.0)).pipeline()
+    pipeline = plan(image, fa.Denoiser(method=method, noise=10.0))[1]
     tiled, whole = (
         read_all(Denoised(image, pipeline, local_threads(2), tile_side=side)) for side in (64, 512)
     )
@@ -131,7 +131,7 @@ def test_tiny_frames_share_a_tile_and_are_still_denoised_alone(method):
     frames = noisy(scene(96, 40)).reshape(4, 24, 40)
     frames[1], frames[2, :9] = np.nan, np.nan
     denoiser = fa.fit(frames, 10.0, method, axes="TYX", keep_faint=True)
-    pipeline = Planner(as_image(frames, axes="TYX"), denoiser).pipeline()
+    pipeline = plan(as_image(frames, axes="TYX"), denoiser)[1]
     assert [len(parts) for parts in cuts(pipeline)] == [1, 1, 1]
     alone = [denoiser(frame) for frame in frames]
     assert np.allclose(denoiser(frames, axes="TYX"), alone, atol=0.01, equal_nan=True)
@@ -139,7 +139,7 @@ def test_tiny_frames_share_a_tile_and_are_still_denoised_alone(method):
 
 def test_reading_in_strips_repeats_no_tile():
     image = as_image(noisy(scene(200, 90)))
-    pipeline = Planner(image, fa.Denoiser(noise=10.0)).pipeline()
+    pipeline = plan(image, fa.Denoiser(noise=10.0))[1]
     result, places = Denoised(image, pipeline, local_threads(2), tile_side=64), []
     result.watchers.append(lambda place, before, after: places.append(place))
     strips = [result[y : y + 7, :] for y in range(0, 200, 7)]

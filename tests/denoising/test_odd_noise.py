@@ -31,7 +31,11 @@ def counts(mean):
 @pytest.mark.parametrize("mean", [0.1, 0.3, 1.4, 2.6])
 def test_faint_integer_counts_keep_their_mean(mean):
     noisy = counts(mean)
-    assert denoise(noisy).mean() == pytest.approx(noisy.mean(), rel=0.02, abs=0.004)
+    result = denoise(noisy)
+    assert result.mean() == pytest.approx(noisy.mean(), rel=0.02, abs=0.004)
+    # Whole numbers cannot be smooth, but their local means can.
+    local = [gaussian_filter(image.astype(float), 3) - mean for image in (result, noisy)]
+    assert rms(local[0]) < 0.6 * rms(local[1])
     assert rms(denoise(noisy.astype(np.float32)) - mean) < 0.2 * np.sqrt(mean)
 
 

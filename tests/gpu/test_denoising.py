@@ -12,8 +12,8 @@ from fewatoms.base.arrays import to_numpy
 from fewatoms.base.devices import Device
 from fewatoms.base.tile import Tile
 from fewatoms.coding.learning.gpu import DeviceLearner
+from fewatoms.denoising.build import plan
 from fewatoms.denoising.inputs import as_image
-from fewatoms.denoising.plan import Planner
 from fewatoms.denoising.tiling.tiles import cuts
 from fewatoms.methods.protocol import Scene
 from fewatoms.methods.unrolled import gpu
@@ -92,7 +92,7 @@ def test_tiles_and_batches_follow_the_memory_and_change_nothing(on, monkeypatch)
     image, denoiser = noisy(scene(72, 80)), fa.Denoiser(noise=10.0, method=FEW_ATOMS)
 
     def tiles():
-        pipeline = Planner(as_image(image), denoiser, device=on["device"]).pipeline()
+        pipeline = plan(as_image(image), denoiser, device=on["device"])[1]
         return np.prod([len(parts) for parts in cuts(pipeline)])
 
     whole = denoiser(image, **on)

@@ -9,9 +9,12 @@ from scipy.ndimage import binary_dilation, median_filter
 
 import fewatoms as fa
 from fewatoms.base.tile import Halo, Tile
-from fewatoms.denoising import damage
+from fewatoms.denoising.analysis.sampling import read_tile
+from fewatoms.denoising.build import plan
+from fewatoms.denoising.inpaint import inpainting
+from fewatoms.denoising.inputs import as_image
+from fewatoms.denoising.layout import Layout
 from fewatoms.image import Image, JpegCoding
-from fewatoms.stages import stabilise
 from fewatoms.stages.holes import filled
 from fewatoms.stages.jpeg import KeepConsistent
 from tests.scenes import hit, noisy, rms, scene, tile
@@ -161,46 +164,46 @@ def test_no_coefficient_leaves_its_quantisation_interval():
 
 
 class Blur:
-    """A stand-in method that takes tensors too."""
+    """A stand-in method that takes tensors too, and its own stage."""
 
-    halo = Halo(0)
+    halo, spans_slices, any_channels = Halo(0), False, True
+
+    def fit(self, *_):
+        return self
+
+    stage = fit
 
     def __call__(self, tile):
-        return (0.9 * tile.pixels + 12)[tile.core]
+        return (0.9 * tile.pixels + 0.1)[tile.core]
 
 
-def damaged(kind, build):
+def damaged(kind, method, monkeypatch):
     """A stage and the tile that it was fitted to."""
-    clean, options = scene(150, 200, 3), {}
+    monkeypatch.setattr(fa.Denoiser, "chosen_method", method)
+    clean, settings = scene(150, 200, 3), fa.Denoiser(noise=10.0)
     if kind == "jpeg":
-        image = compressed(clean, 15)
-        whole, options = tile(image.pixels), {"jpeg": image.jpeg}
+        image, settings = compressed(clean, 15), fa.Denoiser()
     elif kind in ("auto", "random"):
-        whole, options = tile(peppered(noisy(clean), 0.15)), {"impulses": kind}
+        image, settings = as_image(peppered(noisy(clean), 0.15)), replace(settings, impulses=kind)
     else:
-        valid = np.broadcast_to(~wedge(clean.shape[:2])[None, ..., None], (1, *clean.shape))
-        whole, options = (
-            replace(tile(noisy(clean)), valid=valid.copy()),
-            {"inpaint": kind == "fill"},
-        )
-    stage, *_ = damage.fit(
-        [whole], estimate=lambda _: fa.NoiseModel.white(10, 3), build=build, **options
-    )
-    return stage, whole
+        image = as_image(noisy(clean), valid=~wedge(clean.shape[:2]))
+    pipeline = inpainting(image, settings, 1) if kind == "fill" else plan(image, settings, 1)[1]
+    whole = read_tile(image, Layout.of(image).slices(), ())
+    return pipeline.branches[0].stage, replace(whole, pixels=whole.pixels.astype(np.float32))
 
 
 @pytest.mark.parametrize("kind", ["holes", "auto", "jpeg"])
-def test_a_part_equals_that_part_of_the_whole(kind):
-    stage, whole = damaged(kind, lambda noise, tiles: stabilise.fit(fa.Unrolled(), noise, tiles)[1])
+def test_a_part_equals_that_part_of_the_whole(kind, monkeypatch):
+    stage, whole = damaged(kind, fa.Unrolled(), monkeypatch)
     core = slice(0, 1), slice(8, 72), slice(88, 136)
     part = stage(replace(whole, core=core).trimmed(stage.halo))
     assert rms(part - stage(whole)[core]) < 0.2
 
 
 @pytest.mark.parametrize("kind", ["holes", "fill", "auto", "random", "jpeg"])
-def test_tensors_give_what_arrays_do(kind):
+def test_tensors_give_what_arrays_do(kind, monkeypatch):
     torch = pytest.importorskip("torch")
-    stage, whole = damaged(kind, lambda *_: Blur())
+    stage, whole = damaged(kind, Blur(), monkeypatch)
     valid = None if whole.valid is None else torch.tensor(whole.valid)
     result = stage(replace(whole, pixels=torch.tensor(whole.pixels), valid=valid))
     assert result.dtype == torch.float32

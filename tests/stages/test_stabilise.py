@@ -13,8 +13,8 @@ from fewatoms.methods.protocol import Scene
 from fewatoms.noise import GaussianNoise, NoiseModel
 from fewatoms.noise.levels import LevelMap, ToneCurve
 from fewatoms.noise.simulation import add_noise, blur_kernel, gaussian_field
-from fewatoms.stages import pyramid, stabilise
-from tests.scenes import noisy, rms, scene
+from fewatoms.stages import pyramid
+from tests.scenes import noise_stage, noisy, rms, scene
 
 BLOTCHES = NoiseModel.filtered(8, blur_kernel(2))
 UNEVEN = replace(
@@ -35,6 +35,7 @@ def tile_of(image):
 class Halve:
     """A method that works on tensors too."""
 
+    spans_slices = False
     halo = Halo(0)
 
     def fit(self, samples, scene, threads):
@@ -120,7 +121,7 @@ def test_untagged_padding_is_untouched_and_unseen():
 
 def test_white_noise_adds_nothing_to_the_method():
     tile = tile_of(noisy(scene(), 10).astype(np.float32))
-    _, stage = stabilise.fit(fa.Unrolled(), NoiseModel.white(10), [tile])
+    stage = noise_stage(fa.Unrolled(), NoiseModel.white(10), tile)
     alone = fa.Unrolled().stage(Scene(GaussianNoise.white(10), 255))
     assert stage.halo == alone.halo
     np.testing.assert_allclose(stage(tile), alone(tile), atol=0.01)
@@ -129,7 +130,7 @@ def test_white_noise_adds_nothing_to_the_method():
 @pytest.mark.parametrize("method", [fa.Unrolled(), fa.KSVD(n_iter=0)])
 def test_a_tile_equals_its_part_of_the_whole(method):
     whole = tile_of(add_noise(scene(451, 67), UNEVEN))
-    stage = pickle.loads(pickle.dumps(stabilise.fit(method, UNEVEN, [whole], threads=1)[1]))
+    stage = pickle.loads(pickle.dumps(noise_stage(method, UNEVEN, whole)))
     core = slice(0, 1), slice(200, 243), slice(8, 67)
     seen = grown(core, stage.halo, whole.pixels.shape)
     part = Tile(whole.pixels[seen], within(core, seen), tuple(s.start for s in seen))
@@ -139,7 +140,7 @@ def test_a_tile_equals_its_part_of_the_whole(method):
 
 def test_tensors_take_the_same_path():
     tile = replace(tile_of(add_noise(scene(451, 67, 3), UNEVEN)), level=np.full((1, 451, 67), 1.5))
-    _, stage = stabilise.fit(Halve(), UNEVEN, [tile])
+    stage = noise_stage(Halve(), UNEVEN, tile)
     tensors = replace(
         tile, pixels=torch.from_numpy(tile.pixels), level=torch.from_numpy(tile.level)
     )
@@ -186,4 +187,4 @@ def test_chroma_strength_acts_on_colour_alone():
 
 def test_a_model_for_other_channels_is_refused():
     with pytest.raises(fa.FewatomsError, match="3 channels"):
-        stabilise.fit(Halve(), NoiseModel.white(1, 3), [tile_of(scene())])
+        noise_stage(Halve(), NoiseModel.white(1, 3), tile_of(scene()))

@@ -1,4 +1,4 @@
-"""SliceLikeness are mixed where that helps, and only there."""
+"""SliceStatistics are mixed where that helps, and only there."""
 
 from dataclasses import replace
 
@@ -10,8 +10,8 @@ import fewatoms as fa
 from fewatoms.base.tile import Tile, grown, within
 from fewatoms.methods.protocol import Scene
 from fewatoms.noise import GaussianNoise
+from fewatoms.noise.slices import SliceStatistics
 from fewatoms.stages import volumes
-from fewatoms.stages.anisotropy import SliceLikeness
 from tests.scenes import noisy, rms
 
 METHODS = pytest.mark.parametrize("method", ["auto", "ksvd"])
@@ -77,7 +77,8 @@ def test_patches_follow_the_spacing(depth, spacing, shape):
 def test_tiles_leave_no_seam():
     whole = tile_of(noisy(organ(48, 48, 24)))
     whole = replace(whole, level=np.full((48, 48, 24), 1.1, np.float32))
-    _, stage = volumes.fit(fa.Unrolled(), [whole], Scene(GaussianNoise.white(1.0), 6.0, 48), 1)
+    scene = volumes.measured(Scene(GaussianNoise.white(1.0), 6.0, 48), [whole])
+    stage = volumes.stage_of(fa.Unrolled(), scene)
     core = slice(23, 48), slice(0, 24), slice(0, 24)
     outer = grown(core, stage.halo, whole.pixels.shape)
     origin = tuple(part.start for part in outer)
@@ -89,7 +90,7 @@ def test_tiles_leave_no_seam():
 def test_noise_that_slices_share_is_found(blur, low, high):
     noise = gaussian_filter1d(noisy(np.zeros((24, 40, 40))), blur, axis=0, mode="wrap")
     volume = organ(24, 40, 40).clip(max=100) + 10 * noise / noise.std()
-    slices = SliceLikeness.measure([tile_of(volume)], GaussianNoise.white(1.0))
+    slices = SliceStatistics.measure([tile_of(volume)], GaussianNoise.white(1.0))
     assert low <= slices.correlation <= high
     across = slices.noise_across(1)
     lags = np.pad(across.autocovariance[..., 0, 0], 1)[across.radius + 1 :, across.radius + 1 :]

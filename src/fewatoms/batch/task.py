@@ -15,9 +15,10 @@ from fewatoms.base.archive import PathLike
 from fewatoms.base.arrays import to_numpy
 from fewatoms.batch.finding import MARK, means_folder
 from fewatoms.batch.job import Job
+from fewatoms.denoising.analysis.findings import Findings
+from fewatoms.denoising.build import plan
 from fewatoms.denoising.inputs import restricted
 from fewatoms.denoising.layout import Layout, region_slices
-from fewatoms.denoising.plan import Planner
 from fewatoms.denoising.settings import Settings
 from fewatoms.denoising.tiling.pipeline import Pipeline
 from fewatoms.denoising.tiling.tiles import Denoised, Scheduler, Watcher, local_threads
@@ -26,8 +27,9 @@ from fewatoms.image import ChannelAxis, Image, Pixels
 from fewatoms.io import check_targets, open_document, write_document, write_image
 from fewatoms.io.formats import RAW
 
-Observer = Callable[[Image, Pipeline, tuple[int, ...]], Watcher]
-"""Is shown a file's main image, its pipeline and the result's shape, and then watches its tiles."""
+Observer = Callable[[Findings, Pipeline, tuple[int, ...]], Watcher]
+"""Is shown the findings of a file's main image, its pipeline and the result's shape, and
+then watches its tiles."""
 
 
 @dataclass(frozen=True)
@@ -126,15 +128,13 @@ class FileTask:
             for image in map(self.chosen, document.images[: 1 if self.crop else None]):
                 layout = Layout.of(image)
                 region = layout.slices(**region_slices(crop, layout) if crop else {})
-                pipeline = Planner(
-                    image, self.settings, self.threads, device=self.device
-                ).pipeline()
+                findings, pipeline = plan(image, self.settings, self.threads, self.device)
                 result = Denoised(image, pipeline, scheduler, region)
                 if not results:
-                    result.watchers += [see(image, pipeline, result.shape) for see in observers]
+                    result.watchers += [see(findings, pipeline, result.shape) for see in observers]
                 results.append(stack.enter_context(closing(result)))
-                found.append(pipeline.describe(image))
-                noise += [group.noise.summary() for group in pipeline.all_groups if group.noise]
+                found.append(findings.describe())
+                noise += [group.noise.summary() for group in findings.groups]
             if self.crop:
                 shown = replace(image, pixels=result, valid=None)
                 shown = shown if crop else _developed(document.content, result, self.crop)

@@ -143,7 +143,7 @@ def _run(
 
     shown = 0.0
 
-    def show_tiles(image: Any, pipeline: Any, shape: tuple[int, ...]) -> Any:
+    def show_tiles(findings: Any, pipeline: Any, shape: tuple[int, ...]) -> Any:
         def watch(place: Any, before: Any, after: Any) -> None:
             nonlocal shown
             shown += (step := size_of(place) / math.prod(shape))

@@ -33,35 +33,26 @@ def inspect(
 ) -> None:
     """Print what a file or a series holds, and the noise found in it."""
     with importing():
-        from fewatoms.denoising.survey import measure
+        from fewatoms.denoising.analysis.analyse import analyse
 
     job = only_document(file)
     check_outputs([output], [*job.sources, *options.files_in(flags)], force)
     denoiser = options.denoiser_from(**flags)
     announce_compiling()
     with main_image(job, axes) as image:
-        pipeline = measure(image, denoiser, threads)
-    found = [
-        (
-            [pipeline.layout.channel_number(frame, channel) + 1 for channel in group.channels],
-            group.noise,
-            group.notes,
-        )
-        for frame, groups in pipeline.groups.items()
-        for group in groups
-        if group.noise
-    ]
+        findings = analyse(image, denoiser, threads, whole_colour=True)
+    found = [([n + 1 for n in findings.numbers(g)], g.noise, g.notes) for g in findings.groups]
     shape, dtype = tuple(image.pixels.shape), image.pixels.dtype.name
     if as_json:
         noise = [{"channels": c, **model.summary(), "notes": notes} for c, model, notes in found]
         facts = {"axes": image.axes, "shape": shape, "dtype": dtype, "scale": image.scale}
-        say(json.dumps(facts | {"unit": image.unit, "noise": noise, "notes": pipeline.notes}))
+        say(json.dumps(facts | {"unit": image.unit, "noise": noise, "notes": findings.notes}))
     else:
         say(f"{file}: {' x '.join(map(str, shape))} ({image.axes}), {dtype}")
         for channels, model, notes in found:
             label = f" in channel {', '.join(map(str, channels))}" if len(found) > 1 else ""
             say(f"noise{label}: " + "; ".join([model.describe(image.scale, image.unit), *notes]))
-        for note in pipeline.notes:
+        for note in findings.notes:
             say(note)
     if output:
         if len(found) != 1:

@@ -39,13 +39,12 @@ def learn(
 ) -> None:
     """Learn a K-SVD dictionary from images, and save it as a denoiser."""
     with importing():
-        from fewatoms.denoising import survey
-        from fewatoms.methods.ksvd import KSVD
+        from fewatoms.denoising import fit
 
     if not (flags["method"] or flags["model"] or flags["fast"]):
         flags["method"] = "ksvd"
     denoiser = options.denoiser_from(**flags)
-    if plot and not (isinstance(denoiser.chosen_method, KSVD) and plot.suffix.lower() == ".png"):
+    if plot and not (denoiser.chosen_method.learns and plot.suffix.lower() == ".png"):
         raise click.UsageError("--plot draws what ksvd learns, in a .png file")
     jobs = documents(inputs)
     check_outputs([output, plot], sources_of(jobs) + options.files_in(flags), force)
@@ -59,11 +58,11 @@ def learn(
                     yield image
                 advance(1)
 
-    denoiser = survey.learn(images(), denoiser, keep_noise, threads, device)
+    denoiser = fit.learn(images(), denoiser, keep_noise, threads, device)
     denoiser.save(output)
-    method = denoiser.method
-    if isinstance(method, KSVD) and method.atoms is not None:
-        say(f"Learned {len(method.atoms)} atoms from {len(used)} of {len(jobs)} images.")
+    method = denoiser.chosen_method
+    if method.learns and (atoms := method.atom_pictures(1)) is not None:
+        say(f"Learned {len(atoms)} atoms from {len(used)} of {len(jobs)} images.")
         if plot:
             from fewatoms.report import write_learning_plot
 

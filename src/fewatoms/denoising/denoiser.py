@@ -8,8 +8,8 @@ import numpy as np
 
 from fewatoms.base.archive import PathLike, loaded_arrays, save_arrays
 from fewatoms.base.arrays import is_tensor
+from fewatoms.denoising.build import plan
 from fewatoms.denoising.inputs import as_image, is_dask
-from fewatoms.denoising.plan import Planner
 from fewatoms.denoising.settings import Settings
 from fewatoms.denoising.tiling.cluster import lazy_result
 from fewatoms.denoising.tiling.pipeline import Pipeline
@@ -27,7 +27,7 @@ class Denoiser(Settings):
         """The array denoised, in its own shape, dtype and units. See `denoise` for the options."""
         settings, layout = self.with_options(**options)
         image = as_image(array, **layout)
-        result = run(image, Planner(image, settings, threads, device=device).pipeline(), threads)
+        result = run(image, plan(image, settings, threads, device)[1], threads)
         if isinstance(array, np.ma.MaskedArray):
             return np.ma.MaskedArray(result, array.mask.copy(), fill_value=array.fill_value)
         return result

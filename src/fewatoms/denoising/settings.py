@@ -11,7 +11,7 @@ from fewatoms.base.checks import non_negative, one_of
 from fewatoms.base.choices import IMPULSES, METHOD_NAMES, NOISE_KINDS, SPECKLE_SCALES
 from fewatoms.errors import InputError
 from fewatoms.methods.ksvd import KSVD
-from fewatoms.methods.protocol import StoredMethod
+from fewatoms.methods.protocol import Method
 from fewatoms.methods.unrolled import Unrolled
 from fewatoms.noise import NoiseModel
 
@@ -20,7 +20,7 @@ METHODS: dict[str, Any] = {method.name: method for method in (KSVD, Unrolled)}
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Settings:
-    method: str | StoredMethod = "auto"
+    method: str | Method = "auto"
     """One of "auto", "ksvd", "unrolled", or a `KSVD` or `Unrolled` with its own settings."""
     noise: str | float | NoiseModel | tuple[NoiseModel, ...] = "auto"
     """A kind of noise to estimate, the standard deviation of white noise, or a model. Several
@@ -64,10 +64,20 @@ class Settings:
             raise InputError("give either the noise or a flat region to measure it in")
 
     @property
-    def chosen_method(self) -> StoredMethod:
+    def chosen_method(self) -> Method:
         if not isinstance(self.method, str):
             return self.method
         return METHODS["unrolled" if self.method == "auto" else self.method]()
+
+    @property
+    def splits_colour(self) -> bool:
+        """Whether RGB with a blank or a repeated channel may be denoised as grey."""
+        return self.chosen_method.any_channels and not self.noise_models
+
+    @property
+    def joins_bands(self) -> bool:
+        """Whether three bands that are alike may be denoised as colour."""
+        return self.chosen_method.joins_bands
 
     @property
     def noise_models(self) -> tuple[NoiseModel, ...]:

@@ -18,11 +18,11 @@ from fewatoms.base.atomic import staged
 from fewatoms.base.regions import Slices, extent, overlap, relative
 from fewatoms.base.tile import Tile
 from fewatoms.batch.task import Outcome
+from fewatoms.denoising.analysis.findings import Findings
 from fewatoms.denoising.layout import Layout, without_nodata
 from fewatoms.denoising.settings import Settings
-from fewatoms.denoising.tiling.pipeline import Group, Pipeline
+from fewatoms.denoising.tiling.pipeline import Pipeline
 from fewatoms.denoising.tiling.tiles import Watcher
-from fewatoms.image import Image
 from fewatoms.report import pictures
 from fewatoms.report.residual import removed
 
@@ -56,12 +56,15 @@ class Report:
         again = [] if {"-f", "--force"} & set(arguments) else ["--force"]
         self.command = shlex.join(["fewatoms", arguments[0], *again, *arguments[1:]])
 
-    def __call__(self, image: Image, pipeline: Pipeline, shape: tuple[int, ...]) -> Watcher:
-        self.image, self.pipeline, self.layout = image, pipeline, Layout(image.axes, shape)
-        parts = self.layout.middle(self.layout.frame_axes + "Z")
-        frame = next(iter(pipeline.groups), 0)
-        parts["C"] = slice(frame, frame + 1)
-        self.group = next(iter(pipeline.groups.get(frame, [])), Group((0,)))
+    def __call__(self, findings: Findings, pipeline: Pipeline, shape: tuple[int, ...]) -> Watcher:
+        self.findings, self.image = findings, findings.image
+        self.layout = Layout(self.image.axes, shape)
+        self.branch = next(iter(pipeline.branches), None)
+        shown_group = self.branch or next(iter(findings.groups), None)
+        frame, self.channels = (
+            (shown_group.frame, shown_group.channels) if shown_group else (0, (0,))
+        )
+        parts = self.layout.middle(self.layout.frame_axes + "Z") | {"C": slice(frame, frame + 1)}
         for axis in "YX":
             start = max(self.layout.size(axis) - SHOWN_SIDE, 0) // 2
             parts[axis] = slice(start, min(start + SHOWN_SIDE, self.layout.size(axis)))
@@ -76,17 +79,17 @@ class Report:
         return watch
 
     def write(self, outcome: Outcome) -> None:
-        channels = list(self.group.channels)
+        channels = list(self.channels)
         channels = channels[:: len(channels) // 3][:3] if len(channels) > 3 else channels
         before, after = (self.layout.to_block(each)[0][..., channels] for each in self.pair)
-        valid = without_nodata(Tile.whole(before[None]), self.pipeline.nodata).valid
+        valid = without_nodata(Tile.whole(before[None]), self.findings.nodata).valid
         data = np.full(before.shape, True) if valid is None else valid[0]
         low, high = 0.0, 255.0
         if data.any() and (self.image.scientific or self.image.pixels.dtype != np.uint8):
             low, high = np.quantile(after[data], [0.002, 0.998])
         noise = removed(before, after)
         reach = 3 * float(noise[data].std(dtype=np.float64)) if data.any() else 0.0
-        method = self.group.method if self.group.stage else None
+        method = self.branch and self.branch.method
         rows = [f"<tr><th>method</th><td>{method.name}</td></tr>", *_rows(method)] if method else []
         sizes = " x ".join(map(str, self.layout.shape)) + f" ({self.image.axes})"
         page = Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
@@ -107,15 +110,15 @@ class Report:
             temporary.write_text(page, "utf-8", "backslashreplace")
 
     def _figures(self, clean: np.ndarray, noise: np.ndarray, data: np.ndarray) -> Iterator[str]:
-        model, method = self.group.noise, self.group.method
-        if not (self.group.stage and model and method and data.any()):
+        if not (self.branch and data.any()):
             return
+        model, method = self.branch.noise, self.branch.method
         yield _figure(
             pictures.spectrum_chart(noise, model), "The noise's spectrum. White noise is flat."
         )
         by_intensity = pictures.intensity_chart(clean[data], noise[data], model)
         yield _figure(by_intensity, "The noise against intensity.")
-        if (atoms := pictures.atoms_of(method, clean.shape[-1])) is not None:
+        if (atoms := method.atom_pictures(clean.shape[-1])) is not None:
             yield _figure(pictures.atom_sheet(atoms), f"The dictionary's {len(atoms)} atoms.")
         if curve := pictures.learning_chart(method):
             yield _figure(curve, "The learning curve.")

@@ -8,12 +8,9 @@ from PIL import Image
 from scipy.ndimage import uniform_filter1d
 
 from fewatoms.base.atomic import staged
-from fewatoms.methods.ksvd import KSVD
 from fewatoms.methods.protocol import Method
-from fewatoms.methods.unrolled import Unrolled
 from fewatoms.noise import NoiseModel
 from fewatoms.report.charts import SIZE, line_chart
-from fewatoms.weights import shipped
 
 _BINS = 24
 
@@ -60,15 +57,6 @@ def intensity_chart(clean: np.ndarray, removed: np.ndarray, noise: NoiseModel) -
     return line_chart(lines, "stored value", "standard deviation")
 
 
-def atoms_of(method: Method, channels: int) -> np.ndarray | None:
-    """(atoms, Y, X, C): a volume's at their middle slice, the unrolled model's at its last step."""
-    if isinstance(method, KSVD) and method.atoms is not None and method.patch_shape:
-        return method.atoms.reshape(-1, *method.patch_shape)[:, method.patch_shape[0] // 2]
-    if isinstance(method, Unrolled):
-        return (method.weights or shipped(channels, method.fast)).synthesis[-1].astype(np.float32)
-    return None
-
-
 def atom_sheet(atoms: np.ndarray) -> Image.Image:
     columns = math.ceil(math.sqrt(len(atoms)))
     rows = math.ceil(len(atoms) / columns)
@@ -83,15 +71,15 @@ def atom_sheet(atoms: np.ndarray) -> Image.Image:
 
 
 def learning_chart(method: Method) -> Image.Image | None:
-    if not isinstance(method, KSVD) or method.errors is None or not len(method.errors):
+    if method.errors is None or not len(method.errors):
         return None
     curve = np.arange(1, len(method.errors) + 1), method.errors
     return line_chart({"": curve}, "iteration", "the coder's objective", from_zero=False)
 
 
-def write_learning_plot(path: Path, method: KSVD) -> None:
+def write_learning_plot(path: Path, method: Method) -> None:
     """The atoms beside the learning curve."""
-    atoms = atoms_of(method, 1)
+    atoms = method.atom_pictures(1)
     panels = [
         p for p in (None if atoms is None else atom_sheet(atoms), learning_chart(method)) if p
     ]

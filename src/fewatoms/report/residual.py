@@ -9,6 +9,7 @@ import numpy as np
 from fewatoms.base.atomic import staged
 from fewatoms.base.regions import Slices
 from fewatoms.batch.task import Outcome
+from fewatoms.denoising.analysis.findings import Findings
 from fewatoms.denoising.tiling.pipeline import Pipeline
 from fewatoms.denoising.tiling.tiles import Watcher
 from fewatoms.errors import InputError
@@ -32,8 +33,8 @@ class Residual:
             raise InputError("the residual holds signed floats: name a .tif or .npy file")
         self.path = path
 
-    def __call__(self, image: Image, pipeline: Pipeline, shape: tuple[int, ...]) -> Watcher:
-        trouble = f"{self.path} cannot be written"
+    def __call__(self, findings: Findings, pipeline: Pipeline, shape: tuple[int, ...]) -> Watcher:
+        image, trouble = findings.image, f"{self.path} cannot be written"
         with failing_as(trouble):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.spool = tempfile.TemporaryFile(dir=self.path.parent)  # noqa: SIM115  (see write)

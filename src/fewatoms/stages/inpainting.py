@@ -1,10 +1,16 @@
 """Missing pixels filled from the sparse model, by denoising again and again at a falling level."""
 
+from bisect import bisect
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from fewatoms.base.arrays import Array, namespace
 from fewatoms.base.neighbours import over_ring
 from fewatoms.base.tile import Halo, Stage, Tile
+from fewatoms.noise import NoiseModel
 from fewatoms.noise.impulses.detection import Impulses, data_of
 from fewatoms.stages.holes import FILL_REACH, filled
 
@@ -14,6 +20,12 @@ _HOLE_REACH = 256
 """Tiles agree on the fill of holes up to about this wide."""
 _OVERSHOOT = 1.8
 _LEFT_OUT_LEEWAY = 1.5
+_REVISING_PASSES = 6
+_PASS_DENSITIES = 0.002, 0.02, 0.1, 0.2, 0.4, 0.5, 0.6
+"""Impulses get one pass for each of these that they exceed. A pass costs as much as denoising."""
+_SIGMAS, _REVISING_SIGMAS = (0.2, 0.04), (0.45, 0.06)
+"""Where annealing starts and ends, as shares of the picture's range. It starts higher where the
+first passes must also wipe out impulses that are not yet marked."""
 
 
 def first_guess(tile: Tile) -> Array:
@@ -25,11 +37,8 @@ def first_guess(tile: Tile) -> Array:
     return pixels
 
 
-def thinned(repaired: Tile, impulses: Impulses) -> Tile:
-    """The tile at the lower level of noise that is left once its impulses are filled."""
-    level = (1 - impulses.density) ** 0.5
-    levels = namespace(repaired.pixels).full_like(repaired.pixels[..., 0], level)
-    return replace(repaired, valid=None, level=levels)
+def passes_for(impulses: Impulses) -> int:
+    return _REVISING_PASSES if impulses.are_guessed else bisect(_PASS_DENSITIES, impulses.density)
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,29 @@ class Annealing:
                 result = result + (_OVERSHOOT - 1) * (result - pixels[area])
             pixels[area] = xp.where(sound[area], given, result)
         return replace(tile, pixels=pixels, valid=sound)
+
+
+class Schedule(NamedTuple):
+    """An annealing's levels and tolerances, and the noise that its stage must remove."""
+
+    noise: NoiseModel
+    levels: tuple[float, ...]
+    tolerances: tuple[float, ...]
+
+    @classmethod
+    def of(cls, samples: Sequence[Tile], sigma: float, passes: int, revise: bool = False) -> Self:
+        """For windows whose own noise is `sigma`. `revise` judges the missing pixels anew."""
+        values = np.concatenate([sample.pixels.ravel()[::7] for sample in samples])
+        span = float(np.ptp(np.percentile(values, [0.5, 99.5])) or np.ptp(values)) or 1.0
+        high, low = _REVISING_SIGMAS if revise else _SIGMAS
+        last = float(np.hypot(low * span, sigma))
+        sigmas = np.geomspace(max(high * span, 1.5 * last), last, passes + 1)[1:]
+        tolerances = np.hypot(sigmas, 2 * sigma).tolist() if revise else ()
+        noise = NoiseModel.white(last, samples[0].pixels.shape[-1])
+        return cls(noise, tuple((sigmas / last).tolist()), tuple(tolerances))
+
+    def around(self, stage: Stage) -> Annealing:
+        return Annealing(stage, self.levels, self.tolerances)
 
 
 @dataclass(frozen=True)
@@ -104,4 +136,4 @@ class RemoveImpulses:
             repaired = replace(masked, pixels=first_guess(masked))
         if self.inner is None:
             return repaired.pixels[tile.core]
-        return self.inner(thinned(repaired, self.impulses).trimmed(self.inner.halo))
+        return self.inner(self.impulses.thinned(repaired).trimmed(self.inner.halo))

@@ -1,18 +1,17 @@
 """Turns real noise into the Gaussian noise of order 1 that a method expects, and back."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fewatoms.base.arrays import Array, astype, namespace
-from fewatoms.base.devices import Device
-from fewatoms.base.tile import Halo, Stage, Tile, Unchanged
+from fewatoms.base.tile import Halo, Stage, Tile
 from fewatoms.errors import InputError
-from fewatoms.methods.protocol import Method, Scene
+from fewatoms.methods.protocol import Scene
 from fewatoms.noise import GaussianNoise, NoiseModel
-from fewatoms.stages import pyramid, volumes
 
 _PERIOD = 2.0**17
 """In sigmas. float32 would round larger values by a noticeable part of the noise, so they wrap
@@ -20,16 +19,49 @@ around. A method takes that for one more edge, and only the noise that it finds 
 _SAMPLED_PIXELS = 20_000
 
 
+class Standardised(NamedTuple):
+    stabilised: Array
+    """The core's pixels."""
+    unit: Array
+    """The size of their noise."""
+    tile: Tile
+    """What a method is given."""
+
+
 @dataclass(frozen=True, eq=False)
-class _Standardiser:
+class Standardiser:
     """Stabilises, centres and scales tiles."""
 
     noise: NoiseModel
     centre: float
     unit: float
+    scene: Scene
 
-    def __call__(self, tile: Tile) -> tuple[Array, Array, Tile]:
-        """The stabilised pixels, the size of their noise, and the tile that a method is given."""
+    @classmethod
+    def of(
+        cls, noise: NoiseModel, samples: Sequence[Tile], strength: float = 1.0, chroma: float = 1.0
+    ) -> Self | None:
+        """For an image with these hole-free windows. None if there is no noise to remove.
+
+        `strength` multiplies the noise's standard deviation, and `chroma` that of its colour part.
+        """
+        if noise.sigma == 0 or strength == 0:
+            return None
+        gaussian = _for_channels(noise.gaussian, samples[0].pixels.shape[-1], chroma)
+        unit = gaussian.sigma * noise.margin * strength
+        floats = np.finfo(samples[0].pixels.dtype)
+        if unit < float(floats.tiny):
+            return None
+        if unit * _PERIOD > float(floats.max):
+            raise InputError(
+                f"noise of sigma {unit:.3g} is too large for {floats.dtype} arithmetic"
+            )
+        values = noise.stabilise(_sampled_pixels(samples))
+        low, centre, high = np.quantile(values, [0.005, 0.5, 0.995])
+        scene = Scene(gaussian.scaled(1 / gaussian.sigma), max(float(high - low) / unit, 1.0))
+        return cls(noise, float(centre), unit, scene)
+
+    def __call__(self, tile: Tile) -> Standardised:
         xp, stabilised = namespace(tile.pixels), self.noise.stabilise(tile.pixels)
         level = self.noise.level(stabilised, tile.origin)
         unit: Array = self.unit if level is None else self.unit * level[..., None]
@@ -38,15 +70,15 @@ class _Standardiser:
         given = None if tile.level is None else astype(tile.level, "float32")
         if level is not None:
             unit = unit[:, tile.core[1], tile.core[2]]
-        return stabilised[tile.core], unit, replace(tile, pixels=pixels, level=given)
+        return Standardised(stabilised[tile.core], unit, replace(tile, pixels=pixels, level=given))
 
 
 @dataclass(frozen=True, eq=False)
-class RealNoise:
+class Stabilise:
     """A Gaussian stage, applied to pixels in their stored units."""
 
     inner: Stage
-    standardise: _Standardiser
+    standardise: Standardiser
 
     @property
     def halo(self) -> Halo:
@@ -83,40 +115,3 @@ def _sampled_pixels(samples: Sequence[Tile]) -> np.ndarray:
             rows = rows[sample.valid.reshape(-1, rows.shape[1])[::step].all(1)]
         parts.append(rows if len(rows) else sample.pixels[0, 0, :1])
     return np.concatenate(parts, dtype=np.float64)
-
-
-def fit(
-    method: Method,
-    noise: NoiseModel,
-    samples: Sequence[Tile],
-    *,
-    strength: float = 1.0,
-    chroma_strength: float = 1.0,
-    depth: int = 1,
-    slice_ratio: float = 1.0,
-    wrap: Callable[[Stage, GaussianNoise], Stage] | None = None,
-    device: Device | None = None,
-    threads: int | None = None,
-) -> tuple[Method, Stage]:
-    """The method fitted to these hole-free windows, and the stage that denoises tiles with it.
-
-    `strength` multiplies the noise's standard deviation, and `chroma_strength` that of its colour
-    part once more. `wrap` goes around the Gaussian stage, and is told the noise that it sees.
-    """
-    if noise.sigma == 0 or strength == 0:
-        return method, Unchanged()
-    gaussian = _for_channels(noise.gaussian, samples[0].pixels.shape[-1], chroma_strength)
-    unit = gaussian.sigma * noise.margin * strength
-    floats = np.finfo(samples[0].pixels.dtype)
-    if unit < float(floats.tiny):
-        return method, Unchanged()
-    if unit * _PERIOD > float(floats.max):
-        raise InputError(f"noise of sigma {unit:.3g} is too large for {floats.dtype} arithmetic")
-    low, centre, high = np.quantile(noise.stabilise(_sampled_pixels(samples)), [0.005, 0.5, 0.995])
-    standardise = _Standardiser(noise, float(centre), unit)
-    span = max(float(high - low) / unit, 1.0)
-    scene = Scene(gaussian.scaled(1 / gaussian.sigma), span, depth, slice_ratio, device)
-    standard = [standardise(sample)[2] for sample in samples]
-    method, stage = volumes.fit(method, standard, scene, threads)
-    stage = pyramid.around(stage, method, scene)
-    return method, RealNoise(wrap(stage, scene.noise) if wrap else stage, standardise)

@@ -2,17 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from fewatoms.base.arrays import Array, namespace
 from fewatoms.base.tile import Halo, Stage, Tile
-from fewatoms.methods.ksvd import KSVD
 from fewatoms.methods.protocol import Method, Scene
-from fewatoms.stages.anisotropy import SliceLikeness
-
-AnyMethod = TypeVar("AnyMethod", bound=Method)
+from fewatoms.noise.slices import SliceStatistics
 
 _HALO = Halo(16, 16)
 """Less than a method asks for, since a halo costs a volume dearly. Seams are under 0.02 sigma."""
@@ -20,13 +17,11 @@ _LATER_HALO = Halo(8, 8)
 _LATER_PASSES = (0.6, 0.72, 0.5), (0.4, 0.52, 0.7)
 """For each: the share of the removed noise that is put back, the noise that the method is then
 told of, and how far the estimate moves to its result if the voxels are cubes."""
-_CUBE_LIKENESS = 1.6
+_CUBE_ISOTROPY = 1.6
 """So that axes whose roughness differs by under a quarter count as alike."""
-_LEAST_LIKENESS = 0.12
+_LEAST_ISOTROPY = 0.12
 """Below this the later passes gain under 0.05 dB, and would triple the time."""
 _FEWEST_SLICES = 6
-_MOST_SHARED_NOISE = 0.3
-"""Patches that span slices take noise that is more correlated than this for signal."""
 
 
 def _trimmed(tile: Tile, halo: Halo) -> Tile:
@@ -73,27 +68,21 @@ class ThreeAxes:
         return estimate[tile.core]
 
 
-def fit(
-    method: AnyMethod, samples: Sequence[Tile], scene: Scene, threads: int | None
-) -> tuple[AnyMethod, Stage]:
-    """The fitted method and its stage, for a scene of any depth."""
-    slices = SliceLikeness.measure(samples, scene.noise) if scene.depth > 1 else None
-    shape_is_open = isinstance(method, KSVD) and method.patch_shape is None
-    method = method.fit(samples, _for_patches(scene, slices) if shape_is_open else scene, threads)
-    if isinstance(method, KSVD) or slices is None or scene.depth < _FEWEST_SLICES:
-        return method, method.stage(scene)
-    return method, _across_axes(method, scene, slices)
+def measured(scene: Scene, samples: Sequence[Tile]) -> Scene:
+    """The scene with what these samples show of its slices."""
+    if scene.depth == 1:
+        return scene
+    return replace(scene, slices=SliceStatistics.measure(samples, scene.noise))
 
 
-def _for_patches(scene: Scene, slices: SliceLikeness | None) -> Scene:
-    """Slices that differ much are as good as far apart, whatever their file says."""
-    if slices is None or slices.correlation > _MOST_SHARED_NOISE:
-        return replace(scene, depth=1)
-    apparent = float(slices.roughness[0] / slices.roughness[1:].mean()) ** 0.7
-    return replace(scene, slice_ratio=max(scene.slice_ratio, apparent))
+def stage_of(method: Method, scene: Scene) -> Stage:
+    """The fitted method's stage, for a scene of any depth."""
+    if method.spans_slices or scene.slices is None or scene.depth < _FEWEST_SLICES:
+        return method.stage(scene)
+    return _across_axes(method, scene, scene.slices)
 
 
-def _across_axes(method: Method, scene: Scene, slices: SliceLikeness) -> Stage:
+def _across_axes(method: Method, scene: Scene, slices: SliceStatistics) -> Stage:
     # Planes see least across the roughest axis, so those that stand on it are the best start.
     roughness = slices.roughness.copy()
     roughness[0] = max(roughness[0], roughness[1:].mean() * scene.slice_ratio)
@@ -103,12 +92,12 @@ def _across_axes(method: Method, scene: Scene, slices: SliceLikeness) -> Stage:
         noise = slices.noise_across(axis).scaled(strength)
         return method.stage(replace(scene, noise=noise, depth=1))
 
-    likeness = min(_CUBE_LIKENESS * float(roughness[others].mean() / roughness[first]) ** 2, 1)
-    if likeness < _LEAST_LIKENESS and first == 0:
+    isotropy = min(_CUBE_ISOTROPY * float(roughness[others].mean() / roughness[first]) ** 2, 1)
+    if isotropy < _LEAST_ISOTROPY and first == 0:
         return method.stage(scene)
     later = [
-        _Pass(axis, stage(axis, strength), restored, likeness * weight)
+        _Pass(axis, stage(axis, strength), restored, isotropy * weight)
         for axis, (restored, strength, weight) in zip(others, _LATER_PASSES, strict=True)
-        if likeness >= _LEAST_LIKENESS
+        if isotropy >= _LEAST_ISOTROPY
     ]
     return ThreeAxes([_Pass(first, stage(first, 1.0)), *later])

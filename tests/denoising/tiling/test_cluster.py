@@ -12,8 +12,8 @@ from PIL import Image
 
 import fewatoms as fa
 from fewatoms.cli import main
+from fewatoms.denoising.build import plan
 from fewatoms.denoising.inputs import as_image
-from fewatoms.denoising.plan import Planner
 from fewatoms.denoising.tiling.cluster import cluster_scheduler
 from fewatoms.denoising.tiling.tiles import Denoised
 from fewatoms.image import read_all
@@ -59,7 +59,7 @@ def test_a_worker_killed_midway_loses_nothing(address):
             os.kill(victims.pop(), getattr(signal, "SIGKILL", signal.SIGTERM))
 
     with cluster_scheduler(address) as scheduler:
-        result = Denoised(image, Planner(image, fa.Denoiser(noise=10.0)).pipeline(), scheduler)
+        result = Denoised(image, plan(image, fa.Denoiser(noise=10.0))[1], scheduler)
         result.watchers.append(kill)
         assert np.array_equal(read_all(result), fa.denoise(stack, 10, axes="TYX"))
     assert not victims

@@ -133,7 +133,9 @@ def find_padding(tiles: Sequence[Tile]) -> tuple[tuple[float, float], ...]:
     return tuple(found)
 
 
-def distinct_channels(tiles: Sequence[Tile], channels: Sequence[int]) -> dict[int, list[int]]:
+def distinct_channels(
+    tiles: Sequence[Tile], channels: Sequence[int], merge_copies: bool = True
+) -> dict[int, list[int]]:
     """The channels that are neither blank nor a copy of an earlier one, each with its copies."""
     found: dict[int, list[int]] = {}
 
@@ -144,7 +146,8 @@ def distinct_channels(tiles: Sequence[Tile], channels: Sequence[int]) -> dict[in
         first = tiles[0].pixels[0, 0, 0, channel]
         if all((tile.pixels[..., channel] == first).all() for tile in tiles):
             continue
-        if (original := next((each for each in found if equal(each, channel)), None)) is None:
+        earlier = found if merge_copies else ()
+        if (original := next((each for each in earlier if equal(each, channel)), None)) is None:
             found[channel] = []
         else:
             found[original].append(channel)

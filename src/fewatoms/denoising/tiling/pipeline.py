@@ -1,8 +1,10 @@
 """The tile function: stored values in, stored values out. Every scheduler runs this."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -11,58 +13,66 @@ from fewatoms.base.devices import Device, beside
 from fewatoms.base.parallel import serial_blas
 from fewatoms.base.regions import Slices
 from fewatoms.base.tile import Halo, Stage, Tile, grown, within
+from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.layout import Layout, as_floats, channels_of, dtype_of, without_nodata
 from fewatoms.denoising.tiling.dither import dithered
-from fewatoms.image import Image
 from fewatoms.methods.protocol import Method
 from fewatoms.noise import NoiseModel
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
-    """Channels that are denoised together, and what was found about them."""
+class Branch:
+    """The stages of one group of channels."""
 
+    frame: int
+    """Its index on the C axis."""
     channels: tuple[int, ...]
-    stage: Stage | None = None
-    """None passes them through."""
-    noise: NoiseModel | None = None
-    method: Method | None = None
-    notes: tuple[str, ...] = ()
-    copies: tuple[int, ...] = ()
+    copies: tuple[int, ...]
     """Channels that repeat the first, and get its result wherever they do."""
+    noise: NoiseModel
+    stage: Stage
+    method: Method
+
+    @classmethod
+    def of(cls, group: Group, stage: Stage, method: Method) -> Self:
+        """Without the group's samples, which no worker needs."""
+        return cls(group.frame, group.channels, group.copies, group.noise, stage, method)
 
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
-    """A denoiser bound to one image."""
+    """A denoiser bound to one image. Channels that have no branch pass through."""
 
     layout: Layout
-    groups: dict[int, list[Group]] = field(default_factory=dict)
-    """By index on the C axis."""
+    branches: Sequence[Branch] = ()
     nodata: tuple[tuple[float, float], ...] = ()
     limits: tuple[float, float] = (-np.inf, np.inf)
-    notes: tuple[str, ...] = ()
-    inpaint: bool = False
-    """Write only the pixels that are not data, instead of only those that are."""
+    """Of the values that can be stored."""
     device: Device | None = None
+    stacks_slices: ClassVar[bool] = True
+    """Whether tiny slices may share a tile."""
 
-    @cached_property
-    def all_groups(self) -> list[Group]:
-        return [group for groups in self.groups.values() for group in groups]
+    @classmethod
+    def of(cls, findings: Findings, branches: Sequence[Branch], device: Device | None) -> Self:
+        if not branches:
+            return cls(findings.layout.stacked(), nodata=findings.nodata, device=device)
+        if findings.limits is None:
+            high = float(np.finfo(dtype_of(findings.image.pixels)).max)
+            low = -high
+        else:
+            low, high = findings.limits
+            # The largest 64-bit integers round up to a float that no longer fits them.
+            high = float(np.nextafter(high, 0)) if high >= 2**63 - 1 else high
+        return cls(findings.layout.stacked(), branches, findings.nodata, (low, high), device)
 
     @cached_property
     def halo(self) -> Halo:
-        halos = [group.stage.halo for group in self.all_groups if group.stage]
+        halos = [branch.stage.halo for branch in self.branches]
         return Halo(*np.max([Halo(0), *halos], axis=0).tolist())
 
-    def describe(self, image: Image) -> str:
-        """One line on what was found."""
-        noises = sorted((g.noise for g in self.all_groups if g.noise), key=lambda n: n.sigma)
-        found = [noise.describe(image.scale, image.unit) for noise in noises[-1:]]
-        if len(noises) > 1 and noises[-1].sigma > 0:
-            found[0] += f" in the noisiest of {len(noises)} groups of channels"
-        notes = [note for group in self.all_groups for note in group.notes]
-        return "; ".join(dict.fromkeys([*found, *notes, *self.notes]))
+    def written(self, tile: Tile) -> Array | bool:
+        """Which of the core's pixels get the result."""
+        return tile.valid is None or tile.valid[tile.core]
 
     def with_halo(self, slices: Slices) -> Slices:
         sizes = tuple(map(self.layout.size, "ZYX"))
@@ -84,29 +94,28 @@ class Pipeline:
         core = within(layout.window(slices), window)
         block = layout.to_block(stored)
         result = block[core].clone() if is_tensor(block) else block[core].copy()
-        groups = [g for g in self.groups.get(layout.part(slices, "C").start, ()) if g.stage]
-        if groups:
+        frame = layout.part(slices, "C").start
+        if branches := [branch for branch in self.branches if branch.frame == frame]:
             z, y, x = (part.start for part in window)
             mask = None if valid is None else layout.to_block(valid)
             tile = without_nodata(Tile(as_floats(block), core, (z, y, x), mask), self.nodata)
             with serial_blas():
-                for group in groups:
-                    self._denoise_into(result, group, channels_of(tile, group.channels))
+                for branch in branches:
+                    self._denoise_into(result, branch, channels_of(tile, branch.channels))
         return layout.from_block(result)
 
-    def _denoise_into(self, result: Array, group: Group, tile: Tile) -> None:
-        assert group.stage is not None
-        changed = None if tile.valid is None else tile.valid[tile.core] != self.inpaint
-        if self.inpaint if changed is None else not changed.any():
+    def _denoise_into(self, result: Array, branch: Branch, tile: Tile) -> None:
+        changed = self.written(tile)
+        if changed is False or (changed is not True and not changed.any()):
             return
-        denoised = group.stage(tile)
-        if group.noise and dtype_of(result).kind in "iu":
-            denoised = dithered(denoised, group.noise, tile)
+        denoised = branch.stage(tile)
+        if dtype_of(result).kind in "iu":
+            denoised = dithered(denoised, branch.noise, tile)
         denoised = self._storable(denoised, tile.pixels[tile.core], result)
-        result, denoised, written = movable(result), movable(denoised), list(group.channels)
-        if changed is not None:
+        result, denoised, written = movable(result), movable(denoised), list(branch.channels)
+        if changed is not True:
             denoised = namespace(result).where(changed, denoised, result[..., written])
-        for copy in group.copies:
+        for copy in branch.copies:
             same = result[..., copy] == result[..., written[0]]
             result[..., copy] = namespace(result).where(same, denoised[..., 0], result[..., copy])
         result[..., written if len(written) < result.shape[-1] else slice(None)] = denoised

@@ -49,7 +49,7 @@ def cuts(pipeline: Pipeline, side: int | None = None) -> list[list[slice]]:
     They follow from the image and the device, so the result is the same on any number of workers.
     """
     layout, halo = pipeline.layout, pipeline.halo
-    sides = [group.method.tile_side for group in pipeline.all_groups if group.method]
+    sides = [branch.method.tile_side for branch in pipeline.branches]
     largest = (side or min(sides, default=_PASS_THROUGH_SIDE)) ** 2 * (8 if halo.depth else 1)
     if side is None and pipeline.device:
         largest = _device_pixels(pipeline.device, layout.size(layout.channel_axis))
@@ -71,8 +71,8 @@ def cuts(pipeline: Pipeline, side: int | None = None) -> list[list[slice]]:
 
     while too_few(math.prod(counts.values())):
         counts[max(reach, key=lambda axis: layout.size(axis) / (counts[axis] * reach[axis]))] += 1
-    # Tiny slices share a tile's fixed costs. But one with no data must not be filled from others.
-    if not halo.depth and not pipeline.inpaint:
+    # Tiny slices share a tile's fixed costs.
+    if not halo.depth and pipeline.stacks_slices:
         together = max(min(_MAX_STACKED_PIXELS, largest, pixels // wanted) // volume, 1)
         counts["Z"] = -(-layout.size("Z") // together)
 

@@ -33,6 +33,16 @@ _LAM = 1.9
 """The penalty of the l1 coders at the default gain, in sigmas."""
 _FEWEST_PER_ATOM = 6
 """With fewer patches than this to learn from, the atoms learn more noise than picture."""
+# What tuning tries, in order. It starts at the default, which None stands for.
+TUNING_GRID: dict[str, Sequence[Any]] = {
+    "patch_size": (4, 6, None, 10, 12),
+    "n_atoms": (64, 128, None, 512),
+    "n_nonzero": (1, 2, 4, None),
+}
+_SMALLER_PATCHES = 3, 5, None, 8
+"""For colour and volumes, whose patches hold more values."""
+_MOST_SHARED_NOISE = 0.3
+"""Patches that span slices take noise that is more correlated than this for signal."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +87,8 @@ class KSVD:
 
     name: ClassVar[str] = "ksvd"
     tile_side: ClassVar[int] = 256
+    learns: ClassVar[bool] = True
+    spans_slices: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         whole_number("stride", self.stride)
@@ -115,6 +127,34 @@ class KSVD:
         elif self.patch_shape is not None:
             size = None if isinstance(self.init, str) else self.init.shape[1]
             shapes.check(self.patch_shape, size, self.patch_size)
+
+    @property
+    def any_channels(self) -> bool:
+        return self.patch_shape is None and isinstance(self.init, str)
+
+    @property
+    def joins_bands(self) -> bool:
+        return False
+
+    @property
+    def tuned(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in TUNING_GRID}
+
+    def tuning_grid(self, flat_grey: bool) -> dict[str, Sequence[Any]]:
+        if self.atoms is not None or not isinstance(self.init, str):
+            return {}
+        sides = TUNING_GRID["patch_size"] if flat_grey else _SMALLER_PATCHES
+        grid = TUNING_GRID | {"patch_size": [n for n in sides if n is None or n >= self.stride]}
+        fits = {"patch_size": self.patch_shape is None, "n_nonzero": self.coder == "omp"}
+        return {
+            n: grid[n] for n, value in self.tuned.items() if value is None and fits.get(n, True)
+        }
+
+    def atom_pictures(self, channels: int) -> np.ndarray | None:
+        """A volume's are shown at their middle slice."""
+        if self.atoms is None or self.patch_shape is None:
+            return None
+        return self.atoms.reshape(-1, *self.patch_shape)[:, self.patch_shape[0] // 2]
 
     def fit(self, samples: Sequence[Tile], scene: Scene, threads: int | None = None) -> Self:
         if self.atoms is not None:
@@ -171,6 +211,12 @@ class KSVD:
     def _shape_for(self, scene: Scene) -> PatchShape:
         if self.patch_shape is not None:
             return shapes.checked_against(self.patch_shape, scene)
+        # Slices that differ much are as good as far apart, whatever their file says.
+        if (slices := scene.slices) is None or slices.correlation > _MOST_SHARED_NOISE:
+            scene = replace(scene, depth=1)
+        else:
+            apparent = float(slices.roughness[0] / slices.roughness[1:].mean()) ** 0.7
+            scene = replace(scene, slice_ratio=max(scene.slice_ratio, apparent))
         if not isinstance(self.init, str):
             return shapes.of_size(self.init.shape[1], self.patch_size, scene)
         return shapes.choose(self.patch_size, scene)

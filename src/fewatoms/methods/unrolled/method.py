@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class Unrolled:
 
     name: ClassVar[str] = "unrolled"
     tile_side: ClassVar[int] = 1024
+    learns: ClassVar[bool] = False
+    spans_slices: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.fast, bool):
@@ -37,6 +39,29 @@ class Unrolled:
             raise InputError(f"weights must be fewatoms.weights.Weights, not {self.weights!r}")
         if self.fast and self.weights is not None:
             raise InputError("fast chooses among the shipped weights: give it or weights, not both")
+
+    @property
+    def any_channels(self) -> bool:
+        return self.weights is None
+
+    @property
+    def joins_bands(self) -> bool:
+        return self.weights is None
+
+    @property
+    def errors(self) -> None:
+        return None
+
+    @property
+    def tuned(self) -> dict[str, Any]:
+        return {}
+
+    def tuning_grid(self, flat_grey: bool) -> dict[str, Sequence[Any]]:
+        return {}
+
+    def atom_pictures(self, channels: int) -> np.ndarray:
+        """Those of the last step."""
+        return (self.weights or shipped(channels, self.fast)).synthesis[-1]
 
     def fit(self, samples: Sequence[Tile], scene: Scene, threads: int | None) -> Self:
         return self

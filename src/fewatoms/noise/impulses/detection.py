@@ -51,6 +51,12 @@ class Impulses:
         """The tile with its impulses marked as not valid."""
         return replace(tile, valid=data_of(tile) & ~self.marks(tile))
 
+    def thinned(self, repaired: Tile) -> Tile:
+        """The tile at the lower level of noise that is left once its impulses are filled."""
+        level = (1 - self.density) ** 0.5
+        levels = namespace(repaired.pixels).full_like(repaired.pixels[..., 0], level)
+        return replace(repaired, valid=None, level=levels)
+
     def describe(self) -> str:
         if self.are_guessed:
             kind = "random impulses"

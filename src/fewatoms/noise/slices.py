@@ -17,7 +17,7 @@ _MOST_CORRELATION = 0.9
 
 
 @dataclass(frozen=True, eq=False)
-class SliceLikeness:
+class SliceStatistics:
     noise: GaussianNoise
     correlation: float
     """Between the noise of adjacent slices, which resampling and overlapping scans cause."""
@@ -25,7 +25,7 @@ class SliceLikeness:
     """The signal's mean squared step to the next voxel along Z, Y and X, up to a common factor."""
 
     @classmethod
-    def measure(cls, samples: Sequence[Tile], noise: GaussianNoise) -> "SliceLikeness | None":
+    def measure(cls, samples: Sequence[Tile], noise: GaussianNoise) -> "SliceStatistics | None":
         """None if the samples hold no two adjacent slices of data."""
         step = max(sum(tile.pixels.size for tile in samples) // _MOST_VOXELS, 1)
         pairs = np.concatenate([_pairs(tile, step) for tile in samples], axis=3)

@@ -1,0 +1,62 @@
+"""The first pass: from a sample of an image to its `Findings`."""
+
+from dataclasses import replace
+
+from fewatoms.base.parallel import serial_blas
+from fewatoms.denoising.analysis import channels
+from fewatoms.denoising.analysis.findings import Findings, Group
+from fewatoms.denoising.analysis.measuring import noise_of
+from fewatoms.denoising.analysis.repair import between_impulses
+from fewatoms.denoising.analysis.sampling import sample
+from fewatoms.denoising.settings import Settings
+from fewatoms.image import Image, JpegCoding
+from fewatoms.noise.impulses.detection import find_impulses
+from fewatoms.noise.quantisation import leaves_artefacts
+from fewatoms.noise.subspace import Subspace
+from fewatoms.stages.holes import filled
+
+
+def analyse(
+    image: Image, settings: Settings, threads: int | None = None, *, whole_colour: bool = False
+) -> Findings:
+    """What is data, which channels belong together, and the noise and damage in each group.
+
+    `whole_colour` keeps RGB together even where a channel is blank or a copy, as a model that is
+    to serve other pictures needs.
+    """
+    findings = Findings.declared(image)
+    if image.unsuitable:
+        return findings.noting(f"passed through: {image.unsuitable}")
+    with serial_blas():
+        for frame in findings.wanted("C"):
+            samples = sample(image, frame, findings.nodata, findings.depth)
+            findings, groups = channels.grouped(findings, frame, samples, settings, whole_colour)
+            examined = (_examined(group, findings, settings, threads) for group in groups)
+            findings = replace(findings, groups=(*findings.groups, *examined))
+    return findings
+
+
+def _examined(group: Group, findings: Findings, settings: Settings, threads: int | None) -> Group:
+    jpeg = _jpeg_of(group, findings.image) if settings.estimates_noise else None
+    # JPEG smears an impulse over its block, so a lone pixel in such a file is part of the picture.
+    kind = "none" if jpeg and settings.impulses == "auto" else settings.impulses
+    many_bands = len(group.channels) > 3
+    if not many_bands and (impulses := find_impulses(group.samples, kind=kind)):
+        return between_impulses(replace(group, impulses=impulses), findings, settings, threads)
+    noise = noise_of(group, findings, settings, threads)
+    repaired = [filled(tile) for tile in group.samples]
+    return replace(
+        group,
+        noise=noise,
+        repaired=repaired,
+        jpeg=jpeg if jpeg and leaves_artefacts(jpeg) else None,
+        subspace=Subspace.of(repaired, noise) if many_bands and noise.sigma else None,
+    )
+
+
+def _jpeg_of(group: Group, image: Image) -> JpegCoding | None:
+    """How the group was quantised, if it is the whole picture."""
+    jpeg = image.jpeg
+    if not (jpeg and group.is_picture) or len(group.channels + group.copies) != len(jpeg.tables):
+        return None
+    return JpegCoding(jpeg.tables[:1]) if group.copies else jpeg

@@ -1,0 +1,140 @@
+"""Which channels are denoised, and which of them together."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fewatoms.base.tile import Tile
+from fewatoms.denoising.analysis.findings import Findings, Group
+from fewatoms.denoising.analysis.sampling import distinct_channels, find_padding, holds_classes
+from fewatoms.denoising.layout import channels_of, without_nodata
+from fewatoms.denoising.settings import Settings
+from fewatoms.errors import InputError
+
+MANY_BANDS = 20
+"""From here on, the other bands predict a band's signal well enough to expose its noise."""
+MANY_BANDS_OF_KNOWN_NOISE = 6
+_LARGEST = 1e70
+"""Estimating the noise takes fourth powers."""
+
+
+def grouped(
+    findings: Findings, frame: int, samples: list[Tile], settings: Settings, whole_colour: bool
+) -> tuple[Findings, list[Group]]:
+    """The groups at one index of the C axis, and the findings with what is set aside there."""
+    channels = findings.wanted(findings.layout.channel_axis)
+    if not samples or not channels:
+        return findings.noting("passed through: no variation in the data"), []
+    # A picture may be grey stored as RGB, or one or two stains and a blank channel.
+    is_rgb = len(channels) == 3 and _is_picture(findings, channels)
+    copies = distinct_channels(samples, channels) if is_rgb else {}
+    distinct = tuple(copies) or channels
+    if settings.splits_colour and not whole_colour:
+        channels = distinct
+    if padding := find_padding([channels_of(tile, distinct) for tile in samples]):
+        findings = replace(findings, nodata=findings.nodata + padding)
+        findings = findings.noting(*(f"padding at {value:g} left as it is" for value, _ in padding))
+        samples = [without_nodata(tile, padding) for tile in samples]
+
+    if classes := _class_maps(findings, channels, samples, settings):
+        which = "" if classes == channels else f"band {', '.join(str(c + 1) for c in classes)} "
+        findings = findings.noting(
+            f"{which}passed through: a class map or a drawing, with no noise"
+        )
+    rest = tuple(channel for channel in channels if channel not in classes)
+    if _is_picture(findings, channels):
+        sets = [rest] if rest else []
+    else:
+        rest = tuple(distinct_channels(samples, rest, merge_copies=False))
+        together = _suits_components(rest, samples, settings)
+        sets = [rest] if together else _ones_and_threes(findings, frame, rest, samples, settings)
+    groups = [_group(findings, frame, each, samples) for each in sets]
+    if channels == distinct:
+        groups = [replace(g, copies=tuple(copies.get(g.channels[0], ()))) for g in groups]
+    return findings, groups
+
+
+def planes(findings: Findings, frame: int, samples: list[Tile], settings: Settings) -> list[Group]:
+    """Every channel that varies, as grey and colour images, whatever it holds."""
+    channels = findings.wanted(findings.layout.channel_axis)
+    sets = [channels]
+    if not _is_picture(findings, channels):
+        varying = tuple(distinct_channels(samples, channels, merge_copies=False))
+        sets = _ones_and_threes(findings, frame, varying, samples, settings)
+    return [_group(findings, frame, each, samples) for each in sets]
+
+
+def _is_picture(findings: Findings, channels: tuple[int, ...]) -> bool:
+    return findings.layout.channel_axis == "S" and len(channels) in (1, 3)
+
+
+def _group(findings: Findings, frame: int, channels: tuple[int, ...], samples: list[Tile]) -> Group:
+    own = [channels_of(tile, channels) for tile in samples]
+    if own[0].pixels.itemsize > 4 and max(abs(tile.pixels).max() for tile in own) > _LARGEST:
+        raise InputError(f"values must stay within {_LARGEST:g}: scale them down")
+    return Group(frame, channels, own, _is_picture(findings, channels))
+
+
+def _class_maps(
+    findings: Findings, channels: tuple[int, ...], samples: list[Tile], settings: Settings
+) -> tuple[int, ...]:
+    if findings.image.jpeg or not (findings.image.scientific or settings.estimates_noise):
+        return ()
+    sets = [channels] if _is_picture(findings, channels) else [(c,) for c in channels]
+    found = (each for each in sets if holds_classes([channels_of(t, each) for t in samples]))
+    return sum(found, ())
+
+
+def _suits_components(bands: tuple[int, ...], samples: list[Tile], settings: Settings) -> bool:
+    """Components need additive noise, whose size is known or can be found in each band."""
+    count = len(bands)
+    if isinstance(settings.noise, str):
+        additive = settings.noise in ("auto", "white", "gaussian")
+        suits = additive and settings.flat is None and count >= MANY_BANDS
+    elif settings.noise_models:
+        suits = count > 3 and settings.noise_models[0].channels == count
+    else:
+        suits = count >= MANY_BANDS_OF_KNOWN_NOISE
+    return suits and sum(_whole_spectra(tile, bands) for tile in samples) > 10 * count
+
+
+def _whole_spectra(tile: Tile, bands: tuple[int, ...]) -> int:
+    """How many pixels are data in all these bands."""
+    if tile.valid is None:
+        return tile.pixels[..., 0].size
+    return int(np.count_nonzero(tile.valid.take(bands, -1).all(-1)))
+
+
+def _ones_and_threes(
+    findings: Findings, frame: int, bands: tuple[int, ...], samples: list[Tile], settings: Settings
+) -> list[tuple[int, ...]]:
+    models, count, sets = settings.noise_models, len(bands), []
+    while bands:
+        if len(models) > 1 or (models and models[0].channels == count):
+            size = settings.model_at(findings.layout.channel_number(frame, bands[0])).channels
+        else:
+            can_join = settings.joins_bands and len(bands) >= 3
+            size = 3 if can_join and _like_colours(samples, bands[:3]) else 1
+        sets.append(bands[:size])
+        bands = bands[size:]
+    return sets
+
+
+def _like_colours(samples: Sequence[Tile], three: tuple[int, ...]) -> bool:
+    """Whether the bands show the same edges at a similar contrast. If not, joining them harms."""
+    steps = []
+    for tile in samples:
+        pixels = tile.pixels[..., three].astype(np.float64)
+        if tile.valid is not None:
+            pixels[~tile.valid[..., three]] = np.nan
+        # Means of 4 x 4 pixels show the edges without most of the noise.
+        depth, rows, columns = (len(pixels), *(size // 4 for size in pixels.shape[1:3]))
+        blocks = pixels[:, : 4 * rows, : 4 * columns].reshape(depth, rows, 4, columns, 4, 3)
+        steps.append(np.diff(blocks.mean((2, 4)), axis=2).reshape(-1, 3))
+    edges = np.concatenate(steps)
+    edges = edges[~np.isnan(edges).any(1)]
+    products = edges.T @ edges
+    contrasts = np.sqrt(products.diagonal())
+    alike = (products > 0.8 * np.outer(contrasts, contrasts)).all()
+    return bool(alike and contrasts.max() < 3 * contrasts.min())

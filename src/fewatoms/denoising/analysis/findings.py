@@ -1,0 +1,134 @@
+"""What the first pass found out about an image."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fewatoms.base.tile import Tile
+from fewatoms.denoising.layout import Layout, dtype_of
+from fewatoms.errors import InputError
+from fewatoms.image import Image, JpegCoding
+from fewatoms.noise import NoiseModel
+from fewatoms.noise.impulses.detection import Impulses
+from fewatoms.noise.quantisation import typical_step, with_quantisation
+from fewatoms.noise.subspace import Subspace
+
+
+class Problem(NamedTuple):
+    """Noise to remove, and windows without holes that show it. A method is fitted to this."""
+
+    noise: NoiseModel
+    samples: list[Tile]
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Channels that are denoised together."""
+
+    frame: int
+    """Its index on the C axis."""
+    channels: tuple[int, ...]
+    samples: list[Tile]
+    """Windows of these channels, as they were read."""
+    is_picture: bool = False
+    """Grey or RGB, and not bands."""
+    copies: tuple[int, ...] = ()
+    """Channels that repeat the first."""
+    noise: NoiseModel = field(default_factory=lambda: NoiseModel.white(0))
+    repaired: list[Tile] = field(default_factory=list)
+    """The samples with their holes and impulses filled."""
+    impulses: Impulses | None = None
+    jpeg: JpegCoding | None = None
+    """How it was compressed, if that left artefacts."""
+    subspace: Subspace | None = None
+    """Of many bands: the few components that hold their signal."""
+
+    @property
+    def is_damaged(self) -> bool:
+        return bool(self.noise.sigma or self.impulses or self.jpeg)
+
+    @property
+    def problems(self) -> list[Problem]:
+        """One for each three components, else one, or none if there is nothing to remove."""
+        if self.subspace:
+            parts = zip(*map(self.subspace.triples, self.repaired), strict=True)
+            return [Problem(NoiseModel.white(1.0, 3), list(tiles)) for tiles in parts]
+        noise = with_quantisation(self.noise, self.jpeg) if self.jpeg else self.noise
+        if noise.sigma == 0:
+            return []
+        thinned = list(map(self.impulses.thinned, self.repaired)) if self.impulses else None
+        return [Problem(noise, thinned or self.repaired)]
+
+    @property
+    def notes(self) -> list[str]:
+        if self.subspace:
+            return [f"{len(self.channels)} bands as {len(self.subspace.basis)} components"]
+        if self.jpeg:
+            return [f"JPEG artefacts (steps of about {typical_step(self.jpeg.tables[0]):.0f})"]
+        return [self.impulses.describe()] if self.impulses else []
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    image: Image
+    nodata: tuple[tuple[float, float], ...] = ()
+    """Ranges of stored values that are not data: the declared one, and any padding."""
+    groups: tuple[Group, ...] = ()
+    """Channels that are in no group pass through."""
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def declared(cls, image: Image) -> Self:
+        """Only what the image says of itself."""
+        if (dtype := dtype_of(image.pixels)).kind not in "iuf" and not image.unsuitable:
+            raise InputError(f"pixels must be integers or real numbers, not {dtype}")
+        return cls(image, image.nodata_ranges)
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=self.notes + notes)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.of(self.image)
+
+    @property
+    def plane(self) -> tuple[int, int]:
+        return self.layout.size("Y"), self.layout.size("X")
+
+    @property
+    def depth(self) -> int:
+        """How many slices may be mixed."""
+        return self.layout.size("Z") if self.image.aligned_slices else 1
+
+    @property
+    def slice_ratio(self) -> float:
+        """The distance between slices, in pixels."""
+        z, y, x = self.image.spacing or (1, 1, 1)
+        return 2 * z / (y + x)
+
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        """Where the noise was clipped, if anywhere."""
+        dtype = dtype_of(self.image.pixels)
+        if self.image.limits or dtype.kind == "f":
+            return self.image.limits
+        return float(np.iinfo(dtype).min), float(np.iinfo(dtype).max)
+
+    def wanted(self, axis: str) -> tuple[int, ...]:
+        """The entries of a channel axis that are not set aside."""
+        kept = self.image.kept if axis == self.image.kept_axis else ()
+        return tuple(index for index in range(self.layout.size(axis)) if index not in kept)
+
+    def numbers(self, group: Group) -> list[int]:
+        """The group's channels, counted from 0 through all of the image's."""
+        return [self.layout.channel_number(group.frame, channel) for channel in group.channels]
+
+    def describe(self) -> str:
+        """One line."""
+        noises = sorted((group.noise for group in self.groups), key=lambda noise: noise.sigma)
+        found = [noise.describe(self.image.scale, self.image.unit) for noise in noises[-1:]]
+        if len(noises) > 1 and noises[-1].sigma > 0:
+            found[0] += f" in the noisiest of {len(noises)} groups of channels"
+        notes = [note for group in self.groups for note in group.notes]
+        return "; ".join(dict.fromkeys([*found, *notes, *self.notes]))

@@ -1,0 +1,51 @@
+"""Measuring the noise of a sample that has impulses, which must be filled first."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fewatoms.base.parallel import map_threads
+from fewatoms.base.tile import Tile
+from fewatoms.denoising.analysis.findings import Findings, Group
+from fewatoms.denoising.analysis.measuring import noise_of
+from fewatoms.denoising.analysis.reference import reference_denoiser
+from fewatoms.denoising.settings import Settings
+from fewatoms.noise.impulses.detection import Impulses, data_of
+from fewatoms.noise.impulses.statistics import roughness
+from fewatoms.stages.inpainting import Schedule, first_guess, passes_for
+
+_SPARSE = 0.02
+"""Filling fewer pixels than this hardly lowers the noise."""
+
+
+def between_impulses(
+    group: Group, findings: Findings, settings: Settings, threads: int | None
+) -> Group:
+    """The group with its samples repaired, and the noise of their sound pixels."""
+    assert group.impulses
+    density, repaired = group.impulses.density, _repaired(group.samples, group.impulses, threads)
+    pairs = list(zip(repaired, group.samples, strict=True))
+    samples = [replace(sample, pixels=tile.pixels) for tile, sample in pairs]
+    noise = noise_of(replace(group, samples=samples), findings, settings, threads)
+    if density >= _SPARSE and noise.sigma > 0:
+        # The filled pixels have no noise, so they are given their share.
+        rng, samples = np.random.default_rng(0).spawn(1)[0], []
+        for tile, sample in pairs:
+            pixels, missing = tile.pixels.copy(), ~data_of(tile)
+            pixels[missing] += rng.normal(0, noise.std(pixels[missing]) / np.sqrt(1 - density))
+            samples.append(replace(sample, pixels=pixels))
+        noise = noise_of(replace(group, samples=samples), findings, settings, threads)
+    return replace(group, noise=noise, repaired=[replace(tile, valid=None) for tile in repaired])
+
+
+def _repaired(samples: list[Tile], impulses: Impulses, threads: int | None) -> list[Tile]:
+    """Only the pixels that were sound stay valid."""
+    masked = [impulses.masked(sample) for sample in samples]
+    guessed = [replace(tile, pixels=first_guess(tile)) for tile in masked]
+    if not (passes := passes_for(impulses)):
+        return guessed
+    sigma = float(np.median([roughness(tile.pixels, data_of(tile))[0] for tile in masked]))
+    schedule = Schedule.of(guessed, sigma, (passes + 1) // 2, impulses.are_guessed)
+    annealing = schedule.around(reference_denoiser(schedule.noise, guessed))
+    pairs = zip(masked, map(data_of, samples), strict=True)
+    return list(map_threads(lambda pair: annealing(*pair), pairs, threads))

@@ -1,0 +1,97 @@
+"""From findings and a method to the pipeline. This is the one list of stages."""
+
+from dataclasses import dataclass, replace
+
+from fewatoms.base.devices import Device, chosen
+from fewatoms.base.parallel import serial_blas
+from fewatoms.base.tile import Stage, Unchanged
+from fewatoms.denoising.analysis.analyse import analyse
+from fewatoms.denoising.analysis.findings import Findings, Group, Problem
+from fewatoms.denoising.settings import Settings
+from fewatoms.denoising.tiling.pipeline import Branch, Pipeline
+from fewatoms.image import Image
+from fewatoms.methods.protocol import Method, Scene
+from fewatoms.stages import pyramid, volumes
+from fewatoms.stages.components import Components
+from fewatoms.stages.faint import KeepFaint
+from fewatoms.stages.holes import FillHoles
+from fewatoms.stages.inpainting import RemoveImpulses, Schedule, passes_for
+from fewatoms.stages.jpeg import KeepConsistent
+from fewatoms.stages.stabilise import Stabilise, Standardiser
+
+
+def plan(
+    image: Image, settings: Settings, threads: int | None = None, device: str | None = None
+) -> tuple[Findings, Pipeline]:
+    """Both steps of the first pass."""
+    where = chosen(device, image.pixels)
+    if settings.strength == 0 and not image.unsuitable:
+        findings = Findings.declared(image).noting("passed through at strength 0")
+    else:
+        findings = analyse(image, settings, threads)
+    return findings, build(findings, settings.chosen_method, settings, where, threads)
+
+
+def build(
+    findings: Findings,
+    method: Method,
+    settings: Settings,
+    device: Device | None = None,
+    threads: int | None = None,
+) -> Pipeline:
+    builder = Builder(findings, settings, device, threads)
+    with serial_blas():
+        branches = [builder.branch(group, method) for group in findings.groups if group.is_damaged]
+    return Pipeline.of(findings, branches, device)
+
+
+@dataclass(frozen=True)
+class Builder:
+    """Each step wraps the stage so far, so the lists read from the inside out."""
+
+    findings: Findings
+    settings: Settings
+    device: Device | None = None
+    threads: int | None = None
+
+    def branch(self, group: Group, method: Method) -> Branch:
+        """All the stages of one group of channels."""
+        stages = []
+        for problem in group.problems:
+            method, stage = self.noise_stage(group, problem, method)
+            stages.append(stage)
+        if group.impulses:
+            inner, annealing = next(iter(stages), None), None
+            if passes := passes_for(group.impulses) + (inner is None):
+                sigma, guessed = group.noise.sigma, group.impulses.are_guessed
+                schedule = Schedule.of(group.repaired, sigma, passes, guessed)
+                problem = Problem(schedule.noise, group.repaired)
+                method, stage = self.noise_stage(group, problem, method)
+                annealing = schedule.around(stage)
+            return Branch.of(group, RemoveImpulses(group.impulses, annealing, inner), method)
+        stage = Components(group.subspace, stages) if group.subspace else stages[0]
+        if group.jpeg:
+            stage = KeepConsistent.around(stage, group.jpeg, group.noise, self.settings.strength)
+        return Branch.of(group, FillHoles(stage), method)
+
+    def noise_stage(self, group: Group, problem: Problem, method: Method) -> tuple[Method, Stage]:
+        """The method fitted to the problem, and the stages that remove its noise."""
+        if (standardise := self.standardiser(group, problem)) is None:
+            return method, Unchanged()
+        samples = [standardise(sample).tile for sample in problem.samples]
+        scene = volumes.measured(self.scene(standardise), samples)
+        method = method.fit(samples, scene, self.threads)
+        stage = volumes.stage_of(method, scene)
+        stage = pyramid.around(stage, method, scene)
+        keep_faint = self.settings.keep_faint
+        if self.findings.image.scientific if keep_faint is None else keep_faint:
+            stage = KeepFaint(stage, scene.noise)
+        return method, Stabilise(stage, standardise)
+
+    def standardiser(self, group: Group, problem: Problem) -> Standardiser | None:
+        chroma = self.settings.chroma_strength if group.is_picture else 1.0
+        return Standardiser.of(problem.noise, problem.samples, self.settings.strength, chroma)
+
+    def scene(self, standardise: Standardiser) -> Scene:
+        depth, ratio = self.findings.depth, self.findings.slice_ratio
+        return replace(standardise.scene, depth=depth, slice_ratio=ratio, device=self.device)
