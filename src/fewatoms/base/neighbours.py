@@ -7,8 +7,7 @@ from itertools import product
 import numpy as np
 
 from fewatoms.base.arrays import Array, namespace
-
-_STRIP_VALUES = 2**15
+from fewatoms.base.regions import CACHE_VALUES, row_strips
 
 
 def bordered(x: Array, width: int, value: float = 0) -> Array:
@@ -40,12 +39,11 @@ def in_strips(
 ) -> np.ndarray:
     """judge(pixels, valid), which looks 1 pixel far, in parts whose temporaries fit the cache."""
     result, (depth, height) = np.empty_like(pixels), pixels.shape[:2]
-    slices, rows = (max(_STRIP_VALUES // part.size, 1) for part in (pixels[0], pixels[0, 0]))
-    for z, y in product(range(0, depth, slices), range(0, height, rows)):
-        above = min(y, 1)
-        part = np.s_[z : z + slices, y - above : y + rows + 1]
-        judged = judge(pixels[part], valid[part])
-        result[z : z + slices, y : y + rows] = judged[:, above : above + rows]
+    slices, rows = (max(CACHE_VALUES // part.size, 1) for part in (pixels[0], pixels[0, 0]))
+    for z, y in product(row_strips(depth, slices), row_strips(height, rows, 2)):
+        # The strip before has judged this one's first row, and the next one will its last.
+        first = min(y.start, 1)
+        result[z, y.start + first : y.stop] = judge(pixels[z, y], valid[z, y])[:, first:]
     return result
 
 

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 Slices = tuple[slice, ...]
 """One slice for each axis, with a start and a stop and no step."""
 
+CACHE_VALUES = 2**15
+"""The temporaries of a part with this many values fit the processor's cache."""
+
 
 def whole(shape: Sequence[int]) -> Slices:
     return tuple(slice(0, size) for size in shape)
@@ -18,6 +21,12 @@ def bounded(parts: Slices, shape: Sequence[int]) -> Slices:
 
 def extent(parts: Slices) -> tuple[int, ...]:
     return tuple(max(part.stop - part.start, 0) for part in parts)
+
+
+def row_strips(height: int, step: int, shared: int = 0) -> list[slice]:
+    """Strips that start `step` rows apart, and each reach `shared` rows into the next."""
+    tops = range(0, max(height - shared, 1), step)
+    return [slice(top, min(top + step + shared, height)) for top in tops]
 
 
 def size_of(parts: Slices) -> int:

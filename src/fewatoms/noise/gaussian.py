@@ -5,9 +5,6 @@ from typing import Self
 
 import numpy as np
 
-MEDIAN_SIZE = 0.6745
-"""Of unit Gaussian noise."""
-
 
 @dataclass(frozen=True, eq=False)
 class GaussianNoise:

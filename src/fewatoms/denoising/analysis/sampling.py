@@ -12,6 +12,7 @@ from fewatoms.base.tile import ALIGNMENT, Tile
 from fewatoms.denoising.analysis.labels import looks_like_labels
 from fewatoms.denoising.layout import Layout, as_floats, read, without_nodata
 from fewatoms.image import Image
+from fewatoms.noise.statistics import neighbour_pairs
 
 SAMPLE_PIXELS = 2**20
 SAMPLE_VALUES = 2**24
@@ -103,17 +104,8 @@ def slices_of(tiles: Sequence[Tile]) -> list[Tile]:
 
 
 def _neighbours(tiles: Sequence[Tile]) -> tuple[np.ndarray, np.ndarray]:
-    """Some valid pixels, and the valid pixel to the right of each."""
-    step = sum(tile.pixels.size for tile in tiles) // _PAIRS | 1
-    pairs = []
-    for tile in tiles:
-        rows = tile.pixels.reshape(-1, *tile.pixels.shape[2:])[::step]
-        left, right = rows[:, :-1], rows[:, 1:]
-        if tile.valid is not None:
-            valid = tile.valid.reshape(-1, *rows.shape[1:])[::step]
-            left, right = (side[valid[:, :-1] & valid[:, 1:]] for side in (left, right))
-        pairs.append((left.ravel(), right.ravel()))
-    return np.concatenate([p[0] for p in pairs]), np.concatenate([p[1] for p in pairs])
+    left, right = neighbour_pairs(tiles, _PAIRS // tiles[0].pixels.shape[-1] + 1)
+    return left.ravel(), right.ravel()
 
 
 def find_padding(tiles: Sequence[Tile]) -> tuple[tuple[float, float], ...]:

@@ -6,12 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from fewatoms.base.parallel import map_threads
+from fewatoms.base.regions import CACHE_VALUES, row_strips
 from fewatoms.base.tile import Tile
 from fewatoms.methods.ksvd.cpu import read_patches
 from fewatoms.methods.ksvd.model import PatchModel
 from fewatoms.methods.ksvd.patches import Patches, PatchShape, at_least, patch_sums
-
-_STRIP_VALUES = 2**15
 
 
 def usual_count(samples: Sequence[Tile], n_atoms: int) -> int:
@@ -23,9 +22,9 @@ def usual_count(samples: Sequence[Tile], n_atoms: int) -> int:
 def _strips(sample: Tile, side: int) -> Iterator[Tile]:
     """Parts that fit the cache and between them hold each patch once."""
     rows = sample.pixels.shape[1]
-    step = max(_STRIP_VALUES * rows // sample.pixels.size, 8 * side)
-    for top in range(0, rows - side + 1, step):
-        part = np.s_[:, top : top + step + side - 1]
+    step = max(CACHE_VALUES * rows // sample.pixels.size, 8 * side)
+    for strip in row_strips(rows, step, side - 1):
+        part = np.s_[:, strip]
         valid, level = (None if a is None else a[part] for a in (sample.valid, sample.level))
         yield replace(Tile.whole(sample.pixels[part]), valid=valid, level=level)
 

@@ -17,7 +17,8 @@ from fewatoms.noise import spectrum
 from fewatoms.noise.estimation import blocks, network
 from fewatoms.noise.estimation.blocks import PAIRS, Blocks
 from fewatoms.noise.estimation.windows import Window
-from fewatoms.noise.gaussian import MEDIAN_SIZE, GaussianNoise
+from fewatoms.noise.gaussian import GaussianNoise
+from fewatoms.noise.statistics import MEDIAN_SIZE
 
 WEIGHTS_FILE = Path(__file__).parents[2] / "models" / "estimator.npz"
 _FEWEST_BLOCKS = 4

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fewatoms.noise.estimation.windows import Window
-from fewatoms.noise.gaussian import MEDIAN_SIZE
 from fewatoms.noise.model import NoiseModel
+from fewatoms.noise.statistics import MEDIAN_SIZE
 
 _SIDE, _LEAST_SIDE, _PATCHES = 64, 32, 24
 _LEAST_STEPS, _LEAST_SPECTRUM = 0.55, 0.62

@@ -1,0 +1,49 @@
+"""Quick, robust measures of a sample's values."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fewatoms.base.tile import Tile
+
+MEDIAN_SIZE = 0.6745
+"""Of unit Gaussian noise."""
+
+
+def neighbour_pairs(tiles: Sequence[Tile], count: int = 2**14) -> tuple[np.ndarray, np.ndarray]:
+    """(N, C) float64 each: about `count` pixels, and the pixel to the right of each.
+
+    They come in whole rows, evenly spread, and are data in every channel.
+    """
+    step = sum(math.prod(tile.pixels.shape[:3]) for tile in tiles) // count | 1
+    lefts, rights = [], []
+    for number, tile in enumerate(tiles):
+        depth, height, _, channels = tile.pixels.shape
+        rows = np.divmod(
+            np.arange(number % min(step, depth * height), depth * height, step), height
+        )
+        pixels = tile.pixels[rows]
+        left, right = pixels[:, :-1], pixels[:, 1:]
+        if tile.valid is not None:
+            valid = tile.valid[rows].all(-1)
+            left, right = (side[valid[:, :-1] & valid[:, 1:]] for side in (left, right))
+        lefts.append(left.reshape(-1, channels))
+        rights.append(right.reshape(-1, channels))
+    return np.concatenate(lefts, dtype=np.float64), np.concatenate(rights, dtype=np.float64)
+
+
+def robust_sigma(deviations: np.ndarray) -> float:
+    """The standard deviation of Gaussian values around 0, which outliers hardly move. 0 of none."""
+    sizes = np.abs(deviations, dtype=np.float64).ravel()
+    rough = float(np.median(sizes)) / MEDIAN_SIZE if sizes.size else 0.0
+    if not rough:
+        return 0.0
+    # The median of integers moves in steps, so a trimmed mean square refines it.
+    return rough * math.sqrt(np.mean((sizes[sizes < 3 * rough] / rough) ** 2) / 0.973)
+
+
+def rounding_step(values: np.ndarray) -> float:
+    """The smallest gap between two of the values: what they were rounded to. 0 if all are equal."""
+    gaps = np.diff(np.unique(values))
+    return float(gaps.min()) if gaps.size else 0.0
