@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from fewatoms.coding import Coder, Codes, Dictionary, LearnedDictionary, encode, learn_dictionary
-from fewatoms.coding.encoding import check_coder, check_lengths
+from fewatoms.coding.checks import check_lengths
+from fewatoms.coding.encoding import check_coder
 from fewatoms.coding.learning.loop import default_coder
 from fewatoms.coding.learning.starts import dct_atoms, dct_shape
 from fewatoms.errors import InputError, require

@@ -1,6 +1,6 @@
 """What makes the command quick must not change what it does."""
 
-import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from fewatoms.cli.processes import map_processes
+from fewatoms.batch.processes import map_processes
 from fewatoms.errors import FewatomsError
 from tests.scenes import noisy_bytes
 
 
 def test_processes_write_and_say_what_one_thread_does(run, monkeypatch):
-    monkeypatch.setattr("fewatoms.cli.denoise._MANY_FILES", 4)
+    monkeypatch.setattr("fewatoms.batch.running._MANY_FILES", 4)
     Path("in").mkdir()
     for number in range(5):
         Image.fromarray(noisy_bytes(40 + number, 48)).save(f"in/{number}.png")
@@ -31,12 +31,7 @@ def test_processes_write_and_say_what_one_thread_does(run, monkeypatch):
 
 def test_a_dead_worker_is_a_plain_error():
     with pytest.raises(FewatomsError, match="killed"):
-        list(map_processes(_fail_on, [0, 1], 1))
-
-
-def _fail_on(status):
-    if status:
-        os._exit(status)
+        list(map_processes(signal.raise_signal, [signal.SIGCHLD, signal.SIGKILL], 1))
 
 
 def test_cached_kernels_start_no_compiler(run):

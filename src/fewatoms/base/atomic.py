@@ -26,49 +26,49 @@ def staged(targets: Sequence[Path]) -> Iterator[list[Path]]:
     Each has its target's suffix, and may be made a file or a folder. Whatever is written beside
     one, such as a sidecar, moves with it. What a killed run left for these targets is removed.
     """
-    workshops: dict[Path, Path] = {}
+    folders: dict[Path, Path] = {}
     try:
         for target in targets:
             if target.exists() and not (target.is_file() or is_store(target)):
                 raise FileError(f"{target} cannot be replaced: it is not an ordinary file")
-            if target.parent not in workshops:
-                workshops[target.parent] = _workshop_for(target)
-                _open(workshops[target.parent])
-        temporaries = [workshops[target.parent] / f".{target.name}" for target in targets]
+            if target.parent not in folders:
+                folders[target.parent] = _staging_folder(target)
+                _open(folders[target.parent])
+        temporaries = [folders[target.parent] / f".{target.name}" for target in targets]
         yield temporaries
-        if not all((workshop / "claim").exists() for workshop in workshops.values()):
+        if not all((folder / "claim").exists() for folder in folders.values()):
             raise FileError(f"{targets[0]} was not written: another run took it over")
         for target in targets:
             for ending in SIDECARS:  # they describe the file that is about to be replaced
                 if os.path.lexists(stale := target.with_name(target.name + ending)):
                     stale.unlink()
-        for workshop in workshops.values():
-            for sidecar in set(workshop.glob(".*")) - set(temporaries):
+        for folder in folders.values():
+            for sidecar in set(folder.glob(".*")) - set(temporaries):
                 _publish(sidecar)
         for temporary in temporaries:
             _publish(temporary)
     except OSError as error:
         raise FileError(f"{targets[0]} was not written: {error.strerror or error}") from error
     finally:
-        for workshop in workshops.values():
-            shutil.rmtree(workshop, ignore_errors=True)
+        for folder in folders.values():
+            shutil.rmtree(folder, ignore_errors=True)
             with suppress(OSError):
-                workshop.parent.rmdir()
+                folder.parent.rmdir()
 
 
-def _workshop_for(target: Path) -> Path:
+def _staging_folder(target: Path) -> Path:
     """A folder of this run's own, inside one that a later run finds without a search."""
     digest = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]
     return target.parent / f".fewatoms-{digest}.partial" / secrets.token_hex(4)
 
 
-def _open(workshop: Path) -> None:
-    for earlier in workshop.parent.glob("*"):
+def _open(folder: Path) -> None:
+    for earlier in folder.parent.glob("*"):
         # The claim goes first, so that a run that is still alive never publishes what is left.
         (earlier / "claim").unlink(missing_ok=True)
         shutil.rmtree(earlier, ignore_errors=True)
-    workshop.mkdir(parents=True)
-    (workshop / "claim").touch()
+    folder.mkdir(parents=True)
+    (folder / "claim").touch()
 
 
 def _publish(temporary: Path) -> None:

@@ -22,7 +22,7 @@ class Job:
     """Why it cannot run. A `NotAnImageError` is a file to skip, and no failure."""
     records: Path | None = None
     """A hidden folder with an empty file for each result, named by a hash of the settings, the
-    sources' contents and the result's contents. Making one is atomic, and it tells nothing."""
+    sources' contents and the result's contents. Making one is atomic, and it holds no path."""
 
     @contextmanager
     def writing(self, settings: str, *, force: bool = False) -> Iterator[list[Path] | None]:
@@ -33,10 +33,10 @@ class Job:
         if self.problem:
             raise self.problem
         with failing_as("cannot be read"):
-            recipe = self._recipe(settings)
+            inputs_hash = self._inputs_hash(settings)
             present = [] if force else [path for path in self.targets if os.path.lexists(path)]
             for target in present:
-                if not (self.records and (self.records / _record(recipe, target)).exists()):
+                if not (self.records and (self.records / _record(inputs_hash, target)).exists()):
                     origin = ", and was not made from this input and these settings"
                     raise FileError(
                         f"{target} exists{origin if self.records else ''}: --force replaces it"
@@ -50,23 +50,23 @@ class Job:
             if self.records:
                 self.records.mkdir(exist_ok=True)
                 for temporary in temporaries:
-                    (self.records / _record(recipe, temporary)).touch()
+                    (self.records / _record(inputs_hash, temporary)).touch()
                 # A series is whole or due again: never part of one run and part of another.
                 for target in self.targets[1:]:
                     target.unlink(missing_ok=True)
 
-    def _recipe(self, settings: str) -> bytes:
+    def _inputs_hash(self, settings: str) -> bytes:
         if self.records is None:
             return b""
-        recipe = hashlib.sha256(os.fsencode(settings))
+        inputs_hash = hashlib.sha256(os.fsencode(settings))
         for source in self.sources:
             for ending in ("", *SIDECARS):
-                recipe.update(_contents(Path(f"{source}{ending}")))
-        return recipe.digest()
+                inputs_hash.update(_contents(Path(f"{source}{ending}")))
+        return inputs_hash.digest()
 
 
-def _record(recipe: bytes, result: Path) -> str:
-    return hashlib.sha256(recipe + _contents(result)).hexdigest()[:32]
+def _record(inputs_hash: bytes, result: Path) -> str:
+    return hashlib.sha256(inputs_hash + _contents(result)).hexdigest()[:32]
 
 
 def _contents(path: Path) -> bytes:

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
+from fewatoms.base.startup import importing
 from fewatoms.cli import options
 from fewatoms.cli.console import announce_compiling, say
 from fewatoms.cli.outputs import check_outputs
 from fewatoms.cli.reading import main_image, only_document
-from fewatoms.cli.startup import importing
 from fewatoms.errors import InputError
 
 

@@ -6,20 +6,24 @@ from typing import Any
 
 import click
 
+from fewatoms.base.startup import importing
 from fewatoms.cli import options
 from fewatoms.cli.console import announce_compiling, progress_bar, say
 from fewatoms.cli.outputs import check_outputs, how_to_use
 from fewatoms.cli.reading import documents, main_image, sources_of
-from fewatoms.cli.startup import importing
 
 MOST_FILES = 32
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("inputs", nargs=-1, required=True, type=options.PATH)
-@click.option("-o", "--output", type=options.PATH, required=True, help="The .npz file for --model.")
-@click.option("--keep-noise", is_flag=True, help="Save the first file's noise, to use on all.")
-@click.option("--plot", type=options.PATH, help="Draw the atoms and the learning curve, as a .png.")
+@options.output(
+    "-o", "--output", type=options.PATH, required=True, help="The .npz file for --model."
+)
+@options.output("--keep-noise", is_flag=True, help="Save the first file's noise, to use on all.")
+@options.output(
+    "--plot", type=options.PATH, help="Draw the atoms and the learning curve, as a .png."
+)
 @options.noise_options
 @options.method_options
 @options.axes_option

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,11 +49,43 @@ def region(text: str) -> tuple[int, ...]:
 
 def band_list(text: str) -> tuple[int, ...]:
     """Such as 1,3-5."""
-    parts = text.split(",") if re.fullmatch(r"\d+([-,] *\d+)*", text) else []
-    spans = [[int(end) for end in part.split("-")] for part in parts]
-    if not spans or not all(1 <= span[0] <= span[-1] <= 65535 for span in spans):
+    items = [
+        re.fullmatch(r"\s*(\d{1,9})\s*(?:[-\u2013]\s*(\d{1,9})\s*)?", item)
+        for item in text.split(",")
+    ]
+    spans = [[int(end) for end in item.groups() if end] for item in items if item]
+    if not all(items) or not all(1 <= span[0] <= span[-1] <= 65535 for span in spans):
         raise click.BadParameter("bands count from 1, as in 1,3-5")
     return tuple(sorted({band for span in spans for band in range(span[0], span[-1] + 1)}))
+
+
+class _Option(click.Option):
+    def __init__(self, *arguments: Any, heading: str, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.heading = heading
+
+
+class Command(click.Command):
+    """Its help lists the options under their headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
+                sections.setdefault(getattr(parameter, "heading", "Other"), []).append(row)
+        for heading, rows in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+
+def _under(heading: str) -> Callable[..., Any]:
+    """`click.option`, for the options under one heading."""
+    return partial(click.option, cls=_Option, heading=heading)
+
+
+output, image, workers = _under("Output"), _under("Image"), _under("Workers")
+_noise, _method = _under("Noise (estimated, unless given)"), _under("Method")
+_ksvd = _under("K-SVD (any of these selects it)")
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -64,60 +97,46 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return decorate
 
 
-force_option = click.option("-f", "--force", is_flag=True, help="Replace outputs that exist.")
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
-axes_option = click.option(
-    "--axes", metavar="LETTERS", help="Override the file's axes, as in TZCYX."
-)
-device_option = click.option("--device", metavar="cpu|cuda[:N]", help="By default, the CPU.")
-threads_option = click.option("--threads", type=_COUNT, help="By default, every core.")
+force_option = output("-f", "--force", is_flag=True, help="Replace outputs that exist.")
+json_option = output("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+axes_option = image("--axes", metavar="LETTERS", help="Override the file's axes, as in TZCYX.")
+device_option = workers("--device", metavar="cpu|cuda[:N]", help="By default, the CPU.")
+threads_option = workers("--threads", type=_COUNT, help="By default, every core.")
 
 noise_options = _together(
-    click.option(
+    _noise(
         "--noise",
         metavar="KIND|FILE",
         help=f"One of {', '.join(NOISE_KINDS)}, or a model saved by inspect.",
     ),
-    click.option("--sigma", type=_AMOUNT, help="The noise's size, in the file's physical units."),
-    click.option(
-        "--flat", type=region, metavar="X,Y,W,H", help="Measure the noise in this flat region."
-    ),
-    click.option("--looks", type=_AMOUNT, help="The looks of speckle, if known."),
-    click.option(
-        "--speckle-scale", type=click.Choice(SPECKLE_SCALES), help="What radar pixels hold."
-    ),
-    click.option(
-        "--impulses", type=click.Choice(IMPULSES), help="Which outlying pixels to repair."
-    ),
+    _noise("--sigma", type=_AMOUNT, help="The noise's size, in the file's physical units."),
+    _noise("--flat", type=region, metavar="X,Y,W,H", help="Measure the noise in this flat region."),
+    _noise("--looks", type=_AMOUNT, help="The looks of speckle, if known."),
+    _noise("--speckle-scale", type=click.Choice(SPECKLE_SCALES), help="What radar pixels hold."),
+    _noise("--impulses", type=click.Choice(IMPULSES), help="Which outlying pixels to repair."),
 )
 
 method_options = _together(
-    click.option("--method", type=click.Choice(METHOD_NAMES), help="By default, unrolled."),
-    click.option("--fast", is_flag=True, help="Several times quicker, and a little less clean."),
-    click.option("--model", type=PATH, help="A denoiser saved by learn, tune or train."),
-    click.option("--strength", type=_AMOUNT, help="Above 1 smooths more; 0 changes nothing."),
-    click.option("--chroma-strength", type=_AMOUNT, help="A further factor for colour noise."),
-    click.option(
+    _method("--method", type=click.Choice(METHOD_NAMES), help="By default, unrolled."),
+    _method("--fast", is_flag=True, help="Several times quicker, and a little less clean."),
+    _method("--model", type=PATH, help="A denoiser saved by learn, tune or train."),
+    _method("--strength", type=_AMOUNT, help="Above 1 smooths more; 0 changes nothing."),
+    _method("--chroma-strength", type=_AMOUNT, help="A further factor for colour noise."),
+    _method(
         "--keep-faint/--no-keep-faint",
         default=None,
         help="Restore faint features. On by default for scientific files.",
     ),
-    click.option("--patch-size", type=_COUNT, help="ksvd: the side of a patch."),
-    click.option("--stride", type=_COUNT, help="ksvd: the step between patches."),
-    click.option("--atoms", "n_atoms", type=_ATOMS, help="ksvd: the size of the dictionary."),
-    click.option(
-        "--iterations", "n_iter", type=click.IntRange(min=0), help="ksvd: rounds of learning."
-    ),
-    click.option("--tol", type=_AMOUNT, help="ksvd: stop learning at this residual, in sigmas."),
-    click.option(
-        "--sparsity", "n_nonzero", type=_COUNT, help="ksvd: a fixed count of atoms a patch."
-    ),
-    click.option("--gain", type=_AMOUNT, help="ksvd: a patch's error bound, in sigmas."),
-    click.option(
-        "--init", metavar="START|FILE", help=f"ksvd: {', '.join(STARTS)}, or saved atoms."
-    ),
-    click.option("--update", type=click.Choice(UPDATES), help="ksvd: the atom update."),
-    click.option("--coder", type=click.Choice(KSVD_CODERS), help="ksvd: the coder."),
+    _ksvd("--patch-size", type=_COUNT, help="The side of a patch."),
+    _ksvd("--stride", type=_COUNT, help="The step between patches."),
+    _ksvd("--atoms", "n_atoms", type=_ATOMS, help="The size of the dictionary."),
+    _ksvd("--iterations", "n_iter", type=click.IntRange(min=0), help="Rounds of learning."),
+    _ksvd("--tol", type=_AMOUNT, help="Stop learning at this residual, in sigmas."),
+    _ksvd("--sparsity", "n_nonzero", type=_COUNT, help="A fixed count of atoms a patch."),
+    _ksvd("--gain", type=_AMOUNT, help="A patch's error bound, in sigmas."),
+    _ksvd("--init", metavar="START|FILE", help=f"One of {', '.join(STARTS)}, or saved atoms."),
+    _ksvd("--update", type=click.Choice(UPDATES), help="The atom update."),
+    _ksvd("--coder", type=click.Choice(KSVD_CODERS), help="The coder."),
 )
 
 

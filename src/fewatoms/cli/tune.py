@@ -27,9 +27,9 @@ def _line(cells: dict[str, Any]) -> str:
     return "".join(f"{text!s:12}" for text in texts).rstrip()
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("source", metavar="INPUT", type=options.PATH)
-@click.option(
+@options.output(
     "-o", "--output", type=options.PATH, help="The file for --model; by default NAME.tuned.npz."
 )
 @options.noise_options

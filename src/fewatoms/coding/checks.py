@@ -67,3 +67,27 @@ def finite_rows(name: str, rows: Array, dtype: Any, valid: Array | None = None) 
             raise InputError(f"{name} must stay within {limit:g} in {rows.dtype}: scale them down")
         raise InputError(f"{name} must be finite, but hold NaN or infinity")
     return rows
+
+
+def check_lengths(signals: Array, dictionary: Any) -> None:
+    if signals.shape[1] != dictionary.n_features:
+        raise InputError(
+            f"signals have {signals.shape[1]} entries but atoms have {dictionary.n_features}"
+            " (both are rows)"
+        )
+
+
+def checked_start(start: Any, shape: tuple[int, int], keep_tensor: bool = False) -> Any:
+    if start is None:
+        return None
+    if keep_tensor and hasattr(start, "toarray") and is_tensor(getattr(start, "values", None)):
+        start = start.toarray()
+    sparse = hasattr(start, "tocsr")
+    start = start.tocsr() if sparse else real_rows("start", start, keep_tensor)
+    if start.shape != shape:
+        raise InputError(f"start has shape {start.shape}, but the codes have {shape}")
+    return start
+
+
+def dense(rows: Any) -> Array:
+    return rows.toarray() if hasattr(rows, "toarray") else rows

@@ -53,7 +53,7 @@ class Coder(ABC):
         """Derive from the dictionary, with all threads, what the batches would each wait for."""
 
     def is_quick(self, count: int, dictionary: Dictionary) -> bool:
-        """Whether one thread codes so many signals before several would have repaid their start."""
+        """Whether one thread codes so many signals sooner than several could start and finish."""
         return False
 
     def batch_size(self, dictionary: Dictionary) -> int:

@@ -18,7 +18,7 @@ class Dictionary:
     """A copy of the atoms that keeps the Gram matrix and the like between calls.
 
     It goes wherever atoms go, and threads may share it. Do not write to its arrays. `n_signals`
-    says how many signals it will code, if those are too few to repay much preparation.
+    says how many signals it will code, if those are too few to be worth much preparation.
     """
 
     def __init__(self, atoms: Any, dtype: Any = None, n_signals: float = math.inf) -> None:

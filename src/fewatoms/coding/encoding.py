@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fewatoms.base import devices
-from fewatoms.base.arrays import Array, is_tensor, to_numpy
+from fewatoms.base.arrays import is_tensor, to_numpy
 from fewatoms.base.parallel import map_threads, thread_count
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Batch, Coder
@@ -44,16 +44,18 @@ def encode(
     signals = checks.real_rows("signals", signals)
     dtype = checks.working_dtype(signals)
     dictionary = Dictionary.of(atoms, dtype, len(signals))
-    check_lengths(signals, dictionary)
+    checks.check_lengths(signals, dictionary)
     valid = checks.mask_for(signals, valid)
-    start = checked_start(start, (len(signals), dictionary.n_atoms))
+    start = checks.checked_start(start, (len(signals), dictionary.n_atoms))
 
     def code(rows: slice) -> Codes:
         mask = None if valid is None else checks.kernel_ready(valid[rows], bool)
         batch = Batch(
             checks.finite_rows("signals", signals[rows], dtype, mask),
             mask,
-            None if start is None else checks.finite_rows("start", dense(start[rows]), dtype),
+            None
+            if start is None
+            else checks.finite_rows("start", checks.dense(start[rows]), dtype),
         )
         return coder.code(batch, dictionary)
 
@@ -83,27 +85,3 @@ def check_coder(coder: Any, **options: Any) -> None:
     for name, value in options.items():
         if value is not None and name not in coder.accepts:
             raise InputError(f"{type(coder).__name__} does not take {name}=")
-
-
-def check_lengths(signals: Array, dictionary: Any) -> None:
-    if signals.shape[1] != dictionary.n_features:
-        raise InputError(
-            f"signals have {signals.shape[1]} entries but atoms have {dictionary.n_features}"
-            " (both are rows)"
-        )
-
-
-def checked_start(start: Any, shape: tuple[int, int], keep_tensor: bool = False) -> Any:
-    if start is None:
-        return None
-    if keep_tensor and isinstance(start, Codes) and is_tensor(start.values):
-        start = start.toarray()
-    sparse = hasattr(start, "tocsr")
-    start = start.tocsr() if sparse else checks.real_rows("start", start, keep_tensor)
-    if start.shape != shape:
-        raise InputError(f"start has shape {start.shape}, but the codes have {shape}")
-    return start
-
-
-def dense(rows: Any) -> Array:
-    return rows.toarray() if hasattr(rows, "toarray") else rows

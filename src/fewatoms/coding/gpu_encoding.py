@@ -6,7 +6,6 @@ from fewatoms.base.devices import Device, device_of
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Batch, Coder
 from fewatoms.coding.codes import Codes
-from fewatoms.coding.encoding import check_lengths, checked_start, dense
 from fewatoms.coding.gpu_dictionary import DeviceDictionary
 from fewatoms.coding.lasso.ista import FISTA, ISTA
 from fewatoms.coding.omp import gpu
@@ -23,7 +22,7 @@ def encode_on(
 
     def batch(rows: slice) -> Batch:
         mask = None if valid is None else device.put(valid[rows])
-        codes = None if start is None else device.put(dense(start[rows]))
+        codes = None if start is None else device.put(checks.dense(start[rows]))
         return Batch(
             checks.finite_rows("signals", device.put(signals[rows]), dtype, mask),
             mask,
@@ -32,8 +31,8 @@ def encode_on(
 
     with device.working():
         dictionary = DeviceDictionary.of(atoms, dtype, device)
-        check_lengths(signals, dictionary)
-        start = checked_start(start, (len(signals), dictionary.n_atoms), keep_tensor=True)
+        checks.check_lengths(signals, dictionary)
+        start = checks.checked_start(start, (len(signals), dictionary.n_atoms), keep_tensor=True)
         parts = batches(len(signals), coder, valid is not None, dictionary)
         coded = [code(coder, batch(rows), dictionary).beside(signals) for rows in parts]
         return Codes.concatenate(coded)

@@ -1,4 +1,4 @@
-"""The coders and the atom updates on a GPU. Its modules import PyTorch and Triton."""
+"""Options for launching Triton kernels."""
 
 FUSED = {"enable_fp_fusion": True}
 """Options for a launch: a product and a sum may be one instruction."""

@@ -3,35 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from pkgutil import resolve_name
 
 import numpy as np
 
 from fewatoms.errors import FileError
-from fewatoms.image import Image, Pixels, read_all
+from fewatoms.image import Image, Pixels
 from fewatoms.io.convertible import Convertible, Metadata, dropped, full_range
 from fewatoms.io.document import Document
-from fewatoms.io.formats import JPEG, NPY, PNG, TIFF, WEBP, Format, named_format, suffix_of
+from fewatoms.io.formats import FORMATS, JPEG, NPY, TIFF, Format, named_format, suffix_of
 from fewatoms.io.lazy import mapped
 from fewatoms.io.limits import check_size
 
 _JPEG_SEGMENT = 65_500
-
-
-class _PictureFormat(NamedTuple):
-    module: str
-    dtypes: tuple[str, ...]
-    longest_side: int
-
-
-_PICTURES = {
-    PNG: _PictureFormat("png", ("bool", "uint8", "uint16"), 2**31 - 1),
-    JPEG: _PictureFormat("jpeg", ("bool", "uint8"), 65_500),
-    WEBP: _PictureFormat("webp", ("bool", "uint8"), 16_383),
-}
-_WRITABLE = TIFF, NPY, *_PICTURES
+_WRITABLE = [format for format in FORMATS if format.writer]
 _CHOICES = ", ".join(format.suffixes[0] for format in _WRITABLE)
 
 
@@ -79,7 +65,7 @@ class Conversion:
         if format is NPY:
             parts = {"EXIF": self.metadata.exif, "ICC": self.metadata.icc, "XMP": self.metadata.xmp}
             lost += [name for name, part in parts.items() if part]
-        elif format is not TIFF:
+        elif format.picture_dtypes:
             self._check_picture(self.images[0])
         if format is JPEG:
             lost += ["alpha"] * bool(self.images[0].kept)
@@ -92,13 +78,12 @@ class Conversion:
         self.notes = dropped(lost)
 
     def _check_picture(self, image: Image) -> None:
-        name, rules = self.format.name, _PICTURES[self.format]
         shape, dtype = image.pixels.shape, np.dtype(image.pixels.dtype)
         sizes = dict(zip(image.axes, shape, strict=True))
         sides = sizes.pop("Y"), sizes.pop("X")
         colours = sizes.pop(image.kept_axis, 1) - len(image.kept)
         cmyk = self.format is JPEG and self.metadata.colour == "separated" and colours == 4
-        if dtype.name not in rules.dtypes:
+        if dtype.name not in self.format.picture_dtypes:
             problem = f"{dtype.name} samples without losing depth"
         elif self.metadata.colour not in (None, "miniswhite") and not cmyk:
             problem = f"{self.metadata.colour.replace('separated', 'CMYK')} colour"
@@ -106,36 +91,18 @@ class Conversion:
             problem = f"axes {image.axes} of shape {tuple(shape)}"
         elif self.metadata.premultiplied or len(image.kept) > 1:
             problem = "this kind of alpha"
-        elif max(sides) > rules.longest_side:
-            problem = f"more than {rules.longest_side:,} pixels a side"
+        elif max(sides) > self.format.longest_side:
+            problem = f"more than {self.format.longest_side:,} pixels a side"
         else:
             return check_size(shape, dtype)
-        raise FileError(f"{name} cannot hold {problem}: write .tif or .npy")
+        raise FileError(f"{self.format.name} cannot hold {problem}: write .tif or .npy")
 
     def write(self, target: Path, pixels: Sequence[Pixels]) -> None:
         images = [replace(i, pixels=p) for i, p in zip(self.images, pixels, strict=False)]
-        if self.format is NPY:
-            import_module("fewatoms.io.arrays.npy").write_npy(target, images[0])
-        elif self.format is TIFF:
-            stretched = [_stretched(image) for image in images]
-            import_module("fewatoms.io.tiff.writing").write_tiff(target, stretched, self.metadata)
-        else:
-            module = _PICTURES[self.format].module
-            encode = getattr(import_module(f"fewatoms.io.photo.{module}"), f"encode_{module}")
-            target.write_bytes(encode(self._picture(_stretched(images[0])), self.metadata))
-
-    def _picture(self, image: Image) -> np.ndarray:
-        """As (Y, X) or (Y, X, samples)."""
-        places = [image.axes.index(axis) for axis in "YX"]
-        array = np.moveaxis(np.asarray(read_all(image.pixels)), places, [0, 1])
-        array = array.reshape(*array.shape[:2], -1)
-        if array.dtype == bool:
-            array = array * np.uint8(255)
-        if self.metadata.colour == "miniswhite":
-            array = np.dstack([~array[..., :1], array[..., 1:]])
-        if self.format is JPEG:
-            array = np.delete(array, image.kept, axis=2)
-        return np.ascontiguousarray(array[..., 0] if array.shape[2] == 1 else array)
+        if self.format is not NPY:
+            images = [_stretched(image) for image in images]
+        assert self.format.writer
+        resolve_name(self.format.writer)(target, images, self.metadata)
 
 
 def _stretched(image: Image) -> Image:

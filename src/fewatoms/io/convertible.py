@@ -127,6 +127,18 @@ def picture(pixels: np.ndarray, **details: Any) -> Image:
     return replace(image, kept=(pixels.shape[2] - 1,), valid=None if alpha.all() else alpha != 0)
 
 
+def picture_array(image: Image, metadata: Metadata) -> np.ndarray:
+    """An image of one picture, as (Y, X) or (Y, X, samples), with 0 for black."""
+    places = [image.axes.index(axis) for axis in "YX"]
+    array = np.moveaxis(np.asarray(read_all(image.pixels)), places, [0, 1])
+    array = array.reshape(*array.shape[:2], -1)
+    if array.dtype == bool:
+        array = array * np.uint8(255)
+    if metadata.colour == "miniswhite":
+        array = np.dstack([~array[..., :1], array[..., 1:]])
+    return np.ascontiguousarray(array[..., 0] if array.shape[2] == 1 else array)
+
+
 def full_range(pixels: np.ndarray, top: float) -> np.ndarray:
     """Values from 0 to `top`, stretched over their dtype's range."""
     scale = np.float32(np.iinfo(pixels.dtype).max / top)

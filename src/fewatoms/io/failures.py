@@ -15,8 +15,8 @@ for _library in ("tifffile", "imagecodecs"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
-class _Foreign(BaseException):
-    """Carries an error of the denoiser through a writer, which is not to blame for it."""
+class _DenoiserError(BaseException):
+    """Carries an error of the denoiser through a writer, so that the file is not blamed for it."""
 
     def __init__(self, error: Exception) -> None:
         self.error = error
@@ -26,7 +26,7 @@ class _Foreign(BaseException):
 def failing_as(action: str) -> Iterator[None]:
     try:
         yield
-    except _Foreign as carrier:
+    except _DenoiserError as carrier:
         raise carrier.error from carrier.error.__cause__
     except (FewatomsError, MemoryError):
         raise
@@ -72,4 +72,4 @@ class ComputedPixels(_Wrapped):
         try:
             return self.pixels[window]
         except Exception as error:
-            raise _Foreign(error) from None
+            raise _DenoiserError(error) from None

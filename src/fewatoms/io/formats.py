@@ -10,38 +10,74 @@ from fewatoms.base.atomic import is_store
 
 @dataclass(frozen=True)
 class Format:
+    """Readers and writers are named as module:name, and imported only when they are needed."""
+
     name: str
     suffixes: tuple[str, ...]
     reader: str
-    """The `Document` class, as module.Class under fewatoms.io."""
+    """The `Document` class."""
+    writer: str | None = None
+    """If other formats convert to this one: a function of the target, the images and `Metadata`."""
+    picture_dtypes: tuple[str, ...] = ()
+    """If it holds only one grey or colour picture: the dtypes that this may have."""
+    longest_side: int = 2**31 - 1
     output_suffix: str | None = None
     """What the output's name ends in, where that is not the input's own suffix."""
 
 
-def _format(name: str, suffixes: str, reader: str, output_suffix: str | None = None) -> Format:
-    return Format(name, tuple(f".{suffix}" for suffix in suffixes.split()), reader, output_suffix)
+def _suffixes(names: str) -> tuple[str, ...]:
+    return tuple(f".{name}" for name in names.split())
 
 
-PNG = _format("PNG", "png apng", "photo.png.Png")
-JPEG = _format("JPEG", "jpg jpeg jpe jfif mpo", "photo.jpeg.Jpeg")
-TIFF = _format("TIFF", "tif tiff btf tf2 tf8 lsm stk", "tiff.document.Tiff")
-WEBP = _format("WebP", "webp", "photo.webp.WebP")
-HEIC = _format("HEIC", "heic heif hif", "photo.heic.Heic")
-BMP = _format("BMP", "bmp", "photo.bmp.Bmp")
-PNM = _format("PNM", "pgm ppm pnm", "photo.pnm.Pnm")
-RAW = _format(
-    "camera RAW",
-    "dng 3fr arw cr2 cr3 crw dcr erf fff iiq kdc mef mos mrw nef nrw orf pef raf rw2 rwl sr2 srf "
-    "srw",
-    "photo.raw.Raw",
-    ".tif",
+PNG = Format(
+    "PNG",
+    _suffixes("png apng"),
+    "fewatoms.io.photo.png:Png",
+    "fewatoms.io.photo.png:write_png",
+    picture_dtypes=("bool", "uint8", "uint16"),
 )
-NPY = _format("NumPy", "npy", "arrays.npy.Npy")
-ZARR = _format("Zarr", "zarr", "arrays.zarr.Zarr")
-DICOM = _format("DICOM", "dcm dicom ima", "dicom.Dicom")
-NIFTI = _format("NIfTI", "nii nii.gz", "nifti.Nifti")
-GEOTIFF = _format("GeoTIFF", "tif tiff gtiff", "geotiff.GeoTiff")
-FORMATS = PNG, JPEG, TIFF, WEBP, HEIC, BMP, PNM, RAW, NPY, ZARR, DICOM, NIFTI, GEOTIFF
+JPEG = Format(
+    "JPEG",
+    _suffixes("jpg jpeg jpe jfif mpo"),
+    "fewatoms.io.photo.jpeg:Jpeg",
+    "fewatoms.io.photo.jpeg:write_jpeg",
+    picture_dtypes=("bool", "uint8"),
+    longest_side=65_500,
+)
+TIFF = Format(
+    "TIFF",
+    _suffixes("tif tiff btf tf2 tf8 lsm stk"),
+    "fewatoms.io.tiff.document:Tiff",
+    "fewatoms.io.tiff.writing:write_tiff",
+)
+WEBP = Format(
+    "WebP",
+    _suffixes("webp"),
+    "fewatoms.io.photo.webp:WebP",
+    "fewatoms.io.photo.webp:write_webp",
+    picture_dtypes=("bool", "uint8"),
+    longest_side=16_383,
+)
+HEIC = Format("HEIC", _suffixes("heic heif hif"), "fewatoms.io.photo.heic:Heic")
+BMP = Format("BMP", _suffixes("bmp"), "fewatoms.io.photo.bmp:Bmp")
+PNM = Format("PNM", _suffixes("pgm ppm pnm"), "fewatoms.io.photo.pnm:Pnm")
+RAW = Format(
+    "camera RAW",
+    _suffixes(
+        "dng 3fr arw cr2 cr3 crw dcr erf fff iiq kdc mef mos mrw nef nrw orf pef raf rw2 rwl sr2 "
+        "srf srw"
+    ),
+    "fewatoms.io.photo.raw:Raw",
+    output_suffix=".tif",
+)
+NPY = Format(
+    "NumPy", _suffixes("npy"), "fewatoms.io.arrays.npy:Npy", "fewatoms.io.arrays.npy:write_npy"
+)
+ZARR = Format("Zarr", _suffixes("zarr"), "fewatoms.io.arrays.zarr:Zarr")
+DICOM = Format("DICOM", _suffixes("dcm dicom ima"), "fewatoms.io.dicom:Dicom")
+NIFTI = Format("NIfTI", _suffixes("nii nii.gz"), "fewatoms.io.nifti:Nifti")
+GEOTIFF = Format("GeoTIFF", _suffixes("tif tiff gtiff"), "fewatoms.io.geotiff:GeoTiff")
+FORMATS = TIFF, PNG, JPEG, WEBP, HEIC, BMP, PNM, RAW, NPY, ZARR, DICOM, NIFTI, GEOTIFF
 
 # In order: a DICOM preamble may look like TIFF, and so do several cameras' files.
 _SIGNATURES = (

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 
@@ -25,23 +25,22 @@ class OpenDocument(Document):
     ) -> None:
         self.sources, self.format = sources, format
         action = f"cannot be read as {format.name}, and may be truncated or damaged"
-        module, name = format.reader.rsplit(".", 1)
-        reader = getattr(import_module(f"fewatoms.io.{module}"), name)
+        reader = resolve_name(format.reader)
         with failing_as(action):
             self.content: Document = reader(sources)
-        self._remarks = []
+        self._opening_notes = []
         named = named_format(sources[0])
         if named and suffix_of(sources[0]) not in format.suffixes:
-            self._remarks.append(f"it is named like {named.name} but holds {format.name}")
+            self._opening_notes.append(f"it is named like {named.name} but holds {format.name}")
         try:
-            self._settle_axes(axes, channel_axis)
+            self._choose_axes(axes, channel_axis)
         except InputError:
             self.close()
             raise
         self.images = [_guarded(image, action) for image in self.content.images]
-        self.notes = [*self._remarks, *self.content.notes]
+        self.notes = [*self._opening_notes, *self.content.notes]
 
-    def _settle_axes(self, axes: str | None, channel_axis: ChannelAxis) -> None:
+    def _choose_axes(self, axes: str | None, channel_axis: ChannelAxis) -> None:
         content = self.content
         if axes is None and isinstance(content, Convertible):
             if channel_axis != "auto" and (content.guessed_axes or self.format is NPY):
@@ -49,7 +48,7 @@ class OpenDocument(Document):
             elif content.axes_error:
                 raise content.axes_error
             elif content.guessed_axes:
-                self._remarks.append(
+                self._opening_notes.append(
                     f"it does not name its axes: took them as {content.guessed_axes}, "
                     "which --axes overrides"
                 )
@@ -73,7 +72,7 @@ class OpenDocument(Document):
                 conversion.write(targets[0], computed)
             else:
                 self.content.write(targets, computed)
-        self.notes = [*self._remarks, *(conversion or self.content).notes]
+        self.notes = [*self._opening_notes, *(conversion or self.content).notes]
 
     def close(self) -> None:
         self.content.close()

@@ -1,6 +1,6 @@
 """A matrix product for kernels, at the processor's peak for operands that fit in its L2 cache.
 
-BLAS packs its operands on every call, which small products cannot repay. This reads them in
+BLAS packs its operands on every call, too costly for small products. This reads them in
 place: a block of the result stays in registers while k runs. It is written straight in LLVM
 instructions, so it compiles in a moment. Each entry is summed in order of k, whatever its place.
 """

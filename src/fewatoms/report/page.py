@@ -29,16 +29,15 @@ from fewatoms.report.residual import removed
 SHOWN_SIDE = 1024
 
 
-def _source(picture: PIL.Image.Image) -> str:
+def _data_url(picture: PIL.Image.Image) -> str:
     encoded = io.BytesIO()
     picture.save(encoded, "png", compress_level=1)
     return "data:image/png;base64," + base64.b64encode(encoded.getvalue()).decode()
 
 
 def _figure(picture: PIL.Image.Image, caption: str) -> str:
-    return (
-        f'<figure><img alt="" src="{_source(picture)}"><figcaption>{caption}</figcaption></figure>'
-    )
+    url = _data_url(picture)
+    return f'<figure><img alt="" src="{url}"><figcaption>{caption}</figcaption></figure>'
 
 
 def _rows(settings: Any) -> Iterator[str]:
@@ -88,7 +87,7 @@ class Report:
         if data.any() and (self.image.scientific or self.image.pixels.dtype != np.uint8):
             low, high = np.quantile(after[data], [0.002, 0.998])
         noise = removed(before, after)
-        reach = 3 * float(noise[data].std(dtype=np.float64)) if data.any() else 0.0
+        limit = 3 * float(noise[data].std(dtype=np.float64)) if data.any() else 0.0
         method = self.branch and self.branch.method
         rows = [f"<tr><th>method</th><td>{method.name}</td></tr>", *_rows(method)] if method else []
         sizes = " x ".join(map(str, self.layout.shape)) + f" ({self.image.axes})"
@@ -98,9 +97,9 @@ class Report:
             facts=escape(f"{sizes}, {self.image.pixels.dtype.name}, {outcome.seconds:.1f} s"),
             width=before.shape[1],
             height=before.shape[0],
-            before=_source(pictures.visible(before, low, high)),
-            after=_source(pictures.visible(after, low, high)),
-            removed=_source(pictures.visible(noise, -(reach or 1), reach or 1)),
+            before=_data_url(pictures.visible(before, low, high)),
+            after=_data_url(pictures.visible(after, low, high)),
+            removed=_data_url(pictures.visible(noise, -(limit or 1), limit or 1)),
             figures="\n".join(self._figures(after, noise, data)),
             settings="\n".join([*rows, *_rows(self.settings)]),
             notes="".join(f"<li>{escape(note)}</li>" for note in outcome.notes),

@@ -10,7 +10,7 @@ from fewatoms.coding.dictionary import Dictionary
 from fewatoms.coding.lasso.ista import FISTA
 from fewatoms.coding.lasso.lars import Homotopy
 
-# A path costs the square of its non-zeros, and FISTA the root of the condition number.
+# A path's time grows with its non-zeros squared, and FISTA's with the condition number's root.
 _MANY_NON_ZEROS, _WELL_CONDITIONED = 64, 50
 
 
@@ -31,9 +31,9 @@ class Lasso(Homotopy):
         unsolved = np.flatnonzero(outcomes)
         if not len(unsolved):
             return codes
-        flattest = self.l2 + (0 if overcomplete else dictionary.derived(_least_eigenvalue))
+        least_curvature = self.l2 + (0 if overcomplete else dictionary.derived(_least_eigenvalue))
         solve = super().code
-        if self.l2 + dictionary.largest_eigenvalue < _WELL_CONDITIONED * flattest:
+        if self.l2 + dictionary.largest_eigenvalue < _WELL_CONDITIONED * least_curvature:
             solve = FISTA(**vars(self), tol=0).code
         return codes.with_rows(unsolved, solve(Batch(batch.signals[unsolved]), dictionary))
 

@@ -38,15 +38,21 @@ CODES, DESCENT, PENALTIES, CORRELATIONS, FIT, WORK_ROWS = np.array([0, 2, 4, 5, 
 
 @helper
 def _step(
-    work: np.ndarray, now: int, width: int, count: int, size: float, reach: float, nonnegative: bool
+    work: np.ndarray,
+    now: int,
+    width: int,
+    count: int,
+    size: float,
+    extrapolation: float,
+    nonnegative: bool,
 ) -> tuple[bool, bool, bool]:
     """Write the next codes over the last. Did they go uphill, stall, or change their support?"""
     uphill = moves = squares = splat(0, work)
     changed, floor = 0, -np.inf if nonnegative else -size
     for j in range(0, width, lanes(work)):
         codes, descent = load(work, (CODES + now, j)), load(work, (DESCENT + now, j))
-        origin = fma(codes - load(work, (CODES + 1 - now, j)), reach, codes)
-        descent = fma(descent - load(work, (DESCENT + 1 - now, j)), reach, descent)
+        origin = fma(codes - load(work, (CODES + 1 - now, j)), extrapolation, codes)
+        descent = fma(descent - load(work, (DESCENT + 1 - now, j)), extrapolation, descent)
         moved, penalties = fma(descent, size, origin), load(work, (PENALTIES, j))
         new = moved - minimum(maximum(penalties * floor, moved), penalties * size)
         store(work, (CODES + 1 - now, j), new)
@@ -82,8 +88,8 @@ def _is_close(
         penalties = load(work, (PENALTIES, j))
         penalty, alignment = fma(abs(codes), penalties, penalty), fma(codes, descent, alignment)
         fit = fma(codes, load(work, (CORRELATIONS, j)) + descent, fit)
-        pull = maximum(maximum(descent, descent * mirror), penalties)
-        shrinks = minimum(penalties / pull, shrinks)
+        correlation_size = maximum(maximum(descent, descent * mirror), penalties)
+        shrinks = minimum(penalties / correlation_size, shrinks)
     smooth, shrink = 0.5 * max(energy - total(fit), 0.0), smallest(shrinks)
     gap = (1 - shrink) ** 2 * smooth + total(penalty - alignment * shrink)
     return gap <= tol * (smooth + total(penalty))
@@ -120,7 +126,7 @@ def descend(
             for j in range(n_atoms):
                 work[CODES, j] = max(start[signal, j], 0) if nonnegative else start[signal, j]
         now = count = ZERO
-        momentum, reach, changed, stalled = 1.0, 0.0, True, False
+        momentum, extrapolation, changed, stalled = 1.0, 0.0, True, False
         for steps in range(max_iter + 1):
             if changed:
                 count = _find_support(work, CODES + now, n_atoms, support)
@@ -143,11 +149,11 @@ def descend(
                 outcomes[signal] = CLOSE if close else STALLED if stalled else RUNNING
                 break
             uphill, stalled, changed = _step(
-                work, now, width, count, 1 / lipschitz, reach, nonnegative
+                work, now, width, count, 1 / lipschitz, extrapolation, nonnegative
             )
             now = 1 - now
             if accelerate:
                 momentum = 1.0 if restart and uphill else momentum
-                grown = 0.5 + np.sqrt(0.25 + momentum**2)
-                reach, momentum = (momentum - 1) / grown, grown
+                next_momentum = 0.5 + np.sqrt(0.25 + momentum**2)
+                extrapolation, momentum = (momentum - 1) / next_momentum, next_momentum
         indptr[signal + 1] = indptr[signal] + count

@@ -48,15 +48,15 @@ class Settings(NamedTuple):
     """How many atoms the shortlist starts with."""
     max_steps: int
     every_knot: bool
-    cramped: bool
+    capped: bool
     """Whether the tableau may lack the rows for an answer. A path that fills it is given up."""
     noise: float
     """Rounding, as a share of the signal's largest correlation."""
     dependent: float
     """An atom with less of its energy outside the span of the active ones cannot enter."""
-    slack: float
+    rtol: float
     """How far a correlation may be from its optimal value, as a share of its penalty."""
-    leeway: float
+    atol: float
     """And beyond that, as a share of the largest correlation, once no atom is left to try."""
     margin: float
     """An unused atom must be this far from entering, as a share of the largest correlation."""
@@ -73,7 +73,7 @@ class Output(NamedTuple):
     lams: np.ndarray
 
 
-class Space(NamedTuple):
+class Workspace(NamedTuple):
     """Scratch memory."""
 
     work: np.ndarray
@@ -85,17 +85,19 @@ class Space(NamedTuple):
     factors: np.ndarray
 
 
-def allocate(padded: Padded, most_active: int) -> Space:
+def allocate(padded: Padded, most_active: int) -> Workspace:
     width, dtype = padded.transposed.shape[1], padded.atoms.dtype
     # One more row and column take an atom that is being tried.
     columns = max(width + most_active + 1, padded.atoms.shape[1])
     rows = scratch(WORK_ROWS + most_active + 1, columns, dtype)
     listed, active = np.empty(width, np.uint32), np.empty(most_active, np.uint32)
-    return Space(rows[:WORK_ROWS], rows[WORK_ROWS:], listed, active, np.empty(most_active, dtype))
+    return Workspace(
+        rows[:WORK_ROWS], rows[WORK_ROWS:], listed, active, np.empty(most_active, dtype)
+    )
 
 
 @helper
-def _fetch_gram_row(padded: Padded, space: Space, column: int, size: int, row: int) -> None:
+def _fetch_gram_row(padded: Padded, space: Workspace, column: int, size: int, row: int) -> None:
     """The products of one listed atom with all `size` of them, into a row of the tableau."""
     atoms, gram, tableau, listed = padded.atoms, padded.gram, space.tableau, space.listed
     atom, step = listed[column], lanes(tableau)
@@ -116,7 +118,7 @@ def _fetch_gram_row(padded: Padded, space: Space, column: int, size: int, row: i
 
 @helper
 def _write_code(
-    out: Output, row: int, lam: float, space: Space, width: int, count: int, noise: float
+    out: Output, row: int, lam: float, space: Workspace, width: int, count: int, noise: float
 ) -> None:
     """Coefficients that only rounding keeps from 0 are left out."""
     work, factors, peak = space.work, space.factors, 0.0
@@ -132,9 +134,9 @@ def _write_code(
 
 
 @helper
-def walk(
+def trace_path(
     padded: Padded,
-    space: Space,
+    space: Workspace,
     size: int,
     energy: float,
     noise: float,
@@ -150,15 +152,15 @@ def walk(
     span = width = size + -size % lanes(work)
     clear_row(work, SLOPE, width)
     copy_row(work, WEIGHTS, work, LIMITS, width)
-    lam, bound, barred, outcome = np.inf, settings.max_error**2, False, UNSOLVED
+    lam, bound, any_excluded, outcome = np.inf, settings.max_error**2, False, UNSOLVED
     count = row = ZERO
     clear_row(tableau, row, width)
-    scale = explained = tilt = 0.0
+    scale = explained = slope_step = 0.0
     # The squared error, with the elastic-net term, is unexplained + curvature * lam^2.
     unexplained, curvature = energy, 0.0
     for _ in range(settings.max_steps):
         knot, column = advance(
-            work, tableau, row, scale, explained, tilt, width, span, settings.mirror, noise
+            work, tableau, row, scale, explained, slope_step, width, span, settings.mirror, noise
         )
         above, lam = lam, max(min(knot, lam), settings.lam)
         if settings.max_error >= 0:
@@ -182,36 +184,40 @@ def walk(
 
         if column >= width:
             length = reflect_out(work, tableau, column, count, span, padded.in_order, factors)
-            scale, explained, tilt = 1.0, work[BASE, column] / length, -work[SLOPE, column] / length
-            unexplained, curvature = unexplained + explained**2, curvature - tilt**2
+            scale, explained, slope_step = (
+                1.0,
+                work[BASE, column] / length,
+                -work[SLOPE, column] / length,
+            )
+            unexplained, curvature = unexplained + explained**2, curvature - slope_step**2
             row = count = count - 1
             move_column(tableau, count + 1, width + count, column)
             move_column(work, SPARE, width + count, column)
             leaving, active[column - width] = active[column - width], active[count]
             work[LIMITS, leaving] = work[WEIGHTS, leaving]
-            if barred:  # the span has shrunk, so atoms that lay in it may enter again
+            if any_excluded:  # the span has shrunk, so atoms that lay in it may enter again
                 copy_row(work, WEIGHTS, work, LIMITS, width)
                 for i in range(count):
                     work[LIMITS, active[i]] = np.inf
-                barred = False
+                any_excluded = False
             continue
 
         full = count == len(active)
-        if full and settings.cramped:
+        if full and settings.capped:
             break
         _fetch_gram_row(padded, space, column, size, count)
         tableau[count, column] += settings.l2
         pivot = outside_span(tableau, column, count, factors)
         work[LIMITS, column] = np.inf
         if full or not pivot > settings.dependent * tableau[count, column]:
-            row, scale, explained, tilt, barred = 0, 1.0, 0.0, 0.0, True
+            row, scale, explained, slope_step, any_excluded = 0, 1.0, 0.0, 0.0, True
             continue
         span = append_row(work, tableau, width, count, padded.in_order, factors)
         sign = work[LIMITS, width + count] = 1.0 if work[BASE, column] > 0 else -1.0
         scale = 1 / np.sqrt(pivot)
         explained = work[BASE, column] * scale
-        tilt = (sign * work[WEIGHTS, column] - work[SLOPE, column]) * scale
-        unexplained, curvature = unexplained - explained**2, curvature + tilt**2
+        slope_step = (sign * work[WEIGHTS, column] - work[SLOPE, column]) * scale
+        unexplained, curvature = unexplained - explained**2, curvature + slope_step**2
         active[count], row = column, count
         count += 1
     _write_code(out, out_row, lam, space, width, count, settings.noise)

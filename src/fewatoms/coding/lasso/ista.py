@@ -29,7 +29,7 @@ class _Proximal(L1Coder):
     """Keep the objective after 0, 1, 2, ... steps in `Codes.history`. This is slower."""
 
     accepts: ClassVar[frozenset[str]] = frozenset({"valid", "start"})
-    _patience: ClassVar[int] = 100_000
+    _default_max_iter: ClassVar[int] = 100_000
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -90,7 +90,7 @@ class _Proximal(L1Coder):
 
     @property
     def _steps(self) -> int:
-        return int(self.max_iter or self._patience)
+        return int(self.max_iter or self._default_max_iter)
 
     def _momentum(self) -> tuple[bool, bool]:
         """Whether to accelerate, and whether to restart."""
@@ -166,7 +166,7 @@ class FISTA(_Proximal):
     _: KW_ONLY
     restart: bool = True
 
-    _patience: ClassVar[int] = 20_000
+    _default_max_iter: ClassVar[int] = 20_000
 
     def _momentum(self) -> tuple[bool, bool]:
         return True, bool(self.restart)

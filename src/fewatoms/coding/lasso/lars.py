@@ -11,19 +11,14 @@ from fewatoms.coding import checks
 from fewatoms.coding.coder import Batch
 from fewatoms.coding.codes import Codes
 from fewatoms.coding.dictionary import Dictionary
-from fewatoms.coding.encoding import check_lengths
 from fewatoms.coding.lasso import homotopy, path, products
 from fewatoms.coding.lasso.objective import L1Coder
 from fewatoms.errors import FewatomsError, InputError
 
 _ROUNDING = {
     # float32 leaves to float64 any atom that would cost the coefficients more than two digits.
-    "float32": dict(
-        noise=2e-7, dependent=3e-3, slack=2e-5, leeway=2e-6, margin=1e-6, resolution=1e-3
-    ),
-    "float64": dict(
-        noise=1e-12, dependent=1e-14, slack=1e-6, leeway=1e-7, margin=0.0, resolution=0.0
-    ),
+    "float32": dict(noise=2e-7, dependent=3e-3, rtol=2e-5, atol=2e-6, margin=1e-6, resolution=1e-3),
+    "float64": dict(noise=1e-12, dependent=1e-14, rtol=1e-6, atol=1e-7, margin=0.0, resolution=0.0),
 }
 
 
@@ -105,7 +100,7 @@ class Homotopy(L1Coder):
             shortlist=self._shortlist(dictionary),
             max_steps=20 * most + n_atoms,
             every_knot=every_knot,
-            cramped=most < rank,
+            capped=most < rank,
             **_ROUNDING[dtype.name],
         )
         return padded, weights, unit, settings, homotopy.allocate(padded, most)
@@ -155,7 +150,7 @@ class LARS(Homotopy):
         if len(rows) != 1:
             raise InputError(f"a path is of one signal, not {len(rows)}")
         dictionary = Dictionary.of(atoms, np.float64)
-        check_lengths(rows, dictionary)
+        checks.check_lengths(rows, dictionary)
         weights = self.atom_weights(dictionary.n_atoms)
         if not weights.all():
             raise InputError("a path needs weights above 0, or it has no start")

@@ -1,4 +1,4 @@
-"""How an iteration ended. Kernels compile these in, so they lie where the cache watches."""
+"""How an iteration ended. Kernels compile these in, so they must stay in the kernels' folder."""
 
 RUNNING, CLOSE, STALLED = range(3)
 """Out of steps, within the tolerance, or moving by no more than rounding."""

@@ -7,7 +7,15 @@ the shortlist lacked.
 
 import numpy as np
 
-from fewatoms.coding.lasso.homotopy import FRESH, UNSOLVED, WEIGHTS, Output, Settings, Space, walk
+from fewatoms.coding.lasso.homotopy import (
+    FRESH,
+    UNSOLVED,
+    WEIGHTS,
+    Output,
+    Settings,
+    Workspace,
+    trace_path,
+)
 from fewatoms.coding.lasso.products import (
     ZERO,
     Padded,
@@ -36,11 +44,11 @@ from fewatoms.kernels.vector import (
 @helper
 def _is_optimal(
     padded: Padded,
-    space: Space,
+    space: Workspace,
     correlations: np.ndarray,
     signal: int,
     weights: np.ndarray,
-    leeway: float,
+    atol: float,
     margin: float,
     settings: Settings,
     out: Output,
@@ -61,32 +69,32 @@ def _is_optimal(
         atom = indices[i]
         weight = weights[0, atom]
         excess = work[FRESH, atom] - settings.l2 * values[i] - np.sign(values[i]) * lam * weight
-        optimal &= abs(excess) <= settings.slack * lam * max(weight, 1) + leeway
+        optimal &= abs(excess) <= settings.rtol * lam * max(weight, 1) + atol
         work[FRESH, atom] = 0
-    faults = 0
+    violations = 0
     for j in range(0, width, lanes(work)):
         fresh, weight = load(work, (FRESH, j)), load(weights, (0, j))
-        allowed = (maximum(weight, 1) * settings.slack + weight) * lam + leeway
+        allowed = (maximum(weight, 1) * settings.rtol + weight) * lam + atol
         if margin:  # among nearly parallel atoms, a tie within rounding may hide another answer
             allowed = maximum(weight * lam - margin, 0)
-        faults |= bits(maximum(fresh, fresh * settings.mirror) > allowed)
-    return optimal and not faults
+        violations |= bits(maximum(fresh, fresh * settings.mirror) > allowed)
+    return optimal and not violations
 
 
 @helper
 def _extend_shortlist(
-    space: Space, size: int, wanted: int, weights: np.ndarray, mirror: float
+    space: Workspace, size: int, wanted: int, weights: np.ndarray, mirror: float
 ) -> int:
-    """Add up to `wanted` atoms, those that pull hardest in FRESH. Returns the new size."""
+    """Add up to `wanted` atoms, those most correlated in FRESH. Returns the new size."""
     work, step, width = space.work, lanes(space.work), weights.shape[1]
     for i in range(size):
         work[FRESH, space.listed[i]] = 0
     peaks = splat(0, work)
     for j in range(0, width, step):
         fresh = load(work, (FRESH, j))
-        pull = maximum(fresh, fresh * mirror) / load(weights, (0, j))
-        store(work, (FRESH, j), pull)
-        peaks = maximum(pull, peaks)
+        correlation_size = maximum(fresh, fresh * mirror) / load(weights, (0, j))
+        store(work, (FRESH, j), correlation_size)
+        peaks = maximum(correlation_size, peaks)
     low, high = 0.0, np.float64(largest(peaks))
     for _ in range(24):
         middle, counts = (low + high) / 2, splat(0, work)
@@ -114,7 +122,7 @@ def follow_paths(
     padded: Padded,
     weights: np.ndarray,
     settings: Settings,
-    space: Space,
+    space: Workspace,
     out: Output,
     outcomes: np.ndarray,
 ) -> int:
@@ -152,13 +160,13 @@ def follow_paths(
                     listed[j] = j
                 copy_row(correlations, signal, work, BASE, width)
                 copy_row(weights, 0, work, WEIGHTS, width)
-            row, outcome = walk(padded, space, size, energy, noise, settings, out, row)
+            row, outcome = trace_path(padded, space, size, energy, noise, settings, out, row)
             if outcome == UNSOLVED:
                 break
-            leeway = settings.leeway * peak if size == n_atoms else 8 * noise
+            atol = settings.atol * peak if size == n_atoms else 8 * noise
             margin = settings.margin * peak
             if _is_optimal(
-                padded, space, correlations, signal, weights, leeway, margin, settings, out, row
+                padded, space, correlations, signal, weights, atol, margin, settings, out, row
             ):
                 outcomes[signal] = outcome
                 break

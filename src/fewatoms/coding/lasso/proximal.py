@@ -12,7 +12,7 @@ from fewatoms.base.arrays import Array, astype, dots, is_tensor, like, namespace
 from fewatoms.coding.lasso.outcomes import CLOSE, RUNNING, STALLED
 from fewatoms.errors import InputError
 
-_STEPS_BETWEEN_LOOKS = 16  # on a device, where to look at a value is to wait for it
+_STEPS_BETWEEN_CHECKS = 16  # on a device, where reading a value waits for all queued work
 
 
 def soft_threshold(values: Any, threshold: Any) -> Array:
@@ -95,11 +95,13 @@ def step(problem: Problem, state: State, accelerate: bool = False, restart: bool
     if restart:
         uphill = dots(state.origin - codes, change) > 0
         momentum = namespace(codes).where(uphill[..., None], 1, momentum)
-    grown = 0.5 + (0.25 + momentum**2) ** 0.5
-    reach = (momentum - 1) / grown
+    next_momentum = 0.5 + (0.25 + momentum**2) ** 0.5
+    extrapolation = (momentum - 1) / next_momentum
     # The gradient is affine in the codes, so it is extrapolated too and needs no second product.
-    origin_descent = descent + reach * (descent - state.descent)
-    return State(codes, residual, descent, codes + reach * change, origin_descent, grown)
+    origin_descent = descent + extrapolation * (descent - state.descent)
+    return State(
+        codes, residual, descent, codes + extrapolation * change, origin_descent, next_momentum
+    )
 
 
 def objective_and_gap(problem: Problem, state: State) -> tuple[Array, Array]:
@@ -108,9 +110,11 @@ def objective_and_gap(problem: Problem, state: State) -> tuple[Array, Array]:
     smooth = 0.5 * (dots(state.residual, state.residual) + problem.l2 * dots(codes, codes))
     penalty = (abs(codes) * problem.penalties).sum(-1)
     # The dual point is the residual, shrunk until no atom's correlation exceeds its penalty.
-    pull = state.descent if problem.nonnegative else abs(state.descent)
-    beyond = pull > problem.penalties
-    shrink = xp.amin(xp.where(beyond, problem.penalties / xp.where(beyond, pull, 1), 1), -1)
+    correlation_size = state.descent if problem.nonnegative else abs(state.descent)
+    beyond = correlation_size > problem.penalties
+    shrink = xp.amin(
+        xp.where(beyond, problem.penalties / xp.where(beyond, correlation_size, 1), 1), -1
+    )
     gap = (1 - shrink) ** 2 * smooth + penalty - shrink * dots(codes, state.descent)
     return smooth + penalty, gap
 
@@ -136,7 +140,7 @@ def solve(
     codes, latest = xp.zeros_like(state.codes), xp.zeros_like(state.codes[:, 0])
     running = xp.arange(len(codes), device=codes.device)
     outcomes, ends, stalled, history = astype(latest, "int8"), astype(latest, "int8"), False, []
-    period = _STEPS_BETWEEN_LOOKS if is_tensor(codes) and not record else 1
+    period = _STEPS_BETWEEN_CHECKS if is_tensor(codes) and not record else 1
     final = state.codes
     for count in range(max_iter + 1):
         objective, gap = objective_and_gap(problem, state)

@@ -39,7 +39,7 @@ def advance(
     row: int,
     scale: float,
     explained: float,
-    tilt: float,
+    slope_step: float,
     width: int,
     span: int,
     mirror: float,
@@ -54,7 +54,7 @@ def advance(
     for j in range(0, span, lanes(work)):
         q = load(tableau, (row, j)) * scale
         base = fma(q, -explained, load(work, (BASE, j)))
-        slope = fma(q, tilt, load(work, (SLOPE, j)))
+        slope = fma(q, slope_step, load(work, (SLOPE, j)))
         store(tableau, (row, j), q)
         store(work, (BASE, j), base)
         store(work, (SLOPE, j), slope)

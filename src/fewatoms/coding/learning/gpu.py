@@ -28,7 +28,7 @@ _BLOCK_BYTES = 2**14  # of residuals, that a program takes at a time
 _WARPS = 8
 _PARTS = 64
 _SHARED_FROM = 2**16
-"""Values in the residuals of an atom's users, from which sharing them repays a launch an atom."""
+"""From this many values in the residuals of an atom's users, one launch an atom is faster."""
 
 
 @dataclass(frozen=True)
@@ -115,10 +115,10 @@ class DeviceLearner(Learner):
         if not codes.nnz:
             return starts, users
 
-        old, inertias = self.device.put(atoms), self.device.put(weights)
-        new, new_weights = torch.empty_like(old), torch.empty_like(inertias)
+        old, prior_weights = self.device.put(atoms), self.device.put(weights)
+        new, new_weights = torch.empty_like(old), torch.empty_like(prior_weights)
         by_atom = residuals, residuals if valid is None else valid, users, codes.values[order]
-        arguments = old, new, inertias, new_weights, by_atom, starts
+        arguments = old, new, prior_weights, new_weights, by_atom, starts
         options = dict(
             SHAPE=(self.n_features, features, max(_BLOCK_BYTES // (features * old.itemsize), 1)),
             RULE=(valid is not None, self.coder.greedy, bool(self.coder.nonnegative)),
@@ -126,7 +126,7 @@ class DeviceLearner(Learner):
             **IN_ORDER,
         )
         if is_shared:
-            sums = old.new_empty((2, parts, 2, features)), inertias.new_empty((2, parts))
+            sums = old.new_empty((2, parts, 2, features)), prior_weights.new_empty((2, parts))
             for atom in range(n_atoms + 1):
                 gpu_kernels.take_turn[(parts,)](*arguments, *sums, atom, n_atoms, parts, **options)
         else:

@@ -1,4 +1,4 @@
-"""K-SVD's atom updates, in the order and with the arithmetic of `cpu.update`.
+"""K-SVD's atom updates, in the order and with the arithmetic of `update.py`.
 
 An atom's update needs the one before it, so a sweep is serial. `sweep` makes it in one program.
 For many signals, `take_turn` shares them among programs and is launched once for each atom.
@@ -12,7 +12,7 @@ import triton.language as tl
 def sweep(
     atoms,
     improved,
-    inertias,
+    prior_weights,
     weights,
     codes,
     starts,
@@ -30,24 +30,24 @@ def sweep(
     """
     for atom in range(n_atoms):
         begin, end = tl.load(starts + atom), tl.load(starts + atom + 1)
-        first, inertia = _load_row(atoms, atom, SHAPE), tl.load(inertias + atom)
-        old, weight, rounds_left = first, 0 * inertia, rounds
+        first, prior_weight = _load_row(atoms, atom, SHAPE), tl.load(prior_weights + atom)
+        old, weight, rounds_left = first, 0 * prior_weight, rounds
         while rounds_left > 0:
-            pull, seen, weight = _pull(codes, begin, end, SHAPE, RULE)
-            new, found = _fit_atom(old, first, pull, seen, weight, inertia, RULE)
+            descent, valid_weight, weight = _user_sums(codes, begin, end, SHAPE, RULE)
+            new, found = _fit_atom(old, first, descent, valid_weight, weight, prior_weight, RULE)
             if found:
                 _swap(codes, begin, end, old, new, SHAPE, RULE)
             moved = tl.sum((new - old) * (new - old)) >= SETTLED
             old, rounds_left = new, tl.where(moved, rounds_left - 1, 0)
         _store_row(improved, atom, old, SHAPE)
-        tl.store(weights + atom, inertia + weight)
+        tl.store(weights + atom, prior_weight + weight)
 
 
 @triton.jit(do_not_specialize=["atom"])
 def take_turn(
     atoms,
     improved,
-    inertias,
+    prior_weights,
     weights,
     codes,
     starts,
@@ -69,49 +69,51 @@ def take_turn(
         last = atom - 1
         parts = last % 2 * PARTS + tl.arange(0, PARTS)
         places = shares + parts[:, None] * 2 * SHAPE[1] + features[None, :]
-        pull, seen = tl.sum(tl.load(places), 0), tl.sum(tl.load(places + SHAPE[1]), 0)
-        weight, inertia = tl.sum(tl.load(share_weights + parts)), tl.load(inertias + last)
+        descent, valid_weight = tl.sum(tl.load(places), 0), tl.sum(tl.load(places + SHAPE[1]), 0)
+        weight, prior_weight = tl.sum(tl.load(share_weights + parts)), tl.load(prior_weights + last)
         old = _load_row(atoms, last, SHAPE)
-        new, found = _fit_atom(old, old, pull, seen, weight, inertia, RULE)
+        new, found = _fit_atom(old, old, descent, valid_weight, weight, prior_weight, RULE)
         if found:
             span = starts + last * PARTS + part
             _swap(codes, tl.load(span), tl.load(span + 1), old, new, SHAPE, RULE)
         if part == 0:
             _store_row(improved, last, new, SHAPE)
-            tl.store(weights + last, inertia + weight)
+            tl.store(weights + last, prior_weight + weight)
     if atom < n_atoms:
         span, own = starts + atom * PARTS + part, atom % 2 * PARTS + part
-        pull, seen, weight = _pull(codes, tl.load(span), tl.load(span + 1), SHAPE, RULE)
-        tl.store(shares + own * 2 * SHAPE[1] + features, pull)
-        tl.store(shares + (own * 2 + 1) * SHAPE[1] + features, seen)
+        descent, valid_weight, weight = _user_sums(
+            codes, tl.load(span), tl.load(span + 1), SHAPE, RULE
+        )
+        tl.store(shares + own * 2 * SHAPE[1] + features, descent)
+        tl.store(shares + (own * 2 + 1) * SHAPE[1] + features, valid_weight)
         tl.store(share_weights + own, weight)
 
 
 @triton.jit
-def _pull(codes, begin, end, SHAPE: tl.constexpr, RULE: tl.constexpr):
+def _user_sums(codes, begin, end, SHAPE: tl.constexpr, RULE: tl.constexpr):
     """Sums over an atom's users: of c residual, of c^2 valid, and of c^2, for coefficients c."""
     residuals, valid, _, _ = codes
     width: tl.constexpr = SHAPE[1]
     height: tl.constexpr = SHAPE[2]
-    pull = tl.zeros((height, width), residuals.dtype.element_ty)
-    seen, weight = pull, tl.zeros((height, 1), tl.float64)
+    descent = tl.zeros((height, width), residuals.dtype.element_ty)
+    valid_weight, weight = descent, tl.zeros((height, 1), tl.float64)
     for top in range(begin, end, height):
         _entries, coefficient, places, inside = _users(codes, top, end, SHAPE)
-        pull += coefficient * tl.load(residuals + places, inside, 0)
+        descent += coefficient * tl.load(residuals + places, inside, 0)
         weight += coefficient.to(tl.float64) * coefficient.to(tl.float64)
         if RULE[0]:
-            seen += coefficient * coefficient * tl.load(valid + places, inside, 0)
-    return tl.sum(pull, 0), tl.sum(seen, 0), tl.sum(tl.sum(weight, 1), 0)
+            valid_weight += coefficient * coefficient * tl.load(valid + places, inside, 0)
+    return tl.sum(descent, 0), tl.sum(valid_weight, 0), tl.sum(tl.sum(weight, 1), 0)
 
 
 @triton.jit
-def _fit_atom(old, first, pull, seen, weight, inertia, RULE: tl.constexpr):
+def _fit_atom(old, first, descent, valid_weight, weight, prior_weight, RULE: tl.constexpr):
     """The best unit atom for these coefficients, and whether there is one: if not, the old."""
-    total = tl.where(weight > 0, weight + inertia, 1)
-    held = (inertia / total).to(old.dtype)
-    step = (pull / total).to(old.dtype) + held * (first - old)
+    total = tl.where(weight > 0, weight + prior_weight, 1)
+    prior_share = (prior_weight / total).to(old.dtype)
+    step = (descent / total).to(old.dtype) + prior_share * (first - old)
     if RULE[0]:  # the entry seen most often sets a step that is safe for all
-        curvature = (tl.max(seen) / total).to(old.dtype) + held
+        curvature = (tl.max(valid_weight) / total).to(old.dtype) + prior_share
         step /= tl.where(curvature > 0, curvature, 1)
     new = old + step
     length = tl.sqrt(tl.sum(new * new))

@@ -61,7 +61,7 @@ class Learner:
         """Improve the atoms in place on these signals.
 
         `weights` holds each atom back as that much squared coefficient on earlier signals would,
-        and has the share of these signals added to it. `split` pays once the atoms have settled.
+        and has the share of these signals added to it. `split` helps once the atoms have settled.
         """
         fit, totals = self.improve(atoms, weights, rows)
         renewal = Renewal(atoms, weights, fit, self.coder)

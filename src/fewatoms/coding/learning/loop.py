@@ -14,7 +14,7 @@ from fewatoms.base.parallel import serial_blas, thread_count
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Coder
 from fewatoms.coding.dictionary import Dictionary
-from fewatoms.coding.encoding import check_coder, check_lengths
+from fewatoms.coding.encoding import check_coder
 from fewatoms.coding.learned import LearnedDictionary
 from fewatoms.coding.learning.learner import Learner, Rows
 from fewatoms.coding.learning.starts import dct_atoms, dct_shape, drawn_atoms, unit_rows
@@ -129,7 +129,7 @@ def _start(
     else:
         init = LearnedDictionary.load(init) if isinstance(init, str | os.PathLike) else init
         given = checks.finite_rows("init", checks.real_rows("init", init), learner.dtype)
-        check_lengths(learner.signals, Dictionary(given))
+        checks.check_lengths(learner.signals, Dictionary(given))
         if n_atoms not in (None, len(given)):
             raise InputError(f"n_atoms is {n_atoms}, but init has {len(given)} atoms")
         atoms = unit_rows(given)

@@ -1,4 +1,4 @@
-"""Replacing the atoms that are not worth their place."""
+"""Replacing unused, weak and duplicate atoms."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ DUPLICATE = 0.99
 
 _GRAM_ROWS = 128  # held at a time
 _EARLIER = np.tri(_GRAM_ROWS, k=-1, dtype=np.float32)
-_SPLIT_SAMPLE = 512  # of an atom's users
+_SPLIT_SAMPLE = 512  # of an atom's users: the signals whose codes hold it
 _SPLIT_MISSES = 3
 
 
@@ -33,10 +33,10 @@ class Fit(NamedTuple):
 
 @dataclass
 class Renewal:
-    """Swaps atoms in place, weakest first, while a successor stands to gain more than is lost.
+    """Swaps atoms in place, weakest first, while a new one would gain more than is lost.
 
-    An atom is worth the energy it carries, less the share that a stronger atom could take over;
-    a near-duplicate is worth nothing. Under an l1 coder only unused atoms go, since any other swap
+    An atom's importance is the energy it carries, less the share that a stronger atom could take
+    over, and 0 for a near-duplicate. Under an l1 coder only unused atoms go, since any other swap
     could raise the objective.
     """
 
@@ -47,34 +47,34 @@ class Renewal:
 
     def __post_init__(self) -> None:
         ranked = np.argsort(-self.weights, kind="stable")
-        worth = self.weights[ranked]
+        importance = self.weights[ranked]
         if self.coder.greedy:
             cosines = self._closest_earlier(self.atoms[ranked])
-            worth *= np.where(cosines > DUPLICATE, 0, 1 - cosines**2)
+            importance *= np.where(cosines > DUPLICATE, 0, 1 - cosines**2)
         else:
-            worth[worth > 0] = np.inf
-        order = np.argsort(worth, kind="stable")
-        self._weakest, self._worth, self._replaced = ranked[order], worth[order], 0
+            importance[importance > 0] = np.inf
+        order = np.argsort(importance, kind="stable")
+        self._weakest, self._importance, self._replaced = ranked[order], importance[order], 0
 
     def adopt_signals(self, signals_at: Callable[[np.ndarray], np.ndarray]) -> None:
         """Make atoms of the worst-coded signals, or of their residuals if they nearly are atoms."""
         errors = self.fit.squared_errors
-        count = min(np.searchsorted(self._worth, errors.max()), len(errors))
+        count = min(np.searchsorted(self._importance, errors.max()), len(errors))
         if not count:
             return
         worst = np.argpartition(errors, -count)[-count:]
         worst = worst[np.argsort(-errors[worst], kind="stable")]
-        worst = worst[self._worth[:count] < errors[worst]]
+        worst = worst[self._importance[:count] < errors[worst]]
         self._replaced = len(worst)
         places = self._weakest[: len(worst)]
 
         kept = self.atoms[self._weakest[len(worst) :]]
-        successors = unit_rows(signals_at(worst))
-        known = self._closest_earlier(np.vstack([kept, successors]), len(kept)) > DUPLICATE
-        successors[known] = unit_rows(self.fit.residuals[worst[known]])
-        fresh = self._closest_earlier(successors) <= DUPLICATE
-        self.atoms[places[fresh]] = successors[fresh]
-        self.weights[places[fresh]] = errors[worst[fresh]]
+        candidates = unit_rows(signals_at(worst))
+        duplicate = self._closest_earlier(np.vstack([kept, candidates]), len(kept)) > DUPLICATE
+        candidates[duplicate] = unit_rows(self.fit.residuals[worst[duplicate]])
+        distinct = self._closest_earlier(candidates) <= DUPLICATE
+        self.atoms[places[distinct]] = candidates[distinct]
+        self.weights[places[distinct]] = errors[worst[distinct]]
 
     def split_atoms(self) -> None:
         """Split atoms that stand for two: their users' residuals lie along one line."""
@@ -85,18 +85,18 @@ class Renewal:
                 return
             if atom in self._weakest[: self._replaced + 1]:
                 continue
-            line, gain = self._main_line(atom)
+            direction, gain = self._leading_direction(atom)
             far_enough = gain > (1 - DUPLICATE) * self.weights[atom] > 0
-            if far_enough and gain > self._worth[self._replaced]:
+            if far_enough and gain > self._importance[self._replaced]:
                 pair = [atom, self._weakest[self._replaced]]
-                offset = np.sqrt(gain / self.weights[atom]) * line
+                offset = np.sqrt(gain / self.weights[atom]) * direction
                 self.atoms[pair] = unit_rows(self.atoms[atom] + np.stack([-offset, offset]))
                 self.weights[pair] = self.weights[atom] / 2
                 self._replaced += 1
             else:
                 misses += 1
 
-    def _main_line(self, atom: int) -> tuple[np.ndarray, float]:
+    def _leading_direction(self, atom: int) -> tuple[np.ndarray, float]:
         """The leading direction of the users' residuals, and its energy beyond an even share."""
         users = self.fit.users[self.fit.starts[atom] : self.fit.starts[atom + 1]]
         sample = users[:: -(-len(users) // _SPLIT_SAMPLE)]
@@ -104,12 +104,12 @@ class Renewal:
         if not errors.any():
             return np.zeros_like(self.atoms[atom]), 0.0
         residuals = self.fit.residuals[sample] / float(np.sqrt(errors.sum()))
-        line = residuals[errors.argmax()]
+        direction = residuals[errors.argmax()]
         for _ in range(3):
-            line = residuals @ line @ residuals
-            line /= np.linalg.norm(line)
-        share = np.square(residuals @ line).sum() - 1 / len(line)
-        return line, share * self.fit.user_errors[atom]
+            direction = residuals @ direction @ residuals
+            direction /= np.linalg.norm(direction)
+        share = np.square(residuals @ direction).sum() - 1 / len(direction)
+        return direction, share * self.fit.user_errors[atom]
 
     def _closest_earlier(self, rows: np.ndarray, first: int = 0) -> np.ndarray:
         """For each unit row from `first` on, its largest cosine with a row before it."""

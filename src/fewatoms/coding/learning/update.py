@@ -84,13 +84,22 @@ def update_atoms(
         for f in range(0, atoms.shape[1], step):
             short_loop()
             store_panel(work, (_FIRST, f), load_panel(atoms, (atom, f)))
-        weight, inertia = 0.0, weights[atom]
+        weight, prior_weight = 0.0, weights[atom]
         for _ in range(rounds):
             weight = 0.0
             for entry in range(*entries):
                 weight += np.float64(coefficients[entry]) ** 2
             if not weight > 0 or not _fit_atom(
-                atoms, atom, residuals, valid, users, coefficients, entries, weight, inertia, work
+                atoms,
+                atom,
+                residuals,
+                valid,
+                users,
+                coefficients,
+                entries,
+                weight,
+                prior_weight,
+                work,
             ):
                 break
             _fit_coefficients(
@@ -131,31 +140,33 @@ def _fit_atom(
     coefficients: np.ndarray,
     entries: tuple[int, int],
     weight: float,
-    inertia: float,
+    prior_weight: float,
     work: np.ndarray,
 ) -> bool:
     """Put the best unit atom for these coefficients in work[_NEW], if there is one."""
     step, width = panel_lanes(atoms), atoms.shape[1]
-    scale, held = 1 / (weight + inertia), inertia / (weight + inertia)
+    scale, prior_share = 1 / (weight + prior_weight), prior_weight / (weight + prior_weight)
     most = zero_panel(work)
     for f in range(0, width, step):
-        pull = seen = zero_panel(work)
+        descent = valid_weight = zero_panel(work)
         for entry in range(*entries):
             short_loop()
             signal, share = users[entry], coefficients[entry] * scale
-            pull = fma(share, load_panel(residuals, (signal, f)), pull)
+            descent = fma(share, load_panel(residuals, (signal, f)), descent)
             if valid is not None:
-                seen = fma(share * coefficients[entry], load_panel(valid, (signal, f)), seen)
-        store_panel(work, (_NEW, f), pull)
-        most = maximum(seen, most)
+                valid_weight = fma(
+                    share * coefficients[entry], load_panel(valid, (signal, f)), valid_weight
+                )
+        store_panel(work, (_NEW, f), descent)
+        most = maximum(valid_weight, most)
     # With missing entries, the entry seen most often sets a step that is safe for all.
-    curvature = 1.0 if valid is None else largest(most) + held
+    curvature = 1.0 if valid is None else largest(most) + prior_share
     squares = zero_panel(work)
     for f in range(0, width, step):
         short_loop()
         old = load_panel(atoms, (atom, f))
-        pull = load_panel(work, (_NEW, f)) + held * (load_panel(work, (_FIRST, f)) - old)
-        new = old + pull / curvature
+        descent = load_panel(work, (_NEW, f)) + prior_share * (load_panel(work, (_FIRST, f)) - old)
+        new = old + descent / curvature
         store_panel(work, (_NEW, f), new)
         squares += new * new
     length = np.sqrt(total(squares))

@@ -74,7 +74,7 @@ class OMP(Coder):
         return codes.counts if self.max_error else 0.5 * squared_errors
 
     def prepare(self, dictionary: Dictionary, masked: bool, threads: int) -> None:
-        if not masked and _gram_pays(dictionary, self.limit(dictionary)):
+        if not masked and _full_gram_is_faster(dictionary, self.limit(dictionary)):
             dictionary.derived(_unit_gram, threads)
 
     def is_quick(self, count: int, dictionary: Dictionary) -> bool:
@@ -109,7 +109,7 @@ class OMP(Coder):
         return int(min(self.n_nonzero or dictionary.n_atoms, *dictionary.atoms.shape))
 
     def _cut_short(self, codes: Codes, dictionary: Any) -> Array:
-        """The signals that met neither stop. Coherent atoms hide each other's use in rounding."""
+        """The signals that met neither stop. With coherent atoms, rounding can hide a gain."""
         limit = self.limit(dictionary)
         if limit == dictionary.n_features and self.max_error is not None:
             limit += 1  # so many atoms meet any bound
@@ -123,7 +123,7 @@ class OMP(Coder):
         layout = dictionary.derived(_layout)
         width = len(layout.scales)
         limit = self.limit(dictionary)
-        use_gram = batch.valid is None and _gram_pays(dictionary, limit)
+        use_gram = batch.valid is None and _full_gram_is_faster(dictionary, limit)
         # Signals take turns if their state fits the cache, or to share a product for Gram rows.
         compact = min(limit, 16) * width <= 2**13
         group = 6 if not use_gram else 3 if compact else 1
@@ -216,7 +216,7 @@ def _layout(dictionary: Dictionary) -> Layout:
     return Layout(atoms, scales, panels)
 
 
-def _gram_pays(dictionary: Dictionary, limit: int) -> bool:
+def _full_gram_is_faster(dictionary: Dictionary, limit: int) -> bool:
     """Whether to compute the whole Gram matrix, or else each row when an atom is chosen."""
     if dictionary.n_atoms > _MOST_ATOMS_FOR_GRAM:
         return False

@@ -21,7 +21,7 @@ _MOST_ATOMS, _MOST_FEATURES = 8192, 4096  # that the kernel's threads can hold
 _HELD_ROWS, _HELD_BLOCKS, _HELD_REGISTERS, _HELD_WARPS = 32, 5, 128, 8
 _WARPS_PER_PROCESSOR = 96  # more than fit at once, so that the last to finish are not few
 _VALUES_PER_PROGRAM = 1  # so one signal each, which is best on a card
-_STEPS_BETWEEN_LOOKS = 8
+_STEPS_BETWEEN_CHECKS = 8
 
 
 class _Padded(NamedTuple):
@@ -162,7 +162,7 @@ def _stepwise(
         counts += alive
         reached |= residual.double().square().sum(1) <= bound
         alive &= ~reached
-        if (k + 1) % _STEPS_BETWEEN_LOOKS == 0 and not alive.any():
+        if (k + 1) % _STEPS_BETWEEN_CHECKS == 0 and not alive.any():
             break
     values = torch.linalg.solve_triangular(factor, gains[..., None], upper=True)[..., 0]
     return _Padded(support, values * dictionary.scales[support], counts, reached)

@@ -85,12 +85,12 @@ def pursue(
                 error -= gain.to(tl.float64) * gain.to(tl.float64)
                 steps += 1
                 # The running error is a difference, and loses its digits as it falls.
-                doubt = energy * DRIFT * EPSILON
-                within |= alive & (error + doubt <= bound)
-                unsure = alive & ~within & (error - doubt <= bound)
-                if _any(unsure):
+                error_margin = energy * DRIFT * EPSILON
+                within |= alive & (error + error_margin <= bound)
+                near_bound = alive & ~within & (error - error_margin <= bound)
+                if _any(near_bound):
                     true_error = _true_error(x, chosen, steps, atoms, own_factor, N_FEATURES)
-                    within |= unsure & (true_error <= tl.maximum(bound, energy * EXACT))
+                    within |= near_bound & (true_error <= tl.maximum(bound, energy * EXACT))
                 alive &= ~within
         tl.store(reached + signal, within)
         support, _, inverses = chosen

@@ -1,4 +1,4 @@
-"""The OMP kernel. The steps are in `pursuit`, and what the options add is in `omp_options`."""
+"""The OMP kernel. The steps are in `pursuit`, and what the options add is in `options`."""
 
 import numpy as np
 
@@ -75,10 +75,12 @@ def pursue(
                 if not added:
                     continue
                 if settled:
-                    doubt = DRIFT * epsilon * slots.energy[slot]
-                    if slots.error[slot] - doubt <= bound:
+                    error_margin = DRIFT * epsilon * slots.energy[slot]
+                    if slots.error[slot] - error_margin <= bound:
                         enough = max(bound / slots.energy[slot], exact)
-                        reached[signal] = slots.error[slot] + doubt <= bound or _truly_within(
+                        reached[signal] = slots.error[
+                            slot
+                        ] + error_margin <= bound or _residual_is_within(
                             enough, slots, slot, layout.atoms, signals, signal, options
                         )
                     if reached[signal] or slots.depth[slot] == limit:
@@ -115,7 +117,7 @@ def _add_best(slots: Slots, slot: int, correlations: np.ndarray, row: int) -> bo
 
 
 @helper
-def _truly_within(
+def _residual_is_within(
     share: float,
     slots: Slots,
     slot: int,

@@ -91,7 +91,7 @@ def add_feasibly(
             return False
         length = options.lengths[signal % len(options.valid), atom]
         added = add_atom(slots, slot, atom, correlations[row, atom], length)
-        if is_new and not (added and _is_trustworthy(options, slots, slot)):
+        if is_new and not (added and _exceeds_rounding(options, slots, slot)):
             options.scores[slot, atom] = options.weights[slot, atom] = 0
             slots.best[slot] = strongest(options.scores, slot)
             continue
@@ -136,10 +136,10 @@ def sweep_all(
 
 
 @helper
-def _is_trustworthy(options: Options, slots: Slots, slot: int) -> bool:
+def _exceeds_rounding(options: Options, slots: Slots, slot: int) -> bool:
     """Whether what the newest atom adds is more than magnified rounding; if not, it is taken back.
 
-    The order-recursive rule seeks out atoms that are nearly in the span, which plain OMP shuns.
+    The order-recursive rule favours atoms that are nearly in the span, which plain OMP avoids.
     """
     newest = slots.depth[slot] - 1
     options.unit_gains[slot, newest] = 1

@@ -9,7 +9,7 @@ from numpy.lib import format as npy
 
 from fewatoms.errors import NotAnImageError
 from fewatoms.image import Image, Pixels
-from fewatoms.io.convertible import BareArrays
+from fewatoms.io.convertible import BareArrays, Metadata
 from fewatoms.io.lazy import Block
 from fewatoms.io.limits import check_length, check_size
 
@@ -34,7 +34,8 @@ class Npy(BareArrays):
         replace(self.block, path=targets[0]).fill(pixels[0], self.images[0].axes)
 
 
-def write_npy(target: Path, image: Image) -> None:
+def write_npy(target: Path, images: Sequence[Image], metadata: Metadata) -> None:
+    (image,) = images
     shape, dtype = tuple(map(int, image.pixels.shape)), np.dtype(image.pixels.dtype)
     with target.open("wb") as file:
         header = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}

@@ -37,7 +37,7 @@ _CONTRAST = (
     "ConvolutionKernel",
     "ComplexImageComponent",
 )
-_MOMENT = "TemporalPositionIdentifier", "TemporalPositionIndex", "DiffusionBValue"
+_TIME_POINT = "TemporalPositionIdentifier", "TemporalPositionIndex", "DiffusionBValue"
 _SHORTEST_RAMP = 32
 
 Box = tuple[int, int, int, int]
@@ -69,7 +69,7 @@ class Frame:
     index: int
     kind: Kind
     position: tuple[float, ...]
-    moment: tuple[tuple[float, ...], ...]
+    time_point: tuple[tuple[float, ...], ...]
     """The time point and diffusion weighting, where the header states them."""
     instance: tuple[float, ...]
     slope: float
@@ -118,13 +118,16 @@ def describe(dataset: Dataset, pixels: np.ndarray, file: int) -> Iterator[Frame]
     limits = _limits(dataset, pixels)
     padding, regions = _padding(dataset, pixels.dtype), _regions(dataset)
     for index in range(len(pixels)):
-        said = _Attributes(dataset, index)
-        types = said.words("FrameType") or said.words("ImageType")
-        position = said.numbers("ImagePositionPatient", 3)
-        orientation = said.numbers("ImageOrientationPatient", 6)
+        attributes = _Attributes(dataset, index)
+        types = attributes.words("FrameType") or attributes.words("ImageType")
+        position = attributes.numbers("ImagePositionPatient", 3)
+        orientation = attributes.numbers("ImageOrientationPatient", 6)
         placed = bool(position and orientation)
-        modality, component = said.words("Modality"), said.words("ComplexImageComponent")
-        hounsfield = modality == ("CT",) and said.words("RescaleType") in ((), ("HU",))
+        modality, component = (
+            attributes.words("Modality"),
+            attributes.words("ComplexImageComponent"),
+        )
+        hounsfield = modality == ("CT",) and attributes.words("RescaleType") in ((), ("HU",))
         kind = Kind(
             shape=pixels.shape[1:],
             dtype=pixels.dtype,
@@ -132,12 +135,12 @@ def describe(dataset: Dataset, pixels: np.ndarray, file: int) -> Iterator[Frame]
             limits=limits,
             padding=padding,
             regions=regions,
-            unit="HU" if hounsfield else "Bq/ml" if said.words("Units") == ("BQML",) else "",
+            unit="HU" if hounsfield else "Bq/ml" if attributes.words("Units") == ("BQML",) else "",
             orientation=tuple(round(value, 3) for value in orientation) if placed else (),
-            pixel_spacing=tuple(round(value, 4) for value in said.numbers("PixelSpacing", 2)),
-            tilted=any(abs(tilt) > 0.5 for tilt in said.numbers("GantryDetectorTilt")),
+            pixel_spacing=tuple(round(value, 4) for value in attributes.numbers("PixelSpacing", 2)),
+            tilted=any(abs(tilt) > 0.5 for tilt in attributes.numbers("GantryDetectorTilt")),
             # Files that have no place in a volume are separate exposures.
-            contrast=(types, *map(said.words, _CONTRAST), None if placed else file),
+            contrast=(types, *map(attributes.words, _CONTRAST), None if placed else file),
             unsuitable=_unsuitable(dataset, {*types[2:], *component}, limits),
         )
         yield Frame(
@@ -145,10 +148,13 @@ def describe(dataset: Dataset, pixels: np.ndarray, file: int) -> Iterator[Frame]
             index,
             kind,
             position,
-            moment=(*map(said.numbers, _MOMENT), said.numbers("DiffusionGradientOrientation", 3)),
-            instance=said.numbers("InstanceNumber"),
-            slope=sum(said.numbers("RescaleSlope")) or 1.0,
-            intercept=sum(said.numbers("RescaleIntercept")),
+            time_point=(
+                *map(attributes.numbers, _TIME_POINT),
+                attributes.numbers("DiffusionGradientOrientation", 3),
+            ),
+            instance=attributes.numbers("InstanceNumber"),
+            slope=sum(attributes.numbers("RescaleSlope")) or 1.0,
+            intercept=sum(attributes.numbers("RescaleIntercept")),
         )
 
 

@@ -23,7 +23,7 @@ _filters_lock = threading.Lock()
 
 
 @contextmanager
-def discreetly(failure: str) -> Iterator[None]:
+def without_patient_details(failure: str) -> Iterator[None]:
     """pydicom's warnings, logs and errors quote values, which may be a patient's details."""
     logger = logging.getLogger("pydicom")
     with _filters_lock, warnings.catch_warnings():
@@ -65,7 +65,7 @@ def place_in_series(path: Path) -> tuple[Hashable, Hashable] | None:
         ("StudyInstanceUID", "SeriesInstanceUID"),
         ("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient"),
     )
-    with discreetly("its DICOM header is truncated or damaged"):
+    with without_patient_details("its DICOM header is truncated or damaged"):
         tags = [*series, *instance, "SOPClassUID", "BitsAllocated"]
         dataset = read_dataset(path, stop_before_pixels=True, specific_tags=tags)
         if not dataset.get("SeriesInstanceUID"):

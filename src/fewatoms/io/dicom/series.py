@@ -12,7 +12,7 @@ from fewatoms.image import Pixels, read_all
 from fewatoms.io.dicom.decoding import decode
 from fewatoms.io.dicom.derived import Derivation
 from fewatoms.io.dicom.frames import Frame, describe
-from fewatoms.io.dicom.reading import discreetly, read_dataset
+from fewatoms.io.dicom.reading import read_dataset, without_patient_details
 from fewatoms.io.dicom.stacks import stacks
 from fewatoms.io.document import Document
 from fewatoms.io.limits import MAX_BYTES
@@ -27,7 +27,7 @@ class Dicom(Document):
         frames: list[Frame] = []
         held = 0
         for number, path in enumerate(sources):
-            with self._blaming(path, "its DICOM header is truncated or damaged"):
+            with self._naming_in_errors(path, "its DICOM header is truncated or damaged"):
                 dataset = read_dataset(path)
                 files.append(decode(dataset))
                 frames += describe(dataset, files[-1], number)
@@ -61,15 +61,17 @@ class Dicom(Document):
                 shutil.copyfile(source, target)
                 continue
             frames = np.stack([plane for _, plane in sorted(planes[number].items())])
-            with self._blaming(source, "its DICOM header is too damaged to be written again"):
+            with self._naming_in_errors(
+                source, "its DICOM header is too damaged to be written again"
+            ):
                 encoded = derivation.encode(read_dataset(source), frames)
             target.write_bytes(encoded)
         self.notes = list(derivation.notes)
 
     @contextmanager
-    def _blaming(self, path: Path, failure: str) -> Iterator[None]:
+    def _naming_in_errors(self, path: Path, failure: str) -> Iterator[None]:
         try:
-            with discreetly(failure):
+            with without_patient_details(failure):
                 yield
         except FileError as error:
             if len(self._sources) == 1:

@@ -107,7 +107,7 @@ def stacks(frames: Iterable[Frame]) -> Iterator[Stack]:
     for frame in frames:
         kinds.setdefault(frame.kind, []).append(frame)
     for kind, alike in kinds.items():
-        alike.sort(key=lambda frame: (frame.moment, frame.instance))
+        alike.sort(key=lambda frame: (frame.time_point, frame.instance))
         yield _volumes(kind, alike) if kind.orientation else Stack(alike)
 
 
@@ -119,7 +119,7 @@ def _volumes(kind: Kind, frames: Sequence[Frame]) -> Stack:
     slices = np.split(order, np.flatnonzero(np.diff(places[order, 0]) > _SAME_PLACE) + 1)
     if len(slices) == 1:
         return Stack(frames)
-    if len({len(visits) for visits in slices}) > 1:  # no telling which frames make a volume
+    if len({len(repeats) for repeats in slices}) > 1:  # no telling which frames make a volume
         return Stack([frames[number] for number in order.tolist()])
 
     grid = np.sort(slices, axis=1).T  # time points by slices
@@ -133,6 +133,6 @@ def _volumes(kind: Kind, frames: Sequence[Frame]) -> Stack:
         not kind.tilted
         and abs(moves[..., 0] - gap).max() <= 0.02 * gap + 2 * _SAME_PLACE
         and (abs(moves[..., 1:]) <= 0.1 * np.array([height, width]) + 0.001 * gap).all()
-        and all(len({frames[number].moment for number in volume}) == 1 for volume in grid)
+        and all(len({frames[number].time_point for number in volume}) == 1 for volume in grid)
     )
     return Stack(ordered, len(slices), (gap, height, width), bool(aligned))

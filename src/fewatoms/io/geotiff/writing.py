@@ -19,7 +19,7 @@ from fewatoms.io.strips import strips
 
 _LOSSY_QUALITY = 95
 _PICTURE_CODECS = "JPEG", "OJPEG", "WEBP", "JXL"
-_FOR_OTHER_SOFTWARE = ".tfw", ".tifw", ".wld", ".prj"
+_WORLD_FILES = ".tfw", ".tifw", ".wld", ".prj"
 _ABOUT_OLD_PIXELS = "SimpleSource", "ComplexSource", "MaskBand", "OverviewList", "Histograms"
 
 
@@ -120,8 +120,8 @@ class Rewrite:
                 else _ABOUT_OLD_PIXELS
             )
             parent[:] = [child for child in parent if child.tag not in dropped]
-        with MemoryFile(ElementTree.tostring(description), ext=".vrt") as hollow:
-            rasterio.shutil.copy(hollow.name, path.absolute(), "GTiff", sparse_ok=True, **options)
+        with MemoryFile(ElementTree.tostring(description), ext=".vrt") as empty:
+            rasterio.shutil.copy(empty.name, path.absolute(), "GTiff", sparse_ok=True, **options)
 
     def _mask_files(self) -> list[Path]:
         return [Path(name) for name in self.source.files[1:] if ".msk" in name[-12:].lower()]
@@ -160,13 +160,13 @@ class Rewrite:
             return
         # A mean of flags or classes is none of them.
         method = Resampling.average if len(changed) == dataset.count else Resampling.nearest
-        said = self.source.tags(ns="rio_overview").get("resampling")
+        stated = self.source.tags(ns="rio_overview").get("resampling")
         side = self.source.block_shapes[0][0]
         with rasterio.Env(GDAL_TIFF_OVR_BLOCKSIZE=side if side in (64, 256, 512, 1024) else 128):
-            dataset.build_overviews(factors, Resampling.__members__.get(said, method))
+            dataset.build_overviews(factors, Resampling.__members__.get(stated, method))
 
     def _copy_world_files(self) -> None:
-        for suffix in _FOR_OTHER_SOFTWARE:
+        for suffix in _WORLD_FILES:
             if self.path.with_suffix(suffix).is_file():
                 self._copy_sidecar(self.path.with_suffix(suffix))
 

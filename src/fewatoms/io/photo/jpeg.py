@@ -18,7 +18,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 from fewatoms.errors import FileError
 from fewatoms.image import Image, JpegCoding
 from fewatoms.io import convertible
-from fewatoms.io.convertible import QUALITY, Encoded, Metadata, picture
+from fewatoms.io.convertible import QUALITY, Encoded, Metadata, picture, picture_array
 from fewatoms.io.limits import check_length, check_size, check_total
 from fewatoms.io.tiff.directory import Directories, Entry
 
@@ -154,14 +154,14 @@ class Jpeg(Encoded):
 
     def metadata(self) -> Metadata:
         first = self.pictures[0]
-        others = [name for name, key in _UNPORTABLE.items() if key in first.info]
+        others = [name for name, key in _NOT_CONVERTIBLE.items() if key in first.info]
         if self.data[self.pictures[-1].end :].strip(b"\0\xff"):
             others.append("what follows the picture (a preview, gain map or video)")
         colour = "separated" if len(first.layers) == 4 else None
         return replace(Metadata.from_pillow(first.info, others), colour=colour)
 
 
-_UNPORTABLE = {"the comment": "comment", "IPTC and Photoshop data": "photoshop"}
+_NOT_CONVERTIBLE = {"the comment": "comment", "IPTC and Photoshop data": "photoshop"}
 
 
 class _Index:
@@ -197,8 +197,14 @@ class _Index:
             position += self.format.size
 
 
-def encode_jpeg(pixels: np.ndarray, metadata: Metadata) -> bytes:
-    return _saved(pixels, quality=QUALITY, subsampling="4:4:4", **metadata.for_pillow())
+def write_jpeg(target: Path, images: Sequence[Image], metadata: Metadata) -> None:
+    pixels = picture_array(images[0], metadata)
+    if images[0].kept:
+        pixels = np.delete(pixels, images[0].kept, axis=2)
+        pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels
+    target.write_bytes(
+        _saved(pixels, quality=QUALITY, subsampling="4:4:4", **metadata.for_pillow())
+    )
 
 
 def _saved(pixels: np.ndarray, **options: Any) -> bytes:

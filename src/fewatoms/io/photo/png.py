@@ -13,7 +13,7 @@ import numpy as np
 from fewatoms.errors import FileError
 from fewatoms.image import Image
 from fewatoms.io import convertible
-from fewatoms.io.convertible import Encoded, Metadata, picture
+from fewatoms.io.convertible import Encoded, Metadata, picture, picture_array
 from fewatoms.io.limits import check_length, check_size, check_total
 
 Chunk = tuple[bytes, bytes]
@@ -30,7 +30,7 @@ _CHUNK_BYTES = 1 << 20
 _XMP = b"XML:com.adobe.xmp\0"
 _INCHES_A_METRE = 1 / 0.0254
 _STALE = b"iDOT", b"dSIG", b"caBX"  # offsets into the old data, and signatures of it
-_UNPORTABLE = {
+_NOT_CONVERTIBLE = {
     "text": (b"tEXt", b"zTXt", b"iTXt"),
     "gamma and colour chunks": (b"gAMA", b"cHRM", b"sRGB", b"cICP"),
 }
@@ -133,13 +133,14 @@ class Png(Encoded):
         wanted = b"IHDR", b"iCCP", b"eXIf", b"pHYs"
         chunks = [c for c in self.chunks if c[0] in wanted or c[1].startswith(_XMP)]
         rest = {name for name, body in self.chunks if (name, body) not in chunks}
-        others = [what for what, names in _UNPORTABLE.items() if not rest.isdisjoint(names)]
+        others = [what for what, names in _NOT_CONVERTIBLE.items() if not rest.isdisjoint(names)]
         others += ["the transparent colour"] if self.key else []
         info = PngImageFile(BytesIO(_file([*chunks, (b"IDAT", b"")]))).info
         return Metadata.from_pillow(info, others)
 
 
-def encode_png(pixels: np.ndarray, metadata: Metadata) -> bytes:
+def write_png(target: Path, images: Sequence[Image], metadata: Metadata) -> None:
+    pixels = picture_array(images[0], metadata)
     bits = 8 * pixels.itemsize
     chunks = [(b"IHDR", _header(pixels, bits, 0))]
     if metadata.icc:
@@ -151,7 +152,7 @@ def encode_png(pixels: np.ndarray, metadata: Metadata) -> bytes:
     if metadata.dpi:
         across, down = (round(dots * _INCHES_A_METRE) for dots in metadata.dpi)
         chunks.append((b"pHYs", struct.pack(">IIB", across, down, 1)))
-    return _file([*chunks, *_data_chunks(b"IDAT", pixels, bits, 0), (b"IEND", b"")])
+    target.write_bytes(_file([*chunks, *_data_chunks(b"IDAT", pixels, bits, 0), (b"IEND", b"")]))
 
 
 def _chunks(data: bytes) -> Iterator[Chunk]:

@@ -12,7 +12,7 @@ from PIL import Image as Pillow
 
 from fewatoms.image import Image
 from fewatoms.io import convertible
-from fewatoms.io.convertible import QUALITY, Encoded, Metadata, picture
+from fewatoms.io.convertible import QUALITY, Encoded, Metadata, picture, picture_array
 from fewatoms.io.limits import check_length, check_total
 
 Chunk = tuple[bytes, bytes]
@@ -46,8 +46,9 @@ class WebP(Encoded):
         return Metadata.from_pillow({key: named.get(name) for key, name in keys.items()})
 
 
-def encode_webp(pixels: np.ndarray, metadata: Metadata) -> bytes:
-    return _saved(pixels, lossless=True, **metadata.for_pillow())
+def write_webp(target: Path, images: Sequence[Image], metadata: Metadata) -> None:
+    pixels = picture_array(images[0], metadata)
+    target.write_bytes(_saved(pixels, lossless=True, **metadata.for_pillow()))
 
 
 def _saved(pixels: np.ndarray, *, lossless: bool, **options: Any) -> bytes:

@@ -26,7 +26,7 @@ class Replacement(NamedTuple):
     pixels: Pixels
 
 
-class _Space:
+class _FreeSpace:
     """Hands out the room that the old strips and tiles leave, and then the end of the file."""
 
     def __init__(self, holes: list[tuple[int, int]], size: int) -> None:
@@ -50,7 +50,7 @@ def patch(
     """`first` holds new values for tags of the first directory."""
     size = source.stat().st_size
     coded = [each.pages for each in replacements if not each.pages.offsets]
-    space = _Space(_merged(span for pages in coded for span in pages.extents()), size)
+    space = _FreeSpace(_merged(span for pages in coded for span in pages.extents()), size)
     with source.open("rb") as old, target.open("w+b") as new:
         position = 0
         replaced = _merged(span for each in replacements for span in each.pages.extents())
@@ -75,7 +75,7 @@ def patch(
 
 
 def _write_pixels(
-    file: BinaryIO, replacement: Replacement, space: _Space
+    file: BinaryIO, replacement: Replacement, space: _FreeSpace
 ) -> dict[int, dict[int, tuple[int, int]]]:
     """Returns the offset and length of each strip or tile that moved, page by page."""
     pages, axes, pixels = replacement
