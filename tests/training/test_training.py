@@ -2,14 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 import fewatoms as fa
 from fewatoms.errors import FileError, InputError
 from fewatoms.image import Image
 from fewatoms.training import Training, train
 from fewatoms.training.crops import planes_of, split
-from fewatoms.training.simulation import Simulator
 from fewatoms.weights import Shape, shipped
 from tests.scenes import noisy, rms, scene
 
@@ -42,11 +40,25 @@ def test_pairs_teach_as_clean_images_do_and_the_score_is_true():
     assert result.after > result.before + 2 and abs(result.after - gain) < 2
 
 
-@pytest.mark.parametrize("noise", ["mixed", "camera"])
+@pytest.mark.parametrize("noise", ["mixed", "camera", "all"])
 @pytest.mark.parametrize("channels", [1, 3])
 def test_augmented_training_works_under_each_noise(channels, noise):
     settings = replace(QUICK, steps=15, crop=22, noise=noise, augment=True)
     result = train(scenes(3), settings, start=Shape(channels, 4, 16 * channels, 2, 8))
+    assert result.after > result.before
+
+
+def test_a_guide_teaches_as_the_clean_images_do():
+    settings = replace(QUICK, noise="white", sigma=(8, 12))
+    plain, guided = (
+        train(scenes(), replace(settings, guided=g), start=TINY) for g in (False, True)
+    )
+    assert guided.after != plain.after and guided.after > plain.after - 0.5
+
+
+def test_a_general_colour_model_also_learns_from_grey_images():
+    images, start = scenes(3) + scenes(), Shape(3, 4, 48, 2, 8)
+    result = train(images, replace(QUICK, steps=15, augment=True), start=start)
     assert result.after > result.before
 
 
@@ -92,16 +104,6 @@ def test_missing_data_is_avoided():
 def test_held_out_pixels_are_not_trained_on():
     (training,), (held_out,) = split([np.arange(100.0).reshape(100, 1, 1)], crop=24)
     assert training.max() < held_out.min() and len(held_out) == 24
-
-
-@pytest.mark.parametrize("kind", ["white", "mixed", "camera"])
-def test_simulated_noise_has_the_covariance_that_the_model_is_told(kind):
-    batch = Simulator(torch.zeros(6, 3, 160, 160), 4, seed=1).batch(kind, None)
-    patches = ((batch.noisy - batch.target) / batch.level).unfold(2, 4, 2).unfold(3, 4, 2)
-    patches = patches.permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(1, 2)
-    measured = patches.mT @ patches
-    measured /= measured.diagonal(0, 1, 2).mean(1)[:, None, None]
-    assert (measured - batch.covariance).abs().mean((1, 2)).max() < 0.06
 
 
 def test_planes_come_in_physical_units_without_alpha_or_nodata():

@@ -52,7 +52,11 @@ def model_shape(text: str) -> tuple[int, ...]:
 @click.option(
     "--sigma", type=_AMOUNT, nargs=2, metavar="LOW HIGH", help="Its size, in physical units."
 )
-@click.option("--augment", is_flag=True, help="Rescale the images, mix colours and add shapes.")
+@click.option("--augment", is_flag=True, help="Rescale the images, mix colours and add drawings.")
+@click.option(
+    "--guided", is_flag=True, help="On white noise, learn the full shipped model's result."
+)
+@click.option("--compile", is_flag=True, help="Quicker on long runs. It needs a C++ compiler.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the crops and the noise.")
 @click.option("--device", default="cpu", help="cpu, cuda, or any other that PyTorch knows.")
 @options.axes_option
@@ -81,9 +85,9 @@ def train(
         raise click.UsageError("give only one of --model, --fast and --from-nothing")
     if flags["steps"] and flags["minutes"]:
         raise click.UsageError("give --steps or --minutes, not both")
-    if pairs and (flags["noise"] or flags["sigma"] or flags["augment"]):
+    if pairs and (flags["noise"] or flags["sigma"] or flags["augment"] or flags["guided"]):
         raise click.UsageError(
-            "pairs bring their own noise: leave out --noise, --sigma and --augment"
+            "pairs bring their own noise: leave out --noise, --sigma, --augment and --guided"
         )
     from fewatoms import training
     from fewatoms.base.parallel import thread_count

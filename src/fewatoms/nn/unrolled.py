@@ -24,8 +24,8 @@ def _with_even_sides(images: Tensor) -> Tensor:
 
 
 def _in_cells(atoms: Tensor) -> Tensor:
-    """(atoms, side, side, C) as filters over cells of 2 x 2 pixels, which convolve faster."""
-    return F.pixel_unshuffle(atoms.permute(0, 3, 1, 2), 2)
+    """(..., side, side, C) as filters over cells of 2 x 2 pixels, which convolve faster."""
+    return F.pixel_unshuffle(atoms.movedim(-1, -3), 2)
 
 
 def _convolve(grid: Tensor, filters: Tensor, padding: int, spacing: int = 1) -> Tensor:
@@ -102,26 +102,62 @@ class UnrolledISTA(nn.Module):
     def run_steps(self, image: Tensor, covariance: Tensor, level: Tensor | None) -> Tensor:
         """The noise in images that `forward` has prepared. The GPU's fused form overrides it."""
         q = self.shape.side // 2
-        deviations, tilts = atom_noise(self.analysis.flatten(1, 3)[:, None], covariance)
+        with torch.autocast(image.device.type, enabled=False):
+            deviations, tilts = atom_noise(self.analysis.flatten(1, 3)[:, None], covariance)
         offsets = (tilts @ self.spectrum + self.mix_bias[:, None])[:, :, None, None]
         y = F.pixel_unshuffle(image, 2).permute(0, 2, 3, 1).contiguous()
+        analysis = _in_cells(self.analysis.permute(0, 4, 1, 2, 3))
+        synthesis = (_in_cells(self.synthesis) / q**2).movedim(-3, -1).flatten(2)
+        mix, deviations = self.mix.permute(0, 4, 3, 1, 2), deviations[:, :, None, None]
         removed = z = context = y.new_zeros(())
-        for k, deviation in enumerate(deviations[:, :, None, None]):
-            deviation = deviation if level is None else deviation * level
-            u = z + _convolve(y - removed, _in_cells(self.analysis[k].permute(3, 0, 1, 2)), q - 1)
-
-            size, context = u.abs(), context / 2
-            activity = (size / size.add(deviation, alpha=2)) @ self.squeeze[k] + context
-            mixed = _convolve(activity, self.mix[k].permute(3, 2, 0, 1), dilation(k), dilation(k))
-            context = context + F.relu(mixed + offsets[k])
-            scores = F.linear(context, self.expand[k].T, self.threshold_bias[k])
-            threshold = deviation * F.softplus(scores)
-
-            z = threshold * F.hardtanh(u / threshold.clamp(min=1e-12))
-            removed = self._average(
-                z @ (_in_cells(self.synthesis[k]) / q**2).permute(0, 2, 3, 1).flatten(1)
+        for k, deviation in enumerate(deviations):
+            # Codes can be thousands of sigmas, which half precision would not resolve.
+            with torch.autocast(y.device.type, enabled=False):
+                codes = _convolve(y - removed, analysis[k], q - 1)
+            u, activity = self.activity(z, codes, context, deviation, level, self.squeeze[k])
+            mixed = _convolve(activity, mix[k], dilation(k), dilation(k))
+            context, multiples = self.multiples(
+                mixed, offsets[k], context, self.expand[k], self.threshold_bias[k]
             )
+            z, removed = self.clip(u, multiples, deviation, level, synthesis[k])
         return F.pixel_shuffle(removed.permute(0, 3, 1, 2), 2)
+
+    # A step has three parts so that training can compile each once, for all steps.
+
+    def activity(
+        self,
+        z: Tensor,
+        codes: Tensor,
+        context: Tensor,
+        deviation: Tensor,
+        level: Tensor | None,
+        squeeze: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """The codes before clipping, and features of how far they stand out from the noise."""
+        u, deviation = z + codes, deviation if level is None else deviation * level
+        size = u.abs()
+        activity = (size / size.add(deviation, alpha=2)) @ squeeze
+        return u, (activity + context / 2).to(activity.dtype)
+
+    def multiples(
+        self, mixed: Tensor, offset: Tensor, context: Tensor, expand: Tensor, bias: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The new context, and each threshold over its atom's noise."""
+        context = context / 2 + F.relu(mixed + offset)
+        return context, F.softplus(context @ expand + bias).to(mixed.dtype)
+
+    def clip(
+        self,
+        u: Tensor,
+        multiples: Tensor,
+        deviation: Tensor,
+        level: Tensor | None,
+        synthesis: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """The clipped codes, and the noise that they make."""
+        threshold = multiples * (deviation if level is None else deviation * level)
+        z = threshold * F.hardtanh(u / threshold.clamp(min=1e-12))
+        return z, self._average((z @ synthesis).to(u.dtype))
 
     def _average(self, patches: Tensor) -> Tensor:
         """Add up what the q x q patches around each cell put on it."""

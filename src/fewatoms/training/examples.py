@@ -1,6 +1,7 @@
 """The two sources of training examples: clean images, and pairs of noisy shots."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,29 +9,43 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fewatoms.base.bases import TO_YCC
+from fewatoms.base.tile import Tile
 from fewatoms.denoising.analysis.sampling import sample
 from fewatoms.errors import InputError
 from fewatoms.image import Image
-from fewatoms.noise import estimate
-from fewatoms.training import shapes
+from fewatoms.methods.unrolled.stage import UnrolledStage
+from fewatoms.noise import GaussianNoise, estimate
 from fewatoms.training.crops import random_crop
+from fewatoms.training.draws import Rng
 from fewatoms.training.settings import Training
-from fewatoms.training.simulation import Batch, Simulator
-from fewatoms.weights import Shape
+from fewatoms.training.simulation import drawings, simulate
+from fewatoms.weights import Shape, shipped
 
 _SCALES = (1, 0.9, 0.8, 0.65, 0.5)
 _SHAPES_SHARE = 1 / 40
+_SKETCHES_SHARE = 0.08
 
 
-def _grey_level(plane: np.ndarray) -> float:
-    """A 255th of the image's range; 0 if it is flat."""
+class Batch(NamedTuple):
+    """Examples as (B, C, H, W), in units of each one's sigma."""
+
+    noisy: Tensor
+    target: Tensor
+    guide: Tensor
+    """What the model is drawn to: the target, or a good guess of it from the noisy crop."""
+    covariance: Tensor
+    level: Tensor
+
+
+def _black_and_unit(plane: np.ndarray) -> tuple[float, float]:
+    """The start of the image's range, and a 255th of that range, which is 0 if it is flat."""
     values = plane[np.isfinite(plane)]
     if not values.size or values.min() == values.max():
-        return 0
+        return 0, 0
     if plane.dtype == np.uint8:
-        return 1
+        return 0, 1
     low, high = np.quantile(values[:: values.size >> 16 | 1].astype(np.float64), [0.001, 0.999])
-    return (high - low or float(values.max()) - float(values.min())) / 255
+    return low, (high - low or float(values.max()) - float(values.min())) / 255
 
 
 def _stacked(crops: Sequence[np.ndarray], device: torch.device) -> Tensor:
@@ -46,41 +61,60 @@ class CleanExamples:
         self, planes: list[np.ndarray], shape: Shape, settings: Training, device: torch.device
     ) -> None:
         self.shape, self.settings, self.device = shape, settings, device
-        if shape.channels > min(plane.shape[2] for plane in planes):
-            raise InputError("a colour model cannot be trained on grey images")
-        if settings.augment and settings.crop <= shapes.SIDE:
+        if settings.augment and settings.crop <= drawings.SIDE:
             area = sum(plane.shape[0] * plane.shape[1] for plane in planes)
-            rng, count = np.random.default_rng(0), int(_SHAPES_SHARE * area / shapes.SIDE**2) + 1
-            planes = planes + [shapes.shapes(rng) for _ in range(count)]
-        units = [_grey_level(plane) for plane in planes]
-        self.planes = [plane for plane, unit in zip(planes, units, strict=True) if unit]
-        self.units = [unit for unit in units if unit]
+            rng, count = np.random.default_rng(0), int(_SHAPES_SHARE * area / drawings.SIDE**2) + 1
+            planes = planes + [drawings.shapes(rng) for _ in range(count)]
+        ranges = [_black_and_unit(plane) for plane in planes]
+        self.planes = [plane for plane, (_, unit) in zip(planes, ranges, strict=True) if unit]
+        self.ranges = [(black, unit) for black, unit in ranges if unit]
         if not self.planes:
             raise InputError("the images to train on, or the last tenth that is held out, are flat")
 
-    def batch(self, rng: np.random.Generator) -> Batch:
-        crops, units = zip(*(self._crop(rng) for _ in range(self.settings.batch)), strict=True)
-        clean, sigma = _stacked(crops, self.device), None
-        if self.settings.sigma is not None:
-            low, high = sorted(np.log(self.settings.sigma))
-            sizes = np.exp(rng.uniform(low, high, len(units))) / units
-            sigma = torch.tensor(sizes).to(clean).view(-1, 1, 1, 1)
-        simulator = Simulator(clean, self.shape.side, int(rng.integers(2**62)))
-        return simulator.batch(self.settings.noise, sigma)
+    def batch(self, rng: Rng) -> Batch:
+        examples = [self._example(rng) for _ in range(self.settings.batch)]
+        noisy, target, guide, level, covariance = zip(*examples, strict=True)
+        return Batch(
+            _stacked(noisy, self.device),
+            _stacked(target, self.device),
+            _stacked(guide, self.device),
+            torch.tensor(np.stack(covariance), dtype=torch.float32, device=self.device),
+            _stacked(level, self.device),
+        )
 
-    def _crop(self, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-        """A crop with a mean of 0 from an image with a range of 255, and that scale's unit."""
+    def _example(self, rng: Rng) -> tuple[np.ndarray, ...]:
+        settings, channels = self.settings, self.shape.channels
+        clean, unit = self._crop(rng)
+        if sketched := settings.augment and rng.random() < _SKETCHES_SHARE:
+            clean = drawings.sketch(rng, settings.crop, channels)
+        size = None
+        if settings.sigma is not None:
+            size = float(np.exp(rng.uniform(*sorted(np.log(settings.sigma))))) / unit
+        example = simulate(rng, clean.astype(np.float32), settings.noise, size)
+        sigma, covariance, level = example.told(self.shape.side)
+        guide = example.target
+        if settings.guided and example.white_sigma and not sketched:
+            stage = UnrolledStage(shipped(channels), GaussianNoise.white(1, channels))
+            scaled = (example.noisy / example.white_sigma).astype(np.float32)
+            guide = stage(Tile.whole(scaled[None]))[0] * example.white_sigma
+        images, middle = (example.noisy, example.target, guide), example.noisy.mean()
+        return *((image - middle) / sigma for image in images), level, covariance
+
+    def _crop(self, rng: Rng) -> tuple[np.ndarray, float]:
+        """A crop from an image that is scaled to run from 0 to 255, and that scale's unit."""
         side, augment = self.settings.crop, self.settings.augment
         index, crop = random_crop(
             self.planes, round(side / rng.choice(_SCALES)) if augment else side, rng
         )
-        crop = np.rot90(crop[:: rng.choice([1, -1])], int(rng.integers(4)))
+        black, unit = self.ranges[index]
+        crop = (np.rot90(crop[:: rng.choice([1, -1])], int(rng.integers(4))) - black) / unit
         if crop.shape[2] > self.shape.channels:
             mix = rng.random(3) ** 2 if augment and rng.random() < 0.5 else TO_YCC[0]
             crop = crop @ (mix / mix.sum())[:, None]
+        elif crop.shape[2] < self.shape.channels:
+            crop = crop * rng.uniform(rng.choice([0.2, 1]), 1, 3)
         elif augment and rng.random() < 0.25:
             crop = crop[..., ::-1]
-        crop = (crop - crop.mean()) / self.units[index]
         if len(crop) > side:
             large = _stacked([crop], torch.device("cpu"))
             crop = (
@@ -88,7 +122,7 @@ class CleanExamples:
                 .permute(1, 2, 0)
                 .numpy()
             )
-        return crop, self.units[index]
+        return crop, unit
 
 
 class PairedExamples:
@@ -132,11 +166,11 @@ class PairedExamples:
         if not self.planes:
             raise InputError("no noise was found in the pairs to train on, or in those held out")
 
-    def batch(self, rng: np.random.Generator) -> Batch:
+    def batch(self, rng: Rng) -> Batch:
         drawn = [
             random_crop(self.planes, self.settings.crop, rng) for _ in range(self.settings.batch)
         ]
         swapped = [np.roll(crop, rng.choice([0, self.channels]), 2) for _, crop in drawn]
         noisy, target = _stacked(swapped, self.device).chunk(2, 1)
         covariance = torch.tensor(np.stack([self.covariances[index] for index, _ in drawn]))
-        return Batch(noisy, target, covariance.to(noisy), torch.ones_like(noisy[:, :1]))
+        return Batch(noisy, target, target, covariance.to(noisy), torch.ones_like(noisy[:, :1]))

@@ -1,5 +1,6 @@
 """The training loop."""
 
+import copy
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from fewatoms.base.archive import PathLike
 from fewatoms.denoising.denoiser import Denoiser
@@ -27,7 +29,9 @@ from fewatoms.weights import Shape, Weights, shipped
 _SCORED_CROPS = 64
 _WARM_UP = 0.03
 _SAVE_EVERY = 30.0
-_LOSS_FLOOR = 0.01
+_QUIETEST = 0.3
+"""Errors are relative to the noise's level, down to this share of a crop's usual one."""
+_LOSS_FLOOR = 0.03
 """In the noise's variance: keeps flat crops, which denoise almost perfectly, from dominating."""
 
 Examples = CleanExamples | PairedExamples
@@ -65,7 +69,7 @@ def train(
     device: str = "cpu",
     rng: int | np.random.Generator = 0,
 ) -> Trained:
-    """Minimise the mean over crops of log(mean squared error / sigma^2 + 0.01).
+    """Minimise the mean over crops of log(mean squared error / sigma^2 + 0.03).
 
     `images` are (H, W) or (H, W, 3) arrays in any units, with NaN for missing data. They are clean,
     unless `second_shots` gives each another noisy shot of the same scene. The last tenth is held
@@ -77,15 +81,19 @@ def train(
     seed = int(np.random.default_rng(rng).integers(2**62))
     rate = settings.rate or (3e-3 if isinstance(start, Shape) else 5e-4)
     first = _first_weights(start, planes, seed)
+    widest = (max if settings.augment else min)(plane.shape[2] for plane in planes)
+    if second_shots is None and first.shape.channels > widest:
+        raise InputError("a colour model cannot be trained on grey images")
     source: type[Examples] = CleanExamples
     if second_shots is not None:
         source, planes = PairedExamples, _paired(planes, second_shots, settings)
     training, held_out = split(planes, settings.crop)
     examples = source(training, first.shape, settings, where)
-    scored = source(held_out, first.shape, replace(settings, augment=False), where)
+    scored = source(held_out, first.shape, replace(settings, augment=False, guided=False), where)
 
     model = UnrolledISTA(first).to(where)
     optimiser, before = Optimiser(model), _score(model, scored, seed)
+    learner = _compiled(model) if settings.compile else model
     saved = None
     if checkpoint is not None:
         job = fingerprint((settings, rate, seed), [*planes, *first.to_arrays().values()])
@@ -95,8 +103,11 @@ def train(
     try:
         while (fraction := settings.fraction(steps, seconds)) < 1:
             batch = examples.batch(np.random.default_rng([seed, steps + 1]))
-            error = (model(batch.noisy, batch.covariance, batch.level) - batch.target) ** 2
-            loss = (error.mean((1, 2, 3)) + _LOSS_FLOOR).log().mean()
+            with torch.autocast(where.type, torch.bfloat16, settings.compile):
+                result = learner(batch.noisy, batch.covariance, batch.level)
+            error = _error(result.detach(), batch.target, batch.level) + _LOSS_FLOOR
+            # With the target as the guide, this has the gradient of the error's logarithm.
+            loss = (_error(result, batch.guide, batch.level) / error).mean()
             schedule = min(0.1 + fraction / _WARM_UP, 1, (1 - fraction) / 0.85 + 0.002)
             gradients = torch.autograd.grad(loss, list(model.parameters()))
             optimiser.step(gradients, rate * schedule, steps + 1)
@@ -104,7 +115,9 @@ def train(
             if saved and seconds > last_saved + _SAVE_EVERY:
                 saved.save(steps, last_saved := seconds)
             if callback:
-                callback(Progress(steps, settings.fraction(steps, seconds), loss.item()))
+                callback(
+                    Progress(steps, settings.fraction(steps, seconds), error.log().mean().item())
+                )
         after = _score(model, scored, seed)
     except KeyboardInterrupt:
         if saved:
@@ -113,6 +126,18 @@ def train(
     if saved:
         saved.path.unlink(missing_ok=True)
     return Trained(model.to_weights() if after > before else first, before, after, steps)
+
+
+def _error(result: Tensor, target: Tensor, level: Tensor) -> Tensor:
+    return ((result - target) / level.clamp(min=_QUIETEST)).square().mean((1, 2, 3))
+
+
+def _compiled(model: UnrolledISTA) -> UnrolledISTA:
+    """With the same parameters. All steps share three graphs, which compile in seconds."""
+    twin = copy.copy(model)
+    for name in "activity", "multiples", "clip":
+        setattr(twin, name, torch.compile(getattr(model, name), dynamic=False))
+    return twin
 
 
 def _checked_device(name: str) -> torch.device:
@@ -135,8 +160,8 @@ def _first_weights(start: Weights | Shape | None, planes: list[np.ndarray], seed
 def _paired(
     planes: list[np.ndarray], second_shots: Sequence[Any], settings: Training
 ) -> list[np.ndarray]:
-    if (settings.noise, settings.sigma, settings.augment) != (Training.noise, None, False):
-        raise InputError("pairs bring their own noise: leave out noise, sigma and augment")
+    if settings.noise != Training.noise or settings.sigma or settings.augment or settings.guided:
+        raise InputError("pairs bring their own noise: leave out noise, sigma, augment and guided")
     seconds = as_planes("second_shots", second_shots, settings.crop)
     if [plane.shape for plane in planes] != [plane.shape for plane in seconds]:
         raise InputError("each image needs one second shot, of the same size and in the same order")
@@ -147,7 +172,7 @@ def _paired(
 def _score(model: UnrolledISTA, examples: Examples, seed: int) -> float:
     rng, before, after = np.random.default_rng([seed, 0]), 0.0, 0.0
     for _ in range(-(-_SCORED_CROPS // examples.settings.batch)):
-        noisy, target, covariance, level = examples.batch(rng)
+        noisy, target, _, covariance, level = examples.batch(rng)
         before += float(F.mse_loss(noisy, target))
         after += float(F.mse_loss(model(noisy, covariance, level), target))
     if examples.noisy_targets:  # half the difference of two shots is the target's own noise

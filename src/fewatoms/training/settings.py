@@ -19,11 +19,16 @@ class Training:
     """The highest learning rate: by default 5e-4 to fine-tune, and 3e-3 from nothing."""
     noise: str = "mixed"
     """What is added to clean images: "white", "mixed" (also correlated, and varying with the
-    intensity) or "camera" (mostly like that of a camera's JPEG)."""
+    place), "camera" (mostly like that of a camera's JPEG) or "all" that the shipped models know."""
     sigma: tuple[float, float] | None = None
     """Its lowest and highest size, in the images' units. By default 0.3% to 43% of their range."""
     augment: bool = False
-    """For a general model: also rescale the images, mix their channels and add drawn shapes."""
+    """For a general model: also rescale the images, mix their channels and add drawings."""
+    guided: bool = False
+    """On white noise, learn the full shipped model's result rather than the clean crop. That target
+    varies far less, so a short run keeps what the model knew."""
+    compile: bool = False
+    """Compile the model and use bfloat16 where it is safe. It needs a C++ compiler."""
 
     def __post_init__(self) -> None:
         whole_number("steps", self.steps)

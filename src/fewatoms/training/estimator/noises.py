@@ -7,15 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from PIL import Image
 from scipy import fft
-from scipy.ndimage import convolve1d
 
 from fewatoms.base.bases import OPPONENTS
 from fewatoms.noise.laws import PoissonGaussian, Speckle
+from fewatoms.training.camera import camera_noise
 from fewatoms.training.estimator.scenes import SIDE, Rng, blurred, log_uniform, scene, smooth_field
 
 DOWN = 2 * np.pi * np.fft.fftfreq(SIDE).astype(np.float32)[:, None]
 ACROSS = 2 * np.pi * np.fft.rfftfreq(SIDE).astype(np.float32)
-_OPPONENTS = OPPONENTS.astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -141,58 +140,8 @@ def _magnitudes(rng: Rng, clean: np.ndarray) -> Shot:
     return Shot(30 * np.log(clean) + noise, noise - noise.mean(), 1.0, white, unbounded)
 
 
-def _demosaiced(rng: Rng, raw: np.ndarray) -> np.ndarray:
-    """Interpolates green, then each colour's difference from some of it."""
-    sites = np.tile(np.eye(3, dtype=np.float32)[[[0, 1], [1, 2]]], (SIDE // 2, SIDE // 2, 1))
-    mosaic, tent = raw * sites, np.array([0.5, 1, 0.5])
-    green = mosaic[..., 1]
-    across, down = (convolve1d(green, tent, axis, mode="mirror") - green for axis in (0, 1))
-    share = 0.5 if rng.random() < 0.5 else (rng.random((SIDE, SIDE), np.float32) < 0.5)
-    green = green + share * across + (1 - share) * down
-    guide = green[..., None] * float(rng.choice([0, 1, 1, 1]))
-    spread = (mosaic - guide * sites)[..., ::2]
-    for axis in (0, 1):
-        spread = convolve1d(spread, tent, axis, mode="mirror")
-    red, blue = (spread + guide).transpose(2, 0, 1)
-    return np.stack([red, green, blue], -1).astype(np.float32)
-
-
-def _unevenness(rng: Rng, tone: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """A camera's own filter leaves noise in bursts, near detail, and in some colours."""
-    log_level = tone @ (rng.normal(0, 0.5, (1, 2)) @ OPPONENTS[1:]).T.astype(np.float32)
-    for chance, most, cells in [(0.2, 0.25, 3), (0.6, 0.5, int(log_uniform(rng, 20, 120)))]:
-        if rng.random() < chance:
-            log_level += rng.uniform(0, most) * smooth_field(rng, cells)[..., None]
-    near = edges / (edges + log_uniform(rng, 1, 6))
-    return np.exp(log_level) * (1 + 3 * rng.random() ** 2 * near)
-
-
 def _camera(rng: Rng, clean: np.ndarray) -> Shot:
-    """Sensor noise after demosaicing, colour and tone, in-camera filtering and sharpening."""
-    tone = clean / 255
-    light = tone * tone
-    balance = np.array([rng.uniform(1, 2.4), 1, rng.uniform(1, 2.4)], np.float32)
-    raw = _white(rng, clean) * np.sqrt(balance * (light + log_uniform(rng, 0.002, 0.3) * balance))
-    noise = _demosaiced(rng, raw)
-    noise += rng.uniform(0, 0.9) * (noise - noise @ np.full((3, 3), 1 / 3, np.float32))
-    noise *= (1 - rng.uniform(0, 0.9) * light) / (tone + log_uniform(rng, 0.05, 0.6))
-    luma, chroma = np.split(noise @ _OPPONENTS.T, [1], 2)
-    if rng.random() < 0.9:
-        left = log_uniform(rng, 0.01, 0.4)
-        chroma = left * chroma + (1 - left) * blurred(chroma, log_uniform(rng, 0.6, 4))
-        chroma *= rng.uniform(0.4, 1.3)
-    grey = clean.mean(2, keepdims=True)
-    edges = blurred(np.abs(grey - blurred(grey, 1.5)), 1.5)
-    detail = luma - blurred(luma, log_uniform(rng, 0.6, 2))
-    if rng.random() < 0.4:
-        bound = rng.uniform(0.3, 2) * detail.std()
-        detail = bound * np.tanh(detail / bound)
-    luma = luma - rng.uniform(0, 1) * detail * (1 - rng.random() * edges / (edges + 4))
-    luma = blurred(luma, rng.uniform(0.2, 0.8))
-    luma += rng.uniform(0, 1.2) * (luma - blurred(luma, rng.uniform(0.7, 1.5)))
-    noise = np.concatenate([luma, chroma], 2) @ _OPPONENTS
-    noise *= _unevenness(rng, tone, edges)
-    noise *= log_uniform(rng, 1.8, 18) / noise.std()
+    noise = camera_noise(rng, clean)
     return Shot(clean + noise, noise, None)
 
 
