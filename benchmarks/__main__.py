@@ -20,6 +20,7 @@ MODULES = [
     "instruments",
     "scale",
     "sweep",
+    "trust",
 ]
 
 parser = argparse.ArgumentParser(description=__doc__)
