@@ -7,6 +7,7 @@ from typing import Any
 # __init__.pyi lists them again, for editors and type checkers.
 _HOMES = {
     "api": "denoise denoise_file estimate_noise fit inpaint load tune",
+    "batch.task": "Outcome",
     "coding": "Coder Codes Dictionary FISTA ISTA LARS Lasso LearnedDictionary OMP "
     "encode learn_dictionary soft_threshold",
     "denoising.denoiser": "Denoiser",

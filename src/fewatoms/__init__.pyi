@@ -5,6 +5,7 @@ from fewatoms.api import fit as fit
 from fewatoms.api import inpaint as inpaint
 from fewatoms.api import load as load
 from fewatoms.api import tune as tune
+from fewatoms.batch.task import Outcome as Outcome
 from fewatoms.coding import FISTA as FISTA
 from fewatoms.coding import ISTA as ISTA
 from fewatoms.coding import LARS as LARS

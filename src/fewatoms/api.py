@@ -1,17 +1,26 @@
-"""The functions that `import fewatoms as fa` offers for images."""
+"""The functions that `import fewatoms as fa` offers for images.
+
+Each spells out its keywords, for `help()` and editors, and hands them on as `locals()`.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from fewatoms.base import devices
 from fewatoms.base.archive import PathLike
+from fewatoms.base.choices import Impulses, MethodName, NoiseKind, SpeckleScale
+from fewatoms.base.devices import DeviceName
 from fewatoms.denoising.analysis.analyse import analyse
-from fewatoms.denoising.denoiser import Denoiser, run
+from fewatoms.denoising.denoiser import Denoiser, Noise, run
 from fewatoms.denoising.fit import learn
 from fewatoms.denoising.inpaint import inpainting
-from fewatoms.denoising.inputs import as_image, with_holes
+from fewatoms.denoising.inputs import ArrayT, Mask, Region, labelled_like, with_holes
 from fewatoms.errors import FileError, InputError
+from fewatoms.image import ChannelAxis, Pixels, Spacing
+from fewatoms.methods.protocol import Method
 from fewatoms.noise import NoiseModel
 
 if TYPE_CHECKING:
@@ -19,15 +28,40 @@ if TYPE_CHECKING:
     from fewatoms.denoising.tuning.search import Tuning
 
 
-def denoise(noisy: Any, noise: Any = None, method: Any = "auto", **options: Any) -> Any:
+def denoise(
+    noisy: ArrayT,
+    noise: Noise | None = None,
+    method: MethodName | Method = "auto",
+    *,
+    sigma: float | None = None,
+    flat: Region | None = None,
+    looks: float | None = None,
+    speckle_scale: SpeckleScale = "intensity",
+    strength: float = 1.0,
+    chroma_strength: float = 1.0,
+    impulses: Impulses = "auto",
+    keep_faint: bool | None = None,
+    channel_axis: ChannelAxis = "auto",
+    axes: str | None = None,
+    valid: Mask | None = None,
+    nodata: float | None = None,
+    spacing: Spacing | None = None,
+    device: DeviceName | None = None,
+    threads: int | None = None,
+) -> ArrayT:
     """The image with its noise removed, in the same shape, dtype and units.
 
-    noisy: a NumPy, masked or Dask array, or a tensor. The same kind comes back.
+    noisy: a NumPy, masked, Dask or xarray array, or a tensor. The same kind comes back.
     noise: estimated if left out. Else the standard deviation of white noise, a `NoiseModel`, or
         the kind to estimate: "white", "gaussian", "poisson", "rician" or "speckle".
     method: "auto", "unrolled", "ksvd", or an `Unrolled` or `KSVD` with its own settings.
-    strength: multiplies the noise's standard deviation; 0 returns the input. `Denoiser` lists
-        the rest: sigma, flat, looks, speckle_scale, chroma_strength, impulses and keep_faint.
+    sigma: sets the noise's size, and keeps its estimated shape.
+    flat: (x, y, width, height) of a region that holds only noise, which is measured there.
+    looks, speckle_scale: for speckle, the number of looks and what the pixels hold.
+    strength: multiplies the noise's standard deviation; 0 returns the input.
+    chroma_strength: multiplies it again for colour differences.
+    impulses: which outlying pixels to repair.
+    keep_faint: whether to restore faint features. By default, only for scientific files.
     channel_axis: by default a last axis of 3 is colour. None means no channels.
     axes: names every axis instead, such as "TZCYX". Without it, three axes are a volume.
     valid: True where a pixel is data. The others, NaN and the value `nodata` stay as they are.
@@ -35,44 +69,69 @@ def denoise(noisy: Any, noise: Any = None, method: Any = "auto", **options: Any)
     device: "cpu", "cuda" or "cuda:N". By default, where the input is.
     threads: by default, every core.
     """
-    return Denoiser()(noisy, noise=noise, method=method, **options)
+    return Denoiser()(noisy, **{name: v for name, v in locals().items() if name != "noisy"})
 
 
 def fit(
-    noisy: Any,
-    noise: Any = None,
-    method: Any = "auto",
+    noisy: Pixels,
+    noise: Noise | None = None,
+    method: MethodName | Method = "auto",
     *,
     keep_noise: bool = False,
-    device: str | None = None,
+    sigma: float | None = None,
+    flat: Region | None = None,
+    looks: float | None = None,
+    speckle_scale: SpeckleScale = "intensity",
+    strength: float = 1.0,
+    chroma_strength: float = 1.0,
+    impulses: Impulses = "auto",
+    keep_faint: bool | None = None,
+    channel_axis: ChannelAxis = "auto",
+    axes: str | None = None,
+    valid: Mask | None = None,
+    nodata: float | None = None,
+    spacing: Spacing | None = None,
+    device: DeviceName | None = None,
     threads: int | None = None,
-    **options: Any,
 ) -> Denoiser:
-    """A `Denoiser` with what the method learns from this image. It takes `denoise`'s options.
+    """A `Denoiser` with what the method learns from this image. See `denoise` for the options.
 
     It estimates the noise of each new image, unless `noise` gave it or `keep_noise` is set.
     """
-    denoiser, layout = Denoiser().with_options(noise=noise, method=method, **options)
-    return learn([as_image(noisy, **layout)], denoiser, keep_noise, threads, device)
+    denoiser, image = Denoiser().for_array(noisy, locals())
+    return learn([image], denoiser, keep_noise, threads, device)
 
 
 def tune(
-    noisy: Any,
-    noise: Any = None,
-    method: Any = "auto",
+    noisy: Pixels,
+    noise: Noise | None = None,
+    method: MethodName | Method = "auto",
     *,
+    rng: int | np.random.Generator | None = 0,
+    sigma: float | None = None,
+    flat: Region | None = None,
+    looks: float | None = None,
+    speckle_scale: SpeckleScale = "intensity",
+    strength: float = 1.0,
+    chroma_strength: float = 1.0,
+    impulses: Impulses = "auto",
+    keep_faint: bool | None = None,
+    channel_axis: ChannelAxis = "auto",
+    axes: str | None = None,
+    valid: Mask | None = None,
+    nodata: float | None = None,
+    spacing: Spacing | None = None,
+    device: DeviceName | None = None,
     threads: int | None = None,
-    rng: Any = 0,
-    **options: Any,
 ) -> "Tuning":
     """The best `.denoiser` for this image, and the `.scores` of all that were tried.
 
-    It takes `denoise`'s options, and searches among the settings that they leave open.
+    It searches among the settings that the options leave open: see `denoise` for these.
     """
     from fewatoms.denoising.tuning import search
 
-    denoiser, layout = Denoiser().with_options(noise=noise, method=method, **options)
-    return search.tune(as_image(noisy, **layout), denoiser, threads, rng=rng)
+    denoiser, image = Denoiser().for_array(noisy, locals())
+    return search.tune(image, denoiser, threads, rng=rng, device=device)
 
 
 def load(path: PathLike) -> Denoiser:
@@ -81,33 +140,69 @@ def load(path: PathLike) -> Denoiser:
 
 
 def estimate_noise(
-    noisy: Any, noise: str = "auto", *, threads: int | None = None, **options: Any
+    noisy: Pixels,
+    noise: NoiseKind = "auto",
+    *,
+    method: MethodName | Method = "auto",
+    sigma: float | None = None,
+    flat: Region | None = None,
+    looks: float | None = None,
+    speckle_scale: SpeckleScale = "intensity",
+    strength: float = 1.0,
+    chroma_strength: float = 1.0,
+    impulses: Impulses = "auto",
+    keep_faint: bool | None = None,
+    channel_axis: ChannelAxis = "auto",
+    axes: str | None = None,
+    valid: Mask | None = None,
+    nodata: float | None = None,
+    spacing: Spacing | None = None,
+    device: DeviceName | None = None,
+    threads: int | None = None,
 ) -> NoiseModel:
-    """The noise of a grey or colour image, or of a cube of many bands, with `denoise`'s options."""
-    denoiser, layout = Denoiser().with_options(noise=noise, **options)
-    groups = analyse(as_image(noisy, **layout), denoiser, threads, whole_colour=True).groups
+    """The noise that `denoise` finds with these options, in a grey or colour image or a cube.
+
+    On any device, it is measured by the CPU, from a sample.
+    """
+    denoiser, image = Denoiser().for_array(noisy, locals())
+    devices.chosen(device)
+    groups = analyse(image, denoiser, threads, whole_colour=True).groups
     if len(groups) > 1:
         raise InputError("these channels have a noise model each: estimate them one by one")
     return groups[0].noise if groups else NoiseModel.white(0.0)
 
 
 def inpaint(
-    image: Any,
-    missing: Any,
-    noise: Any = None,
-    method: Any = "auto",
+    image: ArrayT,
+    missing: Mask | None,
+    noise: Noise | None = None,
+    method: MethodName | Method = "auto",
     *,
-    device: str | None = None,
+    sigma: float | None = None,
+    flat: Region | None = None,
+    looks: float | None = None,
+    speckle_scale: SpeckleScale = "intensity",
+    strength: float = 1.0,
+    chroma_strength: float = 1.0,
+    impulses: Impulses = "auto",
+    keep_faint: bool | None = None,
+    channel_axis: ChannelAxis = "auto",
+    axes: str | None = None,
+    valid: Mask | None = None,
+    nodata: float | None = None,
+    spacing: Spacing | None = None,
+    device: DeviceName | None = None,
     threads: int | None = None,
-    **options: Any,
-) -> Any:
+) -> ArrayT:
     """The image with the pixels where `missing` is True filled from the sparse model.
 
     So is whatever else is not data, such as NaN and masked entries. The rest stays as it is.
+    See `denoise` for the options.
     """
-    denoiser, layout = Denoiser().with_options(noise=noise, method=method, **options)
-    damaged = with_holes(as_image(image, **layout), missing)
-    return run(damaged, inpainting(damaged, denoiser, threads, device), threads)
+    denoiser, whole = Denoiser().for_array(image, locals())
+    damaged = with_holes(whole, missing, image)
+    result = run(damaged, inpainting(damaged, denoiser, threads, device), threads)
+    return labelled_like(image, result)
 
 
 def denoise_file(
@@ -116,26 +211,56 @@ def denoise_file(
     *,
     model: Denoiser | PathLike | None = None,
     bands: Sequence[int] | None = None,
-    **options: Any,
+    force: bool = False,
+    noise: Noise | None = None,
+    method: MethodName | Method | None = None,
+    sigma: float | None = None,
+    flat: Region | None = None,
+    looks: float | None = None,
+    speckle_scale: SpeckleScale | None = None,
+    strength: float | None = None,
+    chroma_strength: float | None = None,
+    impulses: Impulses | None = None,
+    keep_faint: bool | None = None,
+    channel_axis: ChannelAxis = "auto",
+    axes: str | None = None,
+    valid: Mask | None = None,
+    nodata: float | None = None,
+    spacing: Spacing | None = None,
+    device: DeviceName | None = None,
+    threads: int | None = None,
 ) -> list["Outcome"]:
     """Denoise a file, or a folder of them, into the same format with the same metadata.
 
-    It takes `denoise`'s settings, `axes`, `valid`, `device` and `threads`, and `channel_axis` for
-    files that do not name their axes. Noise is in physical units.
-    target: by default NAME.denoised.EXT. An existing file is replaced only with `force=True`.
+    target: by default NAME.denoised.EXT. An existing file is replaced only with `force`.
     model: a `Denoiser` to use, or its file. Settings given here override its own.
     bands: the bands to denoise, counted from 1.
+    channel_axis: for files that do not name their axes.
+    nodata: a stored value that means no data, besides any that the file declares.
+    spacing: overrides a volume's voxel size.
 
-    If a file fails, the others are still done, and then `FileError` is raised.
+    See `denoise` for the other options. Noise is in physical units. If a file fails, the others
+    are still done, and then `FileError` is raised.
     """
     from fewatoms.batch.finding import plan_jobs
+    from fewatoms.batch.running import run_jobs
     from fewatoms.batch.task import FileTask
 
     base = model if isinstance(model, Denoiser) else load(model) if model else Denoiser()
-    denoiser, rest = base.with_options(**options)
-    task = FileTask(denoiser, bands=None if bands is None else tuple(bands), **rest)
-    devices.chosen(task.device)  # a missing GPU is one error, and not one for each file
-    outcomes = list(map(task, plan_jobs([Path(source)], target)))
+    task = FileTask(
+        base.with_options(**locals())[0],
+        axes=axes,
+        bands=None if bands is None else tuple(bands),
+        force=force,
+        device=device,
+        threads=threads,
+        channel_axis=channel_axis,
+        valid=valid,
+        nodata=nodata,
+        spacing=spacing,
+    )
+    devices.chosen(device)  # a missing GPU is one error, and not one for each file
+    outcomes = list(run_jobs(task, plan_jobs([Path(source)], target)))
     if failed := [outcome for outcome in outcomes if outcome.is_failure([Path(source)])]:
         raise FileError("\n".join(f"{each.sources[0]}: {each.message}" for each in failed))
     return outcomes

@@ -11,6 +11,7 @@ from fewatoms.errors import InputError
 CHANNEL_AXES = "SBC"
 
 ChannelAxis = int | Literal["auto"] | None
+Spacing = tuple[float, float, float]
 
 
 class Pixels(Protocol):
@@ -81,12 +82,16 @@ class Image:
     """Channels to pass through, such as alpha, on the first of the axes S, B and C present."""
     limits: tuple[float, float] | None = None
     """The range of stored values, where it is narrower than the dtype's."""
-    spacing: tuple[float, float, float] | None = None
+    spacing: Spacing | None = None
     """Voxel size along Z, Y and X."""
     aligned_slices: bool = True
     """False if slices are unevenly spaced or shifted, so that they must not be mixed."""
     scale: float = 1.0
-    """Physical units per stored unit."""
+    """Physical units per stored unit. It may be negative."""
+    offset: float = 0.0
+    """The physical value is `stored * scale + offset`."""
+    band_calibrations: tuple[tuple[float, float], ...] = ()
+    """Each band's scale and offset, where they differ from band to band."""
     unit: str = ""
     scientific: bool = False
     """A measurement, whose faint features matter more than its looks."""
@@ -103,6 +108,10 @@ class Image:
                 f"axes {axes!r} do not fit shape {shape}: give each axis its own letter, "
                 "Y and X among them"
             )
+
+    def calibration(self, band: int) -> tuple[float, float]:
+        """The scale and the offset of one band."""
+        return self.band_calibrations[band] if self.band_calibrations else (self.scale, self.offset)
 
     @property
     def kept_axis(self) -> str:

@@ -1,9 +1,16 @@
 """The names that settings accept. They stand apart so that `--help` needs no heavy import."""
 
-METHOD_NAMES = ("auto", "unrolled", "ksvd")
-NOISE_KINDS = ("auto", "white", "gaussian", "poisson", "rician", "speckle")
-SPECKLE_SCALES = ("intensity", "amplitude", "db")
-IMPULSES = ("auto", "none", "random")
+from typing import Literal, get_args
+
+MethodName = Literal["auto", "unrolled", "ksvd"]
+NoiseKind = Literal["auto", "white", "gaussian", "poisson", "rician", "speckle"]
+SpeckleScale = Literal["intensity", "amplitude", "db"]
+Impulses = Literal["auto", "none", "random"]
+
+METHOD_NAMES = get_args(MethodName)
+NOISE_KINDS = get_args(NoiseKind)
+SPECKLE_SCALES = get_args(SpeckleScale)
+IMPULSES = get_args(Impulses)
 TRAINING_NOISES = ("white", "mixed", "camera", "all")
 STARTS = ("dct", "random", "kmeans")
 UPDATES = ("approximate", "exact")

@@ -6,13 +6,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 
 from fewatoms.base.arrays import Array, is_tensor, to_numpy
 from fewatoms.base.parallel import SharedSetting
 from fewatoms.errors import DeviceError, InputError, require
+
+if TYPE_CHECKING:
+    import torch
+
+DeviceName: TypeAlias = Union[str, "torch.device"]
 
 _turns: dict[str, Any] = defaultdict(threading.RLock)
 

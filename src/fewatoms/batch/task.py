@@ -13,17 +13,18 @@ from typing import Any, Literal
 from fewatoms.base import devices
 from fewatoms.base.archive import PathLike
 from fewatoms.base.arrays import to_numpy
+from fewatoms.base.devices import DeviceName
 from fewatoms.batch.finding import MARK, means_folder
 from fewatoms.batch.job import Job
 from fewatoms.denoising.analysis.findings import Findings
 from fewatoms.denoising.build import plan
-from fewatoms.denoising.inputs import restricted
+from fewatoms.denoising.inputs import overridden, restricted
 from fewatoms.denoising.layout import Layout, region_slices
 from fewatoms.denoising.settings import Settings
 from fewatoms.denoising.tiling.pipeline import Pipeline
 from fewatoms.denoising.tiling.tiles import Denoised, Scheduler, Watcher, local_threads
 from fewatoms.errors import FewatomsError, InputError, NotAnImageError
-from fewatoms.image import ChannelAxis, Image, Pixels
+from fewatoms.image import ChannelAxis, Image, Pixels, Spacing
 from fewatoms.io import check_targets, open_document, write_document, write_image
 from fewatoms.io.formats import RAW
 
@@ -63,16 +64,18 @@ class FileTask:
     crop: tuple[int, int, int, int] | None = None
     """(x, y, width, height): write this region alone, as a plain picture or array."""
     force: bool = False
-    device: str | None = None
+    device: DeviceName | None = None
     threads: int | None = None
     channel_axis: ChannelAxis = "auto"
     valid: Any = None
+    nodata: float | None = None
+    spacing: Spacing | None = None
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for tasks that write the same result."""
         choices = version("fewatoms"), self.axes, self.channel_axis, self.bands, self.crop
-        digest = hashlib.sha256(repr(choices).encode())
+        digest = hashlib.sha256(repr((*choices, self.nodata, self.spacing)).encode())
         if self.valid is not None:
             digest.update(to_numpy(self.valid).tobytes())
         for name, array in sorted(self.settings.to_arrays().items()):
@@ -81,6 +84,7 @@ class FileTask:
 
     def chosen(self, image: Image) -> Image:
         """The image, with the pixels and bands that were not asked for set aside."""
+        image = overridden(image, self.nodata, self.spacing)
         if self.valid is not None:
             image = restricted(image, self.valid)
         if self.bands is None:
@@ -124,11 +128,12 @@ class FileTask:
             # A RAW's region is one of the picture that is developed from the whole mosaic.
             crop = None if document.format is RAW else self.crop
             results: list[Denoised] = []
-            found, noise = [], []
+            found, noise, changed = [], [], False
             for image in map(self.chosen, document.images[: 1 if self.crop else None]):
                 layout = Layout.of(image)
                 region = layout.slices(**region_slices(crop, layout) if crop else {})
                 findings, pipeline = plan(image, self.settings, self.threads, self.device)
+                changed |= bool(pipeline.branches)
                 result = Denoised(image, pipeline, scheduler, region)
                 if not results:
                     result.watchers += [see(findings, pipeline, result.shape) for see in observers]
@@ -140,7 +145,7 @@ class FileTask:
                 shown = shown if crop else _developed(document.content, result, self.crop)
                 write_image(targets[0], shown, like=document)
             else:
-                write_document(document, targets, results)
+                write_document(document, targets, results, changed)
             results[0].show_rest()
         message = found[0] + (f" (the first of {len(found)} images)" if len(found) > 1 else "")
         seconds = time.perf_counter() - start

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from fewatoms.base.choices import METHOD_NAMES
+from fewatoms.base.choices import METHOD_NAMES, MethodName
 from fewatoms.cli.console import announce_compiling, say
 from fewatoms.cli.options import PATH, force_option
 from fewatoms.cli.outputs import check_outputs
@@ -17,7 +17,7 @@ from fewatoms.cli.outputs import check_outputs
 @click.option("--method", type=click.Choice(METHOD_NAMES), default="auto")
 @click.option("--sigma", type=click.FloatRange(1, 100), default=25.0, help="The noise to add.")
 @force_option
-def demo(output: Path, method: str, sigma: float, force: bool) -> None:
+def demo(output: Path, method: MethodName, sigma: float, force: bool) -> None:
     """Add noise to a photo, remove it, and save a before-and-after picture."""
     check_outputs([output], [], force)
     if output.suffix.lower() not in (".png", ".jpg", ".jpeg"):

@@ -14,9 +14,9 @@ from fewatoms.cli.reading import main_image, only_document
 from fewatoms.errors import InputError
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("file", type=options.PATH)
-@click.option("-o", "--output", type=options.PATH, help="Save the noise model, for --noise FILE.")
+@options.output("-o", "--output", type=options.PATH, help="Save the noise model, for --noise FILE.")
 @options.noise_options
 @options.axes_option
 @options.threads_option
@@ -51,7 +51,10 @@ def inspect(
         say(f"{file}: {' x '.join(map(str, shape))} ({image.axes}), {dtype}")
         for channels, model, notes in found:
             label = f" in channel {', '.join(map(str, channels))}" if len(found) > 1 else ""
-            say(f"noise{label}: " + "; ".join([model.describe(image.scale, image.unit), *notes]))
+            say(
+                f"noise{label}: "
+                + "; ".join([model.describe(abs(image.scale), image.unit), *notes])
+            )
         for note in findings.notes:
             say(note)
     if output:

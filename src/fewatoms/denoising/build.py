@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from fewatoms.base.devices import Device, chosen
+from fewatoms.base.devices import Device, DeviceName, chosen
 from fewatoms.base.parallel import serial_blas
 from fewatoms.base.tile import Stage, Unchanged
 from fewatoms.denoising.analysis.analyse import analyse
@@ -21,7 +21,7 @@ from fewatoms.stages.stabilise import Stabilise, Standardiser
 
 
 def plan(
-    image: Image, settings: Settings, threads: int | None = None, device: str | None = None
+    image: Image, settings: Settings, threads: int | None = None, device: DeviceName | None = None
 ) -> tuple[Findings, Pipeline]:
     """Both steps of the first pass."""
     where = chosen(device, image.pixels)

@@ -1,20 +1,34 @@
 """The `Denoiser`: settings, with whatever was learned, that can be applied and saved."""
 
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from fewatoms.base.archive import PathLike, loaded_arrays, save_arrays
 from fewatoms.base.arrays import is_tensor
+from fewatoms.base.choices import Impulses, MethodName, NoiseKind, SpeckleScale
+from fewatoms.base.devices import DeviceName
 from fewatoms.denoising.build import plan
-from fewatoms.denoising.inputs import as_image, is_dask
+from fewatoms.denoising.inputs import (
+    ArrayT,
+    Mask,
+    Region,
+    as_image,
+    is_dask,
+    labelled_like,
+)
 from fewatoms.denoising.settings import Settings
 from fewatoms.denoising.tiling.cluster import lazy_result
 from fewatoms.denoising.tiling.pipeline import Pipeline
 from fewatoms.denoising.tiling.tiles import Denoised, local_threads
-from fewatoms.image import Image, read_all
+from fewatoms.image import ChannelAxis, Image, Spacing, read_all
+from fewatoms.methods.protocol import Method
+from fewatoms.noise import NoiseModel
+
+Noise: TypeAlias = NoiseKind | float | NoiseModel | tuple[NoiseModel, ...]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -22,15 +36,43 @@ class Denoiser(Settings):
     """Estimates the noise of each image that it is given, unless `noise` fixes it."""
 
     def __call__(
-        self, array: Any, *, device: str | None = None, threads: int | None = None, **options: Any
-    ) -> Any:
-        """The array denoised, in its own shape, dtype and units. See `denoise` for the options."""
-        settings, layout = self.with_options(**options)
-        image = as_image(array, **layout)
+        self,
+        array: ArrayT,
+        *,
+        noise: Noise | None = None,
+        method: MethodName | Method | None = None,
+        sigma: float | None = None,
+        flat: Region | None = None,
+        looks: float | None = None,
+        speckle_scale: SpeckleScale | None = None,
+        strength: float | None = None,
+        chroma_strength: float | None = None,
+        impulses: Impulses | None = None,
+        keep_faint: bool | None = None,
+        channel_axis: ChannelAxis = "auto",
+        axes: str | None = None,
+        valid: Mask | None = None,
+        nodata: float | None = None,
+        spacing: Spacing | None = None,
+        device: DeviceName | None = None,
+        threads: int | None = None,
+    ) -> ArrayT:
+        """The array denoised, in its own shape, dtype and units.
+
+        Settings that are given override the denoiser's own. See `denoise` for the options.
+        """
+        settings, image = self.for_array(array, locals())
         result = run(image, plan(image, settings, threads, device)[1], threads)
         if isinstance(array, np.ma.MaskedArray):
-            return np.ma.MaskedArray(result, array.mask.copy(), fill_value=array.fill_value)
-        return result
+            result = np.ma.MaskedArray(result, array.mask.copy(), fill_value=array.fill_value)
+        return labelled_like(array, result)
+
+    def for_array(self, array: Any, arguments: Mapping[str, Any]) -> tuple[Self, Image]:
+        """This denoiser and the array's image, as the arguments of a public function ask."""
+        settings, rest = self.with_options(**{n: v for n, v in arguments.items() if n != "self"})
+        return settings, as_image(
+            array, **{name: rest[name] for name in as_image.__kwdefaults__ or ()}
+        )
 
     def save(self, path: PathLike) -> None:
         save_arrays(path, "denoiser", self.to_arrays())

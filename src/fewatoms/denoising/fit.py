@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from fewatoms.base.devices import chosen
+from fewatoms.base.devices import DeviceName, chosen
 from fewatoms.base.parallel import serial_blas
 from fewatoms.base.tile import Tile
 from fewatoms.denoising.analysis.analyse import analyse
@@ -20,7 +20,7 @@ def learn(
     denoiser: Denoiser,
     keep_noise: bool,
     threads: int | None,
-    device: str | None = None,
+    device: DeviceName | None = None,
 ) -> Denoiser:
     """The denoiser with its method fitted to all the images, and perhaps the first one's noise."""
     method = denoiser.chosen_method

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from fewatoms.base.arrays import Array
-from fewatoms.base.devices import chosen
+from fewatoms.base.devices import DeviceName, chosen
 from fewatoms.base.parallel import serial_blas
 from fewatoms.base.tile import Tile
 from fewatoms.denoising.analysis.channels import planes
@@ -32,7 +32,7 @@ class _Filling(Pipeline):
 
 
 def inpainting(
-    image: Image, settings: Settings, threads: int | None = None, device: str | None = None
+    image: Image, settings: Settings, threads: int | None = None, device: DeviceName | None = None
 ) -> Pipeline:
     findings, where = Findings.declared(image), chosen(device, image.pixels)
     builder = Builder(findings, replace(settings, keep_faint=False), where, threads)

@@ -4,20 +4,32 @@ import math
 import os
 import sys
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from fewatoms.base.arrays import is_tensor, namespace, to_numpy
 from fewatoms.base.regions import Slices, mask_slices
 from fewatoms.errors import InputError
-from fewatoms.image import ChannelAxis, Image, default_axes
-from fewatoms.io.lazy import Derived
+from fewatoms.image import ChannelAxis, Image, Pixels, Spacing, default_axes
+from fewatoms.io import data_array
+from fewatoms.io.lazy import Derived, mapped
+
+ArrayT = TypeVar("ArrayT", bound=Pixels)
+"""A NumPy, masked, Dask or xarray array, or a tensor."""
+Mask: TypeAlias = Pixels
+"""An array of booleans."""
+Region: TypeAlias = tuple[int, int, int, int]
 
 
 def is_dask(array: object) -> bool:
     dask_array = sys.modules.get("dask.array")
     return dask_array is not None and isinstance(array, dask_array.Array)
+
+
+def _is_xarray(array: object, kind: str = "DataArray") -> bool:
+    xarray = sys.modules.get("xarray")
+    return xarray is not None and isinstance(array, getattr(xarray, kind))
 
 
 def as_image(
@@ -27,7 +39,7 @@ def as_image(
     axes: str | None = None,
     valid: Any = None,
     nodata: float | None = None,
-    spacing: tuple[float, float, float] | None = None,
+    spacing: Spacing | None = None,
 ) -> Image:
     """`valid` has the array's shape, with or without the channel axis, or the plane's."""
     if isinstance(array, Image):
@@ -36,6 +48,22 @@ def as_image(
         raise InputError("this takes an array: give a file's name to denoise_file")
     if getattr(array, "palette", None):
         raise InputError('these pixels are indices into a palette: use image.convert("RGB")')
+    if _is_xarray(array, "Dataset"):
+        raise InputError("this takes one variable of a Dataset: dataset.map does them all")
+    if _is_xarray(array):
+        if not axes and channel_axis == "auto":
+            axes = data_array.axes_of(array)
+        nodata = data_array.fill_value(array) if nodata is None else nodata
+        valid = _by_dimension_names(valid, array)
+        image = as_image(
+            array.data,
+            channel_axis=channel_axis,
+            axes=axes,
+            valid=valid,
+            nodata=nodata,
+            spacing=spacing,
+        )
+        return image if spacing else data_array.with_grid(image, array)
     hidden = np.ma.getmaskarray(array) if isinstance(array, np.ma.MaskedArray) else None
     if is_tensor(array):
         array = array.detach()
@@ -44,20 +72,39 @@ def as_image(
     shape = tuple(array.shape)
     if not math.prod(shape) > 0:
         raise InputError(f"the image must have pixels and a known size, but its shape is {shape}")
-    if spacing is not None and not (len(spacing) == 3 and all(0 < s < math.inf for s in spacing)):
-        raise InputError(f"spacing is three positive sizes, along Z, Y and X, not {spacing!r}")
     axes = axes.upper() if axes else default_axes(shape, channel_axis)
     mask = None if valid is None else _mask(valid, array, axes)
     if hidden is not None:
         mask = ~hidden if mask is None else mask & ~hidden
-    missing = None if nodata is None or math.isnan(nodata) else (float(nodata), float(nodata))
-    return Image(array, axes, valid=mask, nodata=missing, spacing=spacing)
+    return overridden(Image(array, axes, valid=mask), nodata, spacing)
+
+
+def labelled_like(array: Any, result: Any) -> Any:
+    """The result with the coordinates and attributes of `array`, if that is xarray's."""
+    return array.copy(data=result) if _is_xarray(array) else result
+
+
+def overridden(image: Image, nodata: float | None, spacing: Spacing | None) -> Image:
+    """With a caller's voxel size, and a caller's nodata value besides its own."""
+    if spacing is not None:
+        if not (len(spacing) == 3 and all(0 < size < math.inf for size in spacing)):
+            raise InputError(f"spacing is three positive sizes, along Z, Y and X, not {spacing!r}")
+        image = replace(image, spacing=spacing)
+    if nodata is None or math.isnan(nodata):
+        return image
+    value = float(nodata)
+    if image.nodata in (None, (value, value)):
+        return replace(image, nodata=(value, value))
+    return _masked(image, mapped(image.pixels, lambda values: values != value))
 
 
 def restricted(image: Image, valid: Any) -> Image:
     """A file's image, in which only what both it and `valid` call data is data."""
-    given, own = _mask(valid, image.pixels, image.axes), image.valid
-    if own is None:
+    return _masked(image, _mask(valid, image.pixels, image.axes))
+
+
+def _masked(image: Image, given: Pixels) -> Image:
+    if (own := image.valid) is None:
         return replace(image, valid=given)
 
     def both(window: Slices) -> np.ndarray:
@@ -67,12 +114,17 @@ def restricted(image: Image, valid: Any) -> Image:
     return replace(image, valid=Derived(shape, given.dtype, both))
 
 
-def with_holes(image: Image, missing: Any) -> Image:
-    """An array's image, in which the `missing` pixels are no longer data."""
+def with_holes(image: Image, missing: Any, array: Any = None) -> Image:
+    """The image of `array`, in which the `missing` pixels are no longer data."""
     if missing is None:
         return image
-    known = ~_mask(missing, image.pixels, image.axes)
+    known = ~_mask(_by_dimension_names(missing, array), image.pixels, image.axes)
     return replace(image, valid=known if image.valid is None else known & image.valid)
+
+
+def _by_dimension_names(mask: Any, array: Any) -> Any:
+    """xarray's mask for xarray's array may have some of its dimensions, in any order."""
+    return data_array.aligned(mask, array) if _is_xarray(mask) and _is_xarray(array) else mask
 
 
 def _mask(valid: Any, array: Any, axes: str) -> Any:

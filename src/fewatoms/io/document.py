@@ -1,5 +1,6 @@
 """What every file format offers: images to denoise, and a way to write them back."""
 
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,6 +25,11 @@ class Document(ABC):
         frame, top to bottom, in full-width strips that take all the channels and, where memory
         allows, many slices. The targets are temporary names, with the final suffix.
         """
+
+    def copy(self, sources: Sequence[Path], targets: Sequence[Path]) -> None:
+        """Write this document again as it is, for a result in which nothing changed."""
+        for source, target in zip(sources, targets, strict=True):
+            shutil.copyfile(source, target)
 
     def close(self) -> None:  # noqa: B027  (most formats hold nothing open)
         """Release open files."""

@@ -92,7 +92,8 @@ def _image(header: Any, voxels: np.ndarray) -> Image:
         pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
         if pixels.dtype.kind == "c":  # the real and imaginary parts are two images
             pixels, axes = pixels[..., None].view(pixels.real.dtype), axes + "C"
-    slope = abs(float(header["scl_slope"]))
+    slope, intercept = float(header["scl_slope"]), float(header["scl_inter"])
+    scaled = 0 < abs(slope) < np.inf and "S" not in axes
     x, y, *z = (zooms[axis] for axis in spatial)
     return Image(
         pixels,
@@ -100,7 +101,8 @@ def _image(header: Any, voxels: np.ndarray) -> Image:
         kept=(3,) if "A" in (voxels.dtype.names or ()) else (),
         spacing=(z[0], y, x) if z else None,
         aligned_slices=aligned,
-        scale=slope if 0 < slope < np.inf and "S" not in axes else 1.0,
+        scale=slope if scaled else 1.0,
+        offset=intercept if scaled and np.isfinite(intercept) else 0.0,
         scientific=True,
         unsuitable=_unsuitable(header),
     )

@@ -62,7 +62,9 @@ class OpenDocument(Document):
             return None
         return conversion_for(self.content, self.format, self.sources[0], targets[0])
 
-    def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
+    def write(
+        self, targets: Sequence[Path], pixels: Sequence[Pixels], changed: bool = True
+    ) -> None:
         conversion = self.conversion(targets)
         computed = [ComputedPixels(each) for each in pixels]
         with failing_as("the result cannot be written"):
@@ -70,8 +72,11 @@ class OpenDocument(Document):
                 conversion.write(targets[0], self.content.rendered(computed))
             elif conversion:
                 conversion.write(targets[0], computed)
-            else:
+            elif changed or self.format.output_suffix:
                 self.content.write(targets, computed)
+            else:
+                self.content.notes = ()
+                self.content.copy(self.sources, targets)
         self.notes = [*self._opening_notes, *(conversion or self.content).notes]
 
     def close(self) -> None:
@@ -109,10 +114,14 @@ def check_targets(document: OpenDocument, targets: Sequence[Path]) -> None:
 
 
 def write_document(
-    document: OpenDocument, targets: Sequence[Path], pixels: Sequence[Pixels]
+    document: OpenDocument, targets: Sequence[Path], pixels: Sequence[Pixels], changed: bool = True
 ) -> None:
-    """Write in the format that the targets' suffix asks for. `document.notes` is then final."""
-    document.write(targets, pixels)
+    """Write in the format that the targets' suffix asks for. `document.notes` is then final.
+
+    `changed=False` says that the pixels are the document's own. In its own format it is then
+    copied, and nothing marks it as denoised.
+    """
+    document.write(targets, pixels, changed)
 
 
 def write_image(target: Path, image: Image, like: OpenDocument | None = None) -> None:

@@ -127,7 +127,7 @@ class Findings:
     def describe(self) -> str:
         """One line."""
         noises = sorted((group.noise for group in self.groups), key=lambda noise: noise.sigma)
-        found = [noise.describe(self.image.scale, self.image.unit) for noise in noises[-1:]]
+        found = [noise.describe(abs(self.image.scale), self.image.unit) for noise in noises[-1:]]
         if len(noises) > 1 and noises[-1].sigma > 0:
             found[0] += f" in the noisiest of {len(noises)} groups of channels"
         notes = [note for group in self.groups for note in group.notes]

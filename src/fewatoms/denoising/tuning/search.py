@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewatoms.base.devices import chosen
+from fewatoms.base.devices import DeviceName, chosen
 from fewatoms.base.parallel import serial_blas
 from fewatoms.base.tile import Stage, Tile
 from fewatoms.denoising.analysis.analyse import analyse
@@ -100,7 +100,7 @@ def tune(
     threads: int | None = None,
     callback: Callable[[Score], None] | None = None,
     rng: Any = 0,
-    device: str | None = None,
+    device: DeviceName | None = None,
 ) -> Tuning:
     """Search the settings that `denoiser` leaves at their defaults. `callback` gets each score."""
     # What JPEG lost is no added noise, so only the image's own noise can be scored.

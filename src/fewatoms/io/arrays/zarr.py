@@ -90,6 +90,9 @@ class Zarr(BareArrays):
             for window in strips(new.shape, axes, new.shards or new.chunks):
                 new[window] = np.asarray(each[window])
 
+    def copy(self, sources: Sequence[Path], targets: Sequence[Path]) -> None:
+        _copy(self.path, targets[0], set())
+
 
 def _copy(source: Path, target: Path, emptied: set[Path]) -> None:
     """Without the chunks of the `emptied` arrays. Unlike `copytree`, leaves nothing read-only."""

@@ -34,7 +34,7 @@ class Stack:
         """`stored` is (frames, rows, columns, samples)."""
         kind = self.kind
         pixels, valid = stored, self._measured(stored)
-        nodata, scale = kind.padding, abs(self.frames[0].slope)
+        nodata, scale, offset = kind.padding, self.frames[0].slope, self.frames[0].intercept
         limits: tuple[float, float] | None = kind.limits
         if self.rescaled:
             slopes, intercepts = np.array([(f.slope, f.intercept) for f in self.frames]).T
@@ -48,7 +48,7 @@ class Stack:
                 limits = float(ends.min()), float(ends.max())
             if nodata:
                 valid = ~_within(stored, nodata) & (True if valid is None else valid)
-            nodata, scale = None, 1.0
+            nodata, scale, offset = None, 1.0, 0.0
 
         sizes = len(self.frames) // self.depth, self.depth, *kind.shape
         letters = "TZYXS" if kind.photometric == "RGB" else "TZYXB"
@@ -65,6 +65,7 @@ class Stack:
             spacing=self.spacing,
             aligned_slices=self.aligned or self.depth == 1,
             scale=scale,
+            offset=offset,
             unit=kind.unit,
             scientific=True,
             unsuitable=kind.unsuitable,

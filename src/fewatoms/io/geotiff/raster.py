@@ -55,6 +55,10 @@ class GeoTiff(Document):
                 rewrite.write(result)
         self.notes = rewrite.notes
 
+    def copy(self, sources: Sequence[Path], targets: Sequence[Path]) -> None:
+        with gdal():
+            Rewrite(self._dataset, self._path, self._storage, targets[0]).copy()
+
     def close(self) -> None:
         self._dataset.close()
 
@@ -78,8 +82,13 @@ def _image(dataset: Any) -> Image:
     colours = [dataset.colorinterp[band] for band in measured]
     picture = dtype == np.uint8 and len(colours) == 3 and set(colours) == _RGB
     bits = dataset.tags(1, "IMAGE_STRUCTURE").get("NBITS")
-    scales = {(abs(dataset.scales[band]), dataset.units[band]) for band in measured}
+    calibrations = tuple(
+        (s or 1.0, o) for s, o in zip(dataset.scales, dataset.offsets, strict=True)
+    )
+    scales = {(calibrations[band][0], dataset.units[band]) for band in measured}
     scale, unit = scales.pop() if len(scales) == 1 else (1.0, "")
+    offset = calibrations[measured[0]][1] if measured else 0.0
+    shared = all(calibrations[band] == (scale, offset) for band in measured)
     return Image(
         pixels,
         "SYX" if picture else "BYX",
@@ -87,7 +96,9 @@ def _image(dataset: Any) -> Image:
         nodata=None if nodata is None else (nodata, nodata),
         kept=kept if measured else (),
         limits=_limits(dtype, int(bits)) if bits else None,
-        scale=scale or 1.0,
+        scale=scale,
+        offset=offset if shared else 0.0,
+        band_calibrations=() if shared else calibrations,
         unit=unit or "",
         scientific=True,
         unsuitable=None if measured else LABELS_REASON,

@@ -130,6 +130,9 @@ class Tiff(Convertible):
         ]
         patch(self.path, targets[0], replacements, self._renamed(targets[0]))
 
+    def copy(self, sources: Sequence[Path], targets: Sequence[Path]) -> None:
+        patch(self.path, targets[0], [], self._renamed(targets[0]))
+
     def _renamed(self, target: Path) -> dict[int, Entry]:
         """OME-XML names its file, and readers follow that name: back to the noisy original."""
         if self.file.series[0].kind != "ome":
