@@ -1,5 +1,6 @@
 import pickle
 import shutil
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -144,3 +145,15 @@ def test_a_single_file_leaves_only_its_result_and_overwrites_nothing():
     with pytest.raises(FileError, match="--force"):
         run("a.png")
     assert run("a.png", force=True) == ["a.png"]
+
+
+def test_a_second_run_waits_for_the_first_and_finds_its_work_done():
+    make("in/a.png")
+    (job,) = plan("in", "out")
+    with ThreadPoolExecutor(1) as pool:
+        with job.writing("plain") as (temporary,):
+            second = pool.submit(run, "in", "out")
+            assert not wait([second], timeout=0.2).done
+            temporary.write_text("first")
+        assert second.result() == []
+    assert sorted(path.name for path in Path("out").iterdir()) == [".fewatoms", "a.png"]

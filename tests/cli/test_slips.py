@@ -10,6 +10,7 @@ import tifffile
 from PIL import Image
 
 from fewatoms.cli.console import say
+from fewatoms.cli.options import band_list
 from tests.io.dicom_files import write_series
 from tests.io.photo.test_raw import BAYER, write_dng
 from tests.scenes import noisy, scene
@@ -128,3 +129,25 @@ def test_a_coarse_jpeg_of_one_band_or_of_grey_as_rgb(run):
         grey.convert(mode).save(f"{mode}.jpg", quality=20)
         run("denoise", f"{mode}.jpg", "-o", f"{mode}.npy")
     assert np.array_equal(np.load("RGB.npy"), np.dstack([np.load("L.npy")] * 3))
+
+
+@pytest.mark.parametrize("slip", ["--sigma 1e300", "--bands 1-9-2", "--bands 1,,2", "--bands 3-1"])
+def test_wrong_values_are_wrong_usage(run, slip):
+    run("denoise", "noisy.png", *slip.split(), status=2)
+
+
+@pytest.mark.parametrize("text", [" 1 - 2, 4", "4,1\u20132", "1,2,2,4 "])
+def test_bands_as_people_type_them(text):
+    assert band_list(text) == (1, 2, 4)
+
+
+def test_help_groups_the_options(run):
+    text = run("denoise", "--help").output
+    places = [text.index(word) for word in ("Output:", "--crop", "Method:", "--fast", "K-SVD")]
+    assert places == sorted(places)
+
+
+def test_a_result_in_which_nothing_changed_is_not_marked_as_denoised(run):
+    (source,) = write_series(Path("in"), np.zeros((1, 16, 16), np.int16))
+    run("denoise", source, "-o", "out.dcm")
+    assert Path("out.dcm").read_bytes() == source.read_bytes()

@@ -96,3 +96,11 @@ def test_bare_pixels_take_a_documents_orientation(tmp_path):
         assert_has_exif(crop.getexif())
     with pytest.raises(FileError, match="must end in"):
         write_image(tmp_path / "crop.dcm", Image(scene(), "YXS"))
+
+
+def test_a_grey_profile_does_not_go_with_pixels_that_become_colour(tmp_path):
+    grey = imagecodecs.cms_profile("gray", gamma=2.2)
+    Pillow.fromarray(noise((9, 13))).save(tmp_path / "a.png", icc_profile=grey)
+    target, document = rewrite(tmp_path / "a.png", name="b.webp")
+    with Pillow.open(target) as result:
+        assert not result.info.get("icc_profile") and "ICC" in document.notes[0]

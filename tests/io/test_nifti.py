@@ -96,3 +96,11 @@ def test_a_header_that_claims_too_much_is_refused(tmp_path):
     (tmp_path / "a.nii").write_bytes(header.binaryblock + bytes(100))
     with pytest.raises(FileError, match="limit"):
         Nifti([tmp_path / "a.nii"])
+
+
+@pytest.mark.parametrize("slope, wanted", [(-0.5, (-0.5, 7)), (0, (1, 0))])
+def test_the_slope_and_intercept_give_physical_values(tmp_path, slope, wanted):
+    data = bytearray(nibabel.Nifti1Image(noisy((4, 5, 6)), np.eye(4)).to_bytes())
+    data[112:120] = np.float32([slope, 7]).tobytes()
+    (tmp_path / "a.nii").write_bytes(data)
+    assert Nifti([tmp_path / "a.nii"]).images[0].calibration(0) == wanted

@@ -13,6 +13,7 @@ from fewatoms.base.archive import PathLike
 from fewatoms.base.atomic import SIDECARS, is_store
 from fewatoms.batch.job import Job
 from fewatoms.errors import FewatomsError, FileError, InputError, MissingExtraError, NotAnImageError
+from fewatoms.io import sidecars
 from fewatoms.io.failures import failing_as
 from fewatoms.io.formats import DICOM, ZARR, identify, named_format, suffix_of
 
@@ -79,8 +80,13 @@ def plan_jobs(inputs: Sequence[Path], out: PathLike | None) -> list[Job]:
                 job = replace(job, problem=FileError(f"its output, {clash}, would change an input"))
             else:
                 job = replace(job, targets=outputs, records=None if alone else home / RECORDS)
+                job = replace(job, folders=_folders_searched(group)) if output else job
         jobs.append(job)
     return jobs
+
+
+def _folders_searched(files: Sequence[_Found]) -> tuple[Path, ...]:
+    return tuple({up for file in files for up in file.path.parents if up.is_relative_to(file.root)})
 
 
 def _is_folder(path: Path) -> bool:
@@ -108,7 +114,9 @@ def _find(inputs: Sequence[Path], output: Path | None) -> list[_Found]:
     named = set(inputs)
     for root in inputs:
         if _is_folder(root):
-            files = list(_walk(root, root, {_identity(output)} if output else set()))
+            files = _without_sidecars(
+                [*_walk(root, root, {_identity(output)} if output else set())]
+            )
             empty = FileError(f"it holds no files but hidden ones and results (NAME{MARK}.EXT)")
             files = files or [_Found(root, root, empty)]
         elif _is_result_of(root, named):  # as when a shell expands *.png on a second run
@@ -118,6 +126,14 @@ def _find(inputs: Sequence[Path], output: Path | None) -> list[_Found]:
         for file in files:
             found.setdefault((_identity(file.path.parent), file.path.name), file)
     return list(found.values())
+
+
+def _without_sidecars(files: list[_Found]) -> list[_Found]:
+    if not any(isinstance(file.problem, NotAnImageError) for file in files):
+        return files
+    images = (file.path for file in files if file.problem is None)
+    carried = {sidecar for path in images for sidecar in sidecars.by_stem(path).values()}
+    return [file for file in files if file.problem is None or file.path not in carried]
 
 
 def _is_result_of(path: Path, named: set[Path]) -> bool:

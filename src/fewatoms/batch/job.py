@@ -3,12 +3,13 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from fewatoms.base.atomic import SIDECARS, staged
+from fewatoms.base.atomic import locked, staged
 from fewatoms.errors import FewatomsError, FileError
+from fewatoms.io import sidecars
 from fewatoms.io.failures import failing_as
 
 
@@ -23,6 +24,8 @@ class Job:
     records: Path | None = None
     """A hidden folder with an empty file for each result, named by a hash of the settings, the
     sources' contents and the result's contents. Making one is atomic, and it holds no path."""
+    folders: tuple[Path, ...] = ()
+    """The searched folders that hold the sources. What they keep private stays private."""
 
     @contextmanager
     def writing(self, settings: str, *, force: bool = False) -> Iterator[list[Path] | None]:
@@ -34,18 +37,25 @@ class Job:
             raise self.problem
         with failing_as("cannot be read"):
             inputs_hash = self._inputs_hash(settings)
-            present = [] if force else [path for path in self.targets if os.path.lexists(path)]
-            for target in present:
-                if not (self.records and (self.records / _record(inputs_hash, target)).exists()):
-                    origin = ", and was not made from this input and these settings"
-                    raise FileError(
-                        f"{target} exists{origin if self.records else ''}: --force replaces it"
-                    )
-        if len(present) == len(self.targets):
-            yield None
-            return
-        with staged(self.targets) as temporaries:
+        with ExitStack() as stack:
+            finished = not force and self._is_finished(inputs_hash)
+            if not finished:
+                stack.enter_context(locked(self.targets[0]))
+                finished = not force and self._is_finished(inputs_hash)  # by another run, meanwhile
+            if finished:
+                yield None
+                return
+            with failing_as("cannot be read"):
+                alone = len(self.sources) == 1
+                others = sidecars.in_the_way(self.sources[0], self.targets[0]) if alone else []
+            if others and not force:
+                raise FileError(
+                    f"{others[0]} exists, and would pass for the result's: --force removes it"
+                )
+            temporaries = stack.enter_context(staged(self.targets, [*self.sources, *self.folders]))
             yield temporaries
+            for path in others:
+                path.unlink(missing_ok=True)
             # Recorded before the rename, so that a kill never leaves a result without its record.
             if self.records:
                 self.records.mkdir(exist_ok=True)
@@ -55,13 +65,25 @@ class Job:
                 for target in self.targets[1:]:
                     target.unlink(missing_ok=True)
 
+    def _is_finished(self, inputs_hash: bytes) -> bool:
+        """It is an error if a target exists that was not made from these inputs."""
+        present = [path for path in self.targets if os.path.lexists(path)]
+        with failing_as("cannot be read"):
+            for target in present:
+                if not (self.records and (self.records / _record(inputs_hash, target)).exists()):
+                    origin = ", and was not made from this input and these settings"
+                    raise FileError(
+                        f"{target} exists{origin if self.records else ''}: --force replaces it"
+                    )
+        return len(present) == len(self.targets)
+
     def _inputs_hash(self, settings: str) -> bytes:
         if self.records is None:
             return b""
         inputs_hash = hashlib.sha256(os.fsencode(settings))
         for source in self.sources:
-            for ending in ("", *SIDECARS):
-                inputs_hash.update(_contents(Path(f"{source}{ending}")))
+            for path in (source, *sidecars.all_of(source)):
+                inputs_hash.update(_contents(path))
         return inputs_hash.digest()
 
 

@@ -62,9 +62,15 @@ def _is_small(job: Job) -> bool:
 
 def _for_workers(job: Job) -> Job:
     """With paths that mean the same in any working folder."""
-    sources, targets = (tuple(map(Path.absolute, paths)) for paths in (job.sources, job.targets))
+    sources, targets, folders = (
+        tuple(map(Path.absolute, paths)) for paths in (job.sources, job.targets, job.folders)
+    )
     return replace(
-        job, sources=sources, targets=targets, records=job.records and job.records.absolute()
+        job,
+        sources=sources,
+        targets=targets,
+        folders=folders,
+        records=job.records and job.records.absolute(),
     )
 
 

@@ -54,6 +54,9 @@ class Settings:
         for name in ("sigma", "looks"):
             if getattr(self, name) is not None:
                 non_negative(name, getattr(self, name))
+        for name in ("noise", "sigma", "strength"):
+            if isinstance(size := getattr(self, name), int | float) and size > 1e150:
+                raise InputError(f"{name} must be at most 1e150, or its square would overflow")
         one_of("speckle_scale", self.speckle_scale, SPECKLE_SCALES)
         one_of("impulses", self.impulses, IMPULSES)
         if self.noise != "speckle" and (self.looks or self.speckle_scale != "intensity"):

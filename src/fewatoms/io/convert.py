@@ -12,7 +12,7 @@ from fewatoms.errors import FileError
 from fewatoms.image import Image, Pixels
 from fewatoms.io.convertible import Convertible, Metadata, dropped, full_range
 from fewatoms.io.document import Document
-from fewatoms.io.formats import FORMATS, JPEG, NPY, TIFF, Format, named_format, suffix_of
+from fewatoms.io.formats import FORMATS, JPEG, NPY, TIFF, WEBP, Format, named_format, suffix_of
 from fewatoms.io.lazy import mapped
 from fewatoms.io.limits import check_size
 
@@ -67,6 +67,9 @@ class Conversion:
             lost += [name for name, part in parts.items() if part]
         elif format.picture_dtypes:
             self._check_picture(self.images[0])
+        if format is WEBP and (metadata.icc or b"")[16:20] == b"GRAY":
+            lost.append("the grey ICC profile (WebP holds only colour)")
+            self.metadata = replace(self.metadata, icc=None)
         if format is JPEG:
             lost += ["alpha"] * bool(self.images[0].kept)
             if len(metadata.exif or b"") > _JPEG_SEGMENT:

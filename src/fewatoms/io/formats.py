@@ -1,11 +1,16 @@
 """The formats, and how to tell them apart by content."""
 
+import os
 import re
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 from fewatoms.base.atomic import is_store
+from fewatoms.io import sidecars
 
 
 @dataclass(frozen=True)
@@ -122,7 +127,20 @@ def identify(path: Path) -> Format | None:
         except zlib.error:
             return None
     format = _match(head)
+    if format in (None, TIFF) and path.suffix.lower() == ".raw" and _libraw_reads(path):
+        return RAW
     return _kind_of_tiff(path) if format is TIFF else format
+
+
+def _libraw_reads(path: Path) -> bool:
+    """Some cameras' files are named .raw and have no signature, but so are many other things."""
+    if not find_spec("rawpy"):
+        return False
+    rawpy = import_module("rawpy")
+    with suppress(rawpy.LibRawError), rawpy.RawPy() as raw:
+        raw.open_file(os.fspath(path))
+        return True
+    return False
 
 
 def _match(head: bytes) -> Format | None:
@@ -135,6 +153,6 @@ def _kind_of_tiff(path: Path) -> Format:
     tags = first_tags(path)
     if _DNG_VERSION in tags or named_format(path) is RAW:
         return RAW
-    if not tags.isdisjoint(_GEO_TAGS) or path.with_suffix(".tfw").exists():
+    if not tags.isdisjoint(_GEO_TAGS) or sidecars.is_on_the_map(path):
         return GEOTIFF
     return TIFF

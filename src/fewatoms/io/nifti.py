@@ -2,7 +2,7 @@
 
 import gzip
 from collections.abc import Sequence
-from io import BufferedIOBase
+from io import SEEK_CUR, BufferedIOBase
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,9 @@ class Nifti(Document):
             check_size(shape, self._stored)
             voxels = np.empty(shape[::-1], self._stored)
             check_length(voxels.nbytes, file.readinto(voxels.reshape(-1).view(np.uint8).data))
-            file.read(1)  # gzip checks its sum on reaching the end
+            file.seek(_MOST_HEADER_BYTES, SEEK_CUR)  # gzip checks its sum only at the very end
+            if file.read(1):
+                raise FileError("it is damaged: it is far longer than its header says")
         self.images = [_image(header, voxels)]
 
     def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:

@@ -1,7 +1,9 @@
 """Opening a file of any format, and writing it back or as another format."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -9,12 +11,14 @@ import numpy as np
 
 from fewatoms.errors import FileError, InputError, NotAnImageError
 from fewatoms.image import ChannelAxis, Image, Pixels, default_axes
+from fewatoms.io import sidecars
 from fewatoms.io.axes import with_axes
 from fewatoms.io.convert import Conversion, conversion_for, export
-from fewatoms.io.convertible import Convertible, Metadata
+from fewatoms.io.convertible import Convertible, Metadata, dropped
 from fewatoms.io.document import Document
 from fewatoms.io.failures import ComputedPixels, ReadPixels, failing_as
-from fewatoms.io.formats import FORMATS, NPY, Format, identify, named_format, suffix_of
+from fewatoms.io.formats import FORMATS, GEOTIFF, NPY, Format, identify, named_format, suffix_of
+from fewatoms.io.tiff.directory import exif_block
 
 
 class OpenDocument(Document):
@@ -77,7 +81,18 @@ class OpenDocument(Document):
             else:
                 self.content.notes = ()
                 self.content.copy(self.sources, targets)
-        self.notes = [*self._opening_notes, *(conversion or self.content).notes]
+            lost = self._carry_sidecars(targets[0], conversion) if len(targets) == 1 else []
+        self.notes = [*self._opening_notes, *(conversion or self.content).notes, *dropped(lost)]
+
+    def _carry_sidecars(self, target: Path, conversion: Conversion | None) -> list[str]:
+        """Returns the names of those that stay behind."""
+        source = self.sources[0]
+        if self.format.output_suffix or (conversion and conversion.format is NPY):
+            return [path.name for path in sidecars.all_of(source)]
+        by_gdal = self.format is GEOTIFF and not conversion
+        for path, data in sidecars.carried(source, target, with_appended=not by_gdal).items():
+            path.write_bytes(data)
+        return [] if by_gdal else sidecars.left_behind(source)
 
     def close(self) -> None:
         self.content.close()
@@ -124,12 +139,20 @@ def write_document(
     document.write(targets, pixels, changed)
 
 
+def _without_previews(metadata: Metadata) -> Metadata:
+    """EXIF's thumbnail, maker notes and XMP may all show the whole of a picture that is cropped."""
+    exif = None
+    with suppress(FileError):
+        exif = exif_block(BytesIO(metadata.exif)) if metadata.exif else None
+    return replace(metadata, exif=exif, xmp=None)
+
+
 def write_image(target: Path, image: Image, like: OpenDocument | None = None) -> None:
     """Write bare pixels in the format of the suffix, to be shown as those of `like` are."""
     with failing_as("the result cannot be written"):
         metadata = Metadata()
         if like and isinstance(like.content, Convertible):
-            metadata = like.content.metadata()
+            metadata = _without_previews(like.content.metadata())
         if metadata.colour == "cielab":  # its samples are shifted while they are denoised
             metadata = replace(metadata, colour=None, icc=None)
         export(target, replace(image, pixels=ComputedPixels(image.pixels)), metadata)

@@ -105,7 +105,7 @@ class Report:
             notes="".join(f"<li>{escape(note)}</li>" for note in outcome.notes),
             command=escape(self.command),
         )
-        with staged([self.path]) as (temporary,):
+        with staged([self.path], outcome.targets) as (temporary,):
             temporary.write_text(page, "utf-8", "backslashreplace")
 
     def _figures(self, clean: np.ndarray, noise: np.ndarray, data: np.ndarray) -> Iterator[str]:

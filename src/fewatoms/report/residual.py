@@ -48,5 +48,5 @@ class Residual:
         return watch
 
     def write(self, outcome: Outcome) -> None:
-        with staged([self.path]) as (temporary,), self.spool:
+        with staged([self.path], outcome.targets) as (temporary,), self.spool:
             write_image(temporary, self.image)

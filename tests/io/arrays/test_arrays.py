@@ -146,3 +146,33 @@ def test_memory_does_not_grow_with_the_image(tmp_path, monkeypatch, name, suffix
         tracemalloc.stop()
     assert peak < array.nbytes / 3
     assert np.array_equal(read_all(first_image(target).pixels), array)
+
+
+def ome_zarr(path, axes, shape, **attributes):
+    group = zarr.open_group(path, mode="w", zarr_format=2)
+    group.create_array("0", data=noise(shape), fill_value=0, attributes=attributes)
+    level = {"path": "0", "coordinateTransformations": [{"scale": [2.0] * len(shape)}]}
+    whole = [{"scale": [*range(len(shape), 0, -1)]}]
+    pyramid = {"axes": axes, "datasets": [level], "coordinateTransformations": whole}
+    group.attrs["multiscales"] = [pyramid]
+    return path
+
+
+def test_the_fill_value_of_an_ome_zarr_is_data_whatever_names_its_axes(tmp_path):
+    path = ome_zarr(tmp_path / "a.zarr", ["y", "x"], (9, 11), _ARRAY_DIMENSIONS=["y", "x"])
+    assert first_image(path).nodata is first_image(path / "0").nodata is None
+
+
+def test_the_type_of_an_ome_axis_counts_before_its_name(tmp_path):
+    types = {"z": "time", "dye": "channel", "u": "space", "v": "space", "w": "space"}
+    axes = [{"name": name, "type": kind} for name, kind in types.items()]
+    image = first_image(ome_zarr(tmp_path / "a.zarr", axes, (2, 2, 3, 9, 11)))
+    assert (image.axes, image.spacing) == ("TCZYX", (6, 4, 2))
+
+
+def test_geozarr_is_read_with_its_scale_and_offset(tmp_path):
+    group = zarr.open_group(tmp_path / "a.zarr", mode="w")
+    group.attrs["multiscales"] = {"layout": [{"asset": "0"}]}
+    packing = {"scale_factor": 1e-4, "add_offset": -0.1}
+    group.create_array("0/b04", data=noise((9, 11)), dimension_names=["y", "x"], attributes=packing)
+    assert first_image(tmp_path / "a.zarr").calibration(0) == (1e-4, -0.1)

@@ -202,11 +202,53 @@ def test_an_enhanced_file_is_sorted_and_marked_frame_by_frame(tmp_path):
     assert derivation.SourceImageSequence[0].ReferencedFrameNumber == 3
 
 
-def test_the_pulse_sequence_of_enhanced_mr_is_set_aside_and_not_lost(tmp_path):
+def test_the_pulse_sequence_of_enhanced_mr_stays_where_converters_look(tmp_path):
     enhanced = dict(SOPClassUID=uid.EnhancedMRImageStorage, PulseSequenceName="T1TFE")
     (result,) = rewritten([write_dicom(tmp_path / "a", noisy(), **enhanced)])
-    (moved,) = result.OriginalAttributesSequence[0].ModifiedAttributesSequence
-    assert moved.PulseSequenceName == "T1TFE" and "PulseSequenceName" not in result
+    assert result.PulseSequenceName == "T1TFE"
+
+
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian])
+def test_ge_names_the_part_of_the_complex_signal_in_a_private_tag(tmp_path, syntax):
+    paths = []
+    for part in range(4):
+        tags = dict(Modality="MR", Manufacturer="GE MEDICAL SYSTEMS")
+        dataset = pydicom.dcmread(write_dicom(tmp_path / str(part), noisy(), syntax, **tags))
+        dataset.private_block(0x43, "GEMS_PARM_01", create=True).add_new(0x2F, "SS", part)
+        dataset.save_as(tmp_path / str(part))
+        paths.append(tmp_path / str(part))
+    assert [bool(image.unsuitable) for image in Dicom(paths).images] == [False, True, False, False]
+
+
+@pytest.mark.parametrize("matrix", [False, True])
+def test_frames_are_sorted_by_their_diffusion_direction(tmp_path, matrix):
+    order = [(0, 0), (1, 0), (1, 1), (0, 1)]
+
+    def group(direction, z):
+        vector = item(DiffusionGradientOrientation=[direction, 1 - direction, 0])
+        weighting = item(DiffusionGradientDirectionSequence=[vector])
+        if matrix:
+            weighting = item(DiffusionBMatrixSequence=[item(DiffusionBValueXX=1e3 * direction)])
+        place = item(ImagePositionPatient=[0, 0, z])
+        return item(PlanePositionSequence=[place], MRDiffusionSequence=[weighting])
+
+    pixels = np.stack([np.full((8, 8), 10 * d + z, np.int16) for d, z in order])
+    groups = [group(*each) for each in order]
+    image = image_of(write_dicom(tmp_path / "a", pixels, PerFrameFunctionalGroupsSequence=groups))
+    assert image.axes == "TZYX" and image.pixels[..., 0, 0].tolist() == [[0, 1], [10, 11]]
+
+
+@pytest.mark.parametrize("reversible", [False, True])
+def test_irreversible_jpeg_2000_is_marked_as_lossy(tmp_path, reversible):
+    pixels = noisy(dtype=np.uint16)
+    stream = imagecodecs.jpeg2k_encode(pixels, codecformat="j2k", reversible=reversible)
+    (result,) = rewritten([write_dicom(tmp_path / "a", pixels, uid.JPEG2000, [stream])])
+    assert result.get("LossyImageCompression") == (None if reversible else "01")
+
+
+def test_the_rescale_gives_physical_values(tmp_path):
+    image = image_of(write_dicom(tmp_path / "a", noisy(), RescaleSlope=-2, RescaleIntercept=7))
+    assert image.calibration(0) == (-2, 7)
 
 
 def test_padding_is_a_range_of_stored_values_whatever_its_sign(tmp_path):

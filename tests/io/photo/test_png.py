@@ -100,3 +100,14 @@ def test_every_frame_of_an_animation_is_written(tmp_path):
             new.seek(number)
             assert np.array_equal(new, ~frame)
             assert new.info["duration"] == 10 * (number + 1)
+
+
+def test_unknown_chunks_are_copied_only_if_marked_safe(tmp_path):
+    chunks = PngInfo()
+    for name in b"prVs", b"prVU":
+        chunks.add(name, b"private")
+    chunks.add(b"gAMA", (45455).to_bytes(4))
+    Pillow.fromarray(noise((9, 13))).save(tmp_path / "a.png", pnginfo=chunks)
+    target, document = rewrite(tmp_path / "a.png")
+    assert [name in target.read_bytes() for name in (b"prVs", b"gAMA", b"prVU")] == [1, 1, 0]
+    assert "prVU" in document.notes[0]

@@ -97,3 +97,12 @@ def test_a_truncated_file_is_refused_in_one_line(tmp_path, capfd):
     with pytest.raises(FileError, match="truncated"):
         open_document([tmp_path / "a.dng"])
     assert capfd.readouterr().err == ""
+
+
+def test_a_file_named_raw_is_read_if_libraw_knows_it(tmp_path):
+    noise((768, 1024)).tofile(tmp_path / "camera.RAW")  # LibRaw knows this camera by the size alone
+    noise((768, 1000)).tofile(tmp_path / "volume.raw")
+    assert identify(tmp_path / "volume.raw") is None
+    target, document = rewrite(tmp_path / "camera.RAW", lambda pixels: pixels, "b.tif")
+    assert document.format is RAW and tifffile.imread(target).shape == (768, 1024, 3)
+    assert len(document.notes) == 1

@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 import tifffile
 from PIL import Image as Pillow
 
+import fewatoms as fa
 from fewatoms.image import read_all
 from fewatoms.io import open_document, strips, write_document
 from tests.io.pictures import (
@@ -41,11 +44,18 @@ LAYOUTS = {
 }
 
 
+def without_uuids(text):
+    return re.sub(r"urn:uuid:[\w-]+", "", text)
+
+
 def tags_of(path):
     moved = "StripOffsets", "StripByteCounts", "TileOffsets", "TileByteCounts"
     with tifffile.TiffFile(path) as file:
         pages = [page.aspage() for page in file.pages]
-        return [{t.name: str(t.value) for t in p.tags if t.name not in moved} for p in pages]
+        return [
+            {t.name: without_uuids(str(t.value)) for t in p.tags if t.name not in moved}
+            for p in pages
+        ]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -154,7 +164,7 @@ def test_a_file_of_an_ome_set_holds_only_its_own_planes(tmp_path):
 def test_unnamed_pages_are_frames_unless_the_user_says(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", noise((3, 9, 11)), metadata=None, **GREY)
     _, document = rewrite(tmp_path / "a.tif")
-    assert document.images[0].axes == "IYX" and "--axes" in document.notes[0]
+    assert document.images[0].axes == "TYX" and "--axes" in document.notes[0]
     _, document = rewrite(tmp_path / "a.tif", axes="zyx")
     assert document.images[0].axes == "ZYX" and document.notes == []
 
@@ -227,3 +237,64 @@ def test_a_codec_with_no_writer_here_gives_a_plain_file_and_a_note(tmp_path):
         write_document(document, [tmp_path / "b.tif"], [document.images[0].pixels])
     assert np.array_equal(tifffile.imread(tmp_path / "b.tif"), noise((9, 11), "u2"))
     assert "uncompressed" in document.notes[0]
+
+
+def uuids(path):
+    return re.findall(r"urn:uuid:[\w-]+", tifffile.tiffcomment(path))
+
+
+def ome_xml(own, files):
+    planes = "".join(
+        f'<TiffData FirstT="{5 * n}" PlaneCount="5"><UUID FileName="{name}.tif">urn:uuid:{name}'
+        "</UUID></TiffData>"
+        for n, name in enumerate(files)
+    )
+    return (
+        '<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" '
+        f'UUID="urn:uuid:{own}"><Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYCZT" '
+        f'Type="uint8" SizeX="11" SizeY="9" SizeC="1" SizeZ="1" SizeT="{5 * len(files)}">{planes}'
+        "</Pixels></Image></OME>"
+    )
+
+
+def test_a_renamed_file_with_two_descriptions_gets_its_own_name_and_uuid(tmp_path):
+    stack, xml = noise((5, 9, 11)), ome_xml("old", ["old"])
+    tifffile.imwrite(tmp_path / "a.tif", stack, description=xml, ome=False, compression="zlib")
+    target, _ = rewrite(tmp_path / "a.tif")
+    assert np.array_equal(tifffile.imread(target), ~stack)
+    root, inner = uuids(target)
+    assert root == inner != "urn:uuid:old" and 'FileName="new.tif"' in tifffile.tiffcomment(target)
+
+
+def test_the_files_of_a_set_agree_on_their_new_uuids(tmp_path):
+    found = []
+    for name in "ab":
+        path, xml = tmp_path / f"{name}.tif", ome_xml(name, "ab")
+        tifffile.imwrite(path, noise((5, 9, 11)), description=xml, metadata=None)
+        found.append(uuids(rewrite(path)[0]))
+    a, b = found[0][1:]
+    assert found == [[a, a, b], [b, a, b]] and len({a, b, "urn:uuid:a", "urn:uuid:b"}) == 4
+
+
+def test_one_part_of_a_split_recording_is_read_as_far_as_it_goes(tmp_path):
+    stack = noise((4, 9, 11))
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        for number, plane in enumerate(stack):
+            text = None if number else "ImageJ=1.51\nimages=20\nframes=20\n"
+            file.write(plane, description=text, metadata=None)
+    target, document = rewrite(tmp_path / "a.tif")
+    assert np.array_equal(tifffile.imread(target, key=range(4)), ~stack)
+    assert "4 of the 20 planes" in document.notes[-1]
+
+
+@pytest.mark.parametrize("kind", ["jpeg", "palette", "ome"])
+def test_strength_0_copies_the_file(tmp_path, kind):
+    options = {
+        "jpeg": {"compression": "jpeg"},
+        "palette": {"colormap": noise((3, 256), "u2")},
+        "ome": {"ome": True},
+    }[kind]
+    tifffile.imwrite(tmp_path / "a.tif", noise((32, 32)), **options)
+    (outcome,) = fa.denoise_file(tmp_path / "a.tif", tmp_path / "b.tif", strength=0)
+    assert (tmp_path / "b.tif").read_bytes() == (tmp_path / "a.tif").read_bytes()
+    assert not outcome.notes

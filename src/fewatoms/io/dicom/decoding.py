@@ -15,6 +15,7 @@ from pydicom.pixels.utils import get_expected_length
 from fewatoms.errors import FileError
 from fewatoms.io.dicom.reading import PIXEL_KEYWORDS
 from fewatoms.io.limits import check_length, check_size
+from fewatoms.io.photo.jpeg_check import check_jpeg
 
 _CODED = {
     *uid.JPEGTransferSyntaxes,
@@ -22,7 +23,8 @@ _CODED = {
     *uid.JPEG2000TransferSyntaxes,
 }
 _DECODED_BY_PYDICOM = {*uid.UncompressedTransferSyntaxes, uid.RLELossless}
-_JPEG_2000_START = b"\xff\x4f\xff\x51"
+_LOSSY = uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless
+_JPEG_2000_START, _CODING_STYLE = b"\xff\x4f\xff\x51", b"\xff\x52"
 
 
 def decode(dataset: Dataset) -> np.ndarray:
@@ -61,6 +63,18 @@ def photometric(dataset: Dataset) -> str:
     return "RGB" if stated in ("YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT") else stated
 
 
+def is_lossy(dataset: Dataset) -> bool:
+    """JPEG 2000 is lossy if its COD segment names the irreversible wavelet."""
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if syntax not in uid.JPEG2000TransferSyntaxes:
+        return syntax in _LOSSY
+    data = dataset.PixelData
+    place = data.index(_JPEG_2000_START) + 2
+    while data[place : place + 2] != _CODING_STYLE:
+        place += 2 + struct.unpack_from(">H", data, place + 2)[0]
+    return data[place + 13] == 0
+
+
 @cache
 def _own_decoder(syntax: uid.UID) -> Decoder:
     """Apart from pydicom's, so that results do not depend on what other plugins are installed."""
@@ -90,6 +104,7 @@ def decode_frame(stream: bytes, runner: Any) -> bytearray:
     else:
         if b"\xff\xd9" not in stream[len(stream) // 2 :]:
             raise ValueError("the stream has no end, and libjpeg would make up the rest")
+        check_jpeg(stream)
         space = "RGB" if shape[2] == 3 else None  # the same in and out means no conversion
         frame = imagecodecs.jpeg_decode(stream, colorspace=space, outcolorspace=space, out=room)
     if shape[2] > 1:

@@ -10,12 +10,11 @@ from pydicom import Dataset, dcmwrite, uid
 from pydicom.dataset import FileMetaDataset
 from pydicom.multival import MultiValue
 
-from fewatoms.io.dicom.decoding import photometric
+from fewatoms.io.dicom.decoding import is_lossy, photometric
 from fewatoms.io.dicom.frames import macros, stored_range
 from fewatoms.io.dicom.reading import PIXEL_KEYWORDS, sop_class
 
 _DESCRIPTION = "Denoised by fewatoms"
-_LOSSY = uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless
 _ABOUT_OLD_BYTES = (
     "ExtendedOffsetTable",
     "ExtendedOffsetTableLengths",
@@ -24,13 +23,6 @@ _ABOUT_OLD_BYTES = (
     "MACParametersSequence",
     "DigitalSignaturesSequence",
 )
-_ABOUT_ACQUISITION = """
-    PulseSequenceName MRAcquisitionType EchoPulseSequence MultipleSpinEcho MultiPlanarExcitation
-    PhaseContrast VelocityEncodingAcquisitionSequence TimeOfFlightContrast SteadyStatePulseSequence
-    EchoPlanarPulseSequence SaturationRecovery SpectrallySelectedSuppression OversamplingPhase
-    GeometryOfKSpaceTraversal RectilinearPhaseEncodeReordering SegmentedKSpaceTraversal
-    CoverageOfKSpace NumberOfKSpaceTrajectories BulkMotionCompensationTechnique
-    BulkMotionSignalSource"""
 _OVERLAY_GROUPS = range(0x6000, 0x6020, 2)
 
 
@@ -48,7 +40,6 @@ class Derivation:
             self.notes["digital signatures are dropped: they sign the old pixels"] = None
         syntax = self._replace_pixels(dataset, pixels)
         _refer_to_source(dataset)
-        self._set_acquisition_aside(dataset)
         self._rename(dataset)
         for keyword in _ABOUT_OLD_BYTES:
             dataset.pop(keyword, None)
@@ -77,7 +68,7 @@ class Derivation:
         values = pixels.astype(pixels.dtype.newbyteorder("<" if syntax.is_little_endian else ">"))
         if syntax.is_encapsulated:
             self.notes[f"it is written uncompressed, and was {syntax.name}"] = None
-            if syntax in _LOSSY:
+            if is_lossy(dataset):
                 dataset.LossyImageCompression = "01"
             icons = dataset.get("IconImageSequence") or []
             if any(icon["PixelData"].is_undefined_length for icon in icons):
@@ -108,25 +99,6 @@ class Derivation:
             signed = dataset.PixelRepresentation
             if dataset.pop(keyword, None) is not None and 0 <= value + 32768 * signed < 65536:
                 dataset.add_new(keyword, "SS" if signed else "US", int(value))
-
-    def _set_acquisition_aside(self, dataset: Dataset) -> None:
-        """The standard lets a derived enhanced MR image keep these, but dciodvfy does not."""
-        if sop_class(dataset) not in (uid.EnhancedMRImageStorage, uid.EnhancedMRColorImageStorage):
-            return
-        moved = Dataset()
-        for keyword in filter(dataset.__contains__, _ABOUT_ACQUISITION.split()):
-            moved.add(dataset[keyword])
-            del dataset[keyword]
-        if moved:
-            self.notes["its pulse sequence attributes move to OriginalAttributesSequence"] = None
-            record = _item(
-                SourceOfPreviousValues="",
-                AttributeModificationDateTime=f"{datetime.now():%Y%m%d%H%M%S}",
-                ModifyingSystem="fewatoms",
-                ReasonForTheAttributeModification="CORRECT",
-                ModifiedAttributesSequence=[moved],
-            )
-            _extend(dataset, "OriginalAttributesSequence", record)
 
     def _rename(self, dataset: Dataset) -> None:
         dataset.SOPClassUID = sop_class(dataset) or uid.SecondaryCaptureImageStorage

@@ -35,9 +35,11 @@ _CONTRAST = (
     "EffectiveEchoTime",
     "InversionTime",
     "ConvolutionKernel",
-    "ComplexImageComponent",
 )
 _TIME_POINT = "TemporalPositionIdentifier", "TemporalPositionIndex", "DiffusionBValue"
+_B_MATRIX = tuple(f"DiffusionBValue{pair}" for pair in ("XX", "XY", "XZ", "YY", "YZ", "ZZ"))
+_NESTED = "DiffusionGradientDirectionSequence", "DiffusionBMatrixSequence"
+_GE_COMPONENTS = {1: "PHASE", 2: "REAL", 3: "IMAGINARY"}
 _SHORTEST_RAMP = 32
 
 Box = tuple[int, int, int, int]
@@ -83,7 +85,9 @@ class _Attributes:
         own = dataset.get("PerFrameFunctionalGroupsSequence") or []
         shared = dataset.get("SharedFunctionalGroupsSequence") or []
         groups = [*own[index : index + 1], *shared]
-        self.places = [*(item for group in groups for item in macros(group)), dataset]
+        items = [item for group in groups for item in macros(group)]
+        nested = [inner for item in items for name in _NESTED for inner in item.get(name) or []]
+        self.places = [*items, *nested, dataset]
 
     def values(self, keyword: str) -> list[Any]:
         for place in self.places:
@@ -125,7 +129,7 @@ def describe(dataset: Dataset, pixels: np.ndarray, file: int) -> Iterator[Frame]
         placed = bool(position and orientation)
         modality, component = (
             attributes.words("Modality"),
-            attributes.words("ComplexImageComponent"),
+            attributes.words("ComplexImageComponent") or _ge_component(dataset),
         )
         hounsfield = modality == ("CT",) and attributes.words("RescaleType") in ((), ("HU",))
         kind = Kind(
@@ -140,7 +144,12 @@ def describe(dataset: Dataset, pixels: np.ndarray, file: int) -> Iterator[Frame]
             pixel_spacing=tuple(round(value, 4) for value in attributes.numbers("PixelSpacing", 2)),
             tilted=any(abs(tilt) > 0.5 for tilt in attributes.numbers("GantryDetectorTilt")),
             # Files that have no place in a volume are separate exposures.
-            contrast=(types, *map(attributes.words, _CONTRAST), None if placed else file),
+            contrast=(
+                types,
+                component,
+                *map(attributes.words, _CONTRAST),
+                None if placed else file,
+            ),
             unsuitable=_unsuitable(dataset, {*types[2:], *component}, limits),
         )
         yield Frame(
@@ -149,13 +158,26 @@ def describe(dataset: Dataset, pixels: np.ndarray, file: int) -> Iterator[Frame]
             kind,
             position,
             time_point=(
-                *map(attributes.numbers, _TIME_POINT),
+                *map(attributes.numbers, _TIME_POINT + _B_MATRIX),
                 attributes.numbers("DiffusionGradientOrientation", 3),
             ),
             instance=attributes.numbers("InstanceNumber"),
             slope=sum(attributes.numbers("RescaleSlope")) or 1.0,
             intercept=sum(attributes.numbers("RescaleIntercept")),
         )
+
+
+def _ge_component(dataset: Dataset) -> tuple[str, ...]:
+    """GE says only in a private tag which part of the complex signal an MR image holds."""
+    element = dataset.get((0x0043, 0x102F))
+    if element is None or not str(dataset.get("Manufacturer")).upper().startswith("GE"):
+        return ()
+    value = (
+        element.value[0]
+        if isinstance(element.value, bytes | MultiValue) and element.value
+        else element.value
+    )
+    return (_GE_COMPONENTS[value],) if value in _GE_COMPONENTS else ()
 
 
 def stored_range(dataset: Dataset) -> tuple[int, int]:

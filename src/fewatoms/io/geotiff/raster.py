@@ -14,6 +14,7 @@ from fewatoms.errors import FileError
 from fewatoms.image import Image, Pixels
 from fewatoms.io.convertible import LABELS_REASON
 from fewatoms.io.document import Document
+from fewatoms.io.geotiff.checksums import Checksums
 from fewatoms.io.geotiff.gdal import cache_for, gdal, open_checked
 from fewatoms.io.geotiff.storage import storage_of
 from fewatoms.io.geotiff.writing import Rewrite
@@ -40,7 +41,7 @@ class GeoTiff(Document):
             try:
                 self._storage = storage_of(self._path)
                 check_length(self._storage.end, self._path.stat().st_size)
-                self.images = [_image(self._dataset)]
+                self.images = [_image(self._dataset, self._path)]
             except BaseException:
                 self.close()
                 raise
@@ -63,7 +64,7 @@ class GeoTiff(Document):
         self._dataset.close()
 
 
-def _image(dataset: Any) -> Image:
+def _image(dataset: Any, path: Path) -> Image:
     if len(dataset.subdatasets) > 1:
         raise FileError("it holds several rasters: split them first, with gdal_translate -sds")
     name = dataset.dtypes[0]
@@ -72,7 +73,13 @@ def _image(dataset: Any) -> Image:
     check_size(shape, dtype, streamed=True)
     check_size((dataset.count, *dataset.block_shapes[0]), dtype)
     cache = cache_for(dataset, dtype.itemsize)
-    pixels = _on_demand(shape, dtype, cache, lambda bands, area: dataset.read(bands, window=area))
+    checksums = Checksums(path)
+
+    def read(bands: list[int], area: Window) -> np.ndarray:
+        checksums.check(*area.toslices())
+        return dataset.read(bands, window=area)
+
+    pixels = _on_demand(shape, dtype, cache, read)
     if dtype.kind == "c":
         return Image(pixels, "BYX", unsuitable="its values are complex: denoise their amplitude")
 

@@ -1,11 +1,13 @@
 """How a TIFF lies in its file, which GDAL does not tell."""
 
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 
 import numpy as np
 import tifffile
 
+from fewatoms.errors import FileError
 from fewatoms.io.tiff.directory import Directories
 
 _TEXT_TAGS = 269, 270, 271, 272, 285, 305, 306, 315
@@ -42,6 +44,8 @@ def storage_of(path: Path) -> Storage:
     _check_directories(path)
     with tifffile.TiffFile(path) as tiff:
         first = tiff.pages.first
+        if any(len(page.dataoffsets) < prod(page.aspage().chunked) for page in tiff.pages):
+            raise FileError("it holds too few strips or tiles for the size that it claims")
         blocks = [np.array([page.dataoffsets, page.databytecounts]) for page in tiff.pages]
         return Storage(
             big=tiff.is_bigtiff,

@@ -13,13 +13,14 @@ from rasterio.windows import Window
 
 from fewatoms.errors import FileError
 from fewatoms.image import Pixels
+from fewatoms.io.geotiff import overviews
 from fewatoms.io.geotiff.gdal import open_tiff
 from fewatoms.io.geotiff.storage import Storage, storage_of
 from fewatoms.io.strips import strips
 
 _LOSSY_QUALITY = 95
+_OVERVIEW_TILES = 64, 256, 512, 1024
 _PICTURE_CODECS = "JPEG", "OJPEG", "WEBP", "JXL"
-_WORLD_FILES = ".tfw", ".tifw", ".wld", ".prj"
 _ABOUT_OLD_PIXELS = "SimpleSource", "ComplexSource", "MaskBand", "OverviewList", "Histograms"
 
 
@@ -37,7 +38,6 @@ class Rewrite:
         shutil.copyfile(self.path, self.target)
         for sidecar in map(Path, self.source.files[1:]):
             self._copy_sidecar(sidecar)
-        self._copy_world_files()
 
     def write(self, pixels: Pixels) -> None:
         cloud_optimised = self.structure.get("LAYOUT") == "COG" or self.storage.overviews_first
@@ -46,12 +46,16 @@ class Rewrite:
         two_steps = cloud_optimised or self.codec in _PICTURE_CODECS
         first = self.target.with_name(f"draft{self.target.name}") if two_steps else self.target
         self._create_empty(first, options)
+        if sizes := overviews.sizes_of(self.source):
+            side = self.source.block_shapes[0][0]
+            planes = self.source.count if options["interleave"] == "BAND" else 1
+            overviews.add_empty(first, sizes, side if side in _OVERVIEW_TILES else 128, planes)
         _check_room(first)  # GDAL 3.12 crashes if it cannot add the mask, which so goes first
         with open_tiff(first, "r+") as dataset:
             changed = self._fill(dataset, pixels)
             if changed:
                 self._tag_bands(dataset, changed)
-                self._build_overviews(dataset, changed)
+                self._build_overviews(dataset, changed, overviews.factors(dataset.shape, sizes))
         if not changed:
             rasterio.shutil.delete(first.absolute(), driver="GTiff")
             self.copy()
@@ -66,7 +70,6 @@ class Rewrite:
             rasterio.shutil.delete(first.absolute(), driver="GTiff")
         for mask in self._mask_files():
             self._copy_sidecar(mask)
-        self._copy_world_files()
         kept = storage_of(self.target).tags
         if lost := [name for code, name in self.storage.tags.items() if code not in kept]:
             self.notes.append(f"GDAL does not carry over these TIFF tags: {', '.join(lost)}")
@@ -155,20 +158,13 @@ class Rewrite:
                 if stale:
                     dataset.stats(indexes=band)  # which GDAL stores
 
-    def _build_overviews(self, dataset: Any, changed: set[int]) -> None:
-        if not (factors := self.source.overviews(1)):
+    def _build_overviews(self, dataset: Any, changed: set[int], factors: list[int]) -> None:
+        if not factors:
             return
         # A mean of flags or classes is none of them.
         method = Resampling.average if len(changed) == dataset.count else Resampling.nearest
         stated = self.source.tags(ns="rio_overview").get("resampling")
-        side = self.source.block_shapes[0][0]
-        with rasterio.Env(GDAL_TIFF_OVR_BLOCKSIZE=side if side in (64, 256, 512, 1024) else 128):
-            dataset.build_overviews(factors, Resampling.__members__.get(stated, method))
-
-    def _copy_world_files(self) -> None:
-        for suffix in _WORLD_FILES:
-            if self.path.with_suffix(suffix).is_file():
-                self._copy_sidecar(self.path.with_suffix(suffix))
+        dataset.build_overviews(factors, Resampling.__members__.get(stated, method))
 
     def _copy_sidecar(self, sidecar: Path) -> None:
         for old, new in (self.path.name, self.target.name), (self.path.stem, self.target.stem):

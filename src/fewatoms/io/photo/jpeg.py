@@ -20,6 +20,7 @@ from fewatoms.image import Image, JpegCoding
 from fewatoms.io import convertible
 from fewatoms.io.convertible import QUALITY, Encoded, Metadata, picture, picture_array
 from fewatoms.io.limits import check_length, check_size, check_total
+from fewatoms.io.photo.jpeg_check import check_jpeg
 from fewatoms.io.tiff.directory import Directories, Entry
 
 _START, _END, _SCAN, _COMMENT, _APP2, _APP11 = b"\xff\xd8", 0xD9, 0xDA, 0xFE, 0xE2, 0xEB
@@ -75,6 +76,7 @@ class _Picture(_Stream):
         check_size((height, width, components), np.uint8)
         if self.process in _HUFFMAN_DCT:  # at least one bit a block
             check_length(height * width // 512, sum(map(len, self.coded)))
+        check_jpeg(data[start : self.end])
         # Not Image.open, which refuses a 200 MP photo.
         with JpegImageFile(BytesIO(data[start : self.end])) as file:
             # Pillow takes more time and memory, but knows Adobe's ways of storing CMYK.

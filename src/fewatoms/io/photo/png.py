@@ -29,7 +29,12 @@ _BEST_DEFLATE_RATIO = 1032
 _CHUNK_BYTES = 1 << 20
 _XMP = b"XML:com.adobe.xmp\0"
 _INCHES_A_METRE = 1 / 0.0254
-_STALE = b"iDOT", b"dSIG", b"caBX"  # offsets into the old data, and signatures of it
+_CRITICAL = b"IHDR", b"PLTE", b"IDAT", b"IEND"
+_STILL_TRUE = (
+    b"tRNS gAMA cHRM sRGB iCCP sBIT cICP mDCV cLLI bKGD hIST sPLT tIME acTL fcTL fdAT pCAL sCAL "
+    b"sTER"
+)
+"""Marked unsafe to copy, but known to hold for the new pixels. Any other such chunk is dropped."""
 _NOT_CONVERTIBLE = {
     "text": (b"tEXt", b"zTXt", b"iTXt"),
     "gamma and colour chunks": (b"gAMA", b"cHRM", b"sRGB", b"cICP"),
@@ -51,6 +56,10 @@ class Png(Encoded):
         check_total(sum(w * h for w, h, _ in frames) * samples, f"u{itemsize}")
         self.images = [self._decode(*frame) for frame in frames]
         self.notes = [convertible.CREDENTIALS_NOTE] if b"caBX" in self.named else []
+        if stale := [name.decode() for name in self.named if _is_stale(name) and name != b"caBX"]:
+            self.notes += convertible.dropped(
+                [f"chunks that may describe the old pixels ({', '.join(stale[:8])})"]
+            )
         if self.kind == _PALETTE and not self.images[0].unsuitable:
             self.notes.append(convertible.PALETTE_NOTE)
 
@@ -119,7 +128,7 @@ class Png(Encoded):
                 written = True
             elif name == b"IHDR":
                 yield name, _header(arrays[0], bits, self.interlaced)
-            elif name in _STALE:
+            elif _is_stale(name):
                 continue
             elif self.kind != _PALETTE or name not in (b"PLTE", b"tRNS", b"hIST", b"sBIT", b"bKGD"):
                 written &= name != b"fcTL"
@@ -165,8 +174,14 @@ def _chunks(data: bytes) -> Iterator[Chunk]:
         body = data[start + 8 : end]
         if _checksum(name, body) != data[end : end + 4]:
             raise FileError(f"it is damaged: the PNG chunk at byte {start} fails its checksum")
+        if not name.isalpha() or (name[:1].isupper() and name not in _CRITICAL):
+            raise FileError(f"its PNG chunk at byte {start} is of an unknown and necessary kind")
         yield name, body
         start = end + 4
+
+
+def _is_stale(name: bytes) -> bool:
+    return name[3:].isupper() and name not in (*_CRITICAL, *_STILL_TRUE.split())
 
 
 def _checksum(name: bytes, body: bytes) -> bytes:

@@ -9,11 +9,12 @@ from typing import Any
 import imagecodecs
 import numpy as np
 from PIL import Image as Pillow
+from PIL.WebPImagePlugin import WebPImageFile
 
 from fewatoms.image import Image
 from fewatoms.io import convertible
 from fewatoms.io.convertible import QUALITY, Encoded, Metadata, picture, picture_array
-from fewatoms.io.limits import check_length, check_total
+from fewatoms.io.limits import check_length, check_size, check_total
 
 Chunk = tuple[bytes, bytes]
 
@@ -34,6 +35,10 @@ class WebP(Encoded):
         ]
         frames = frames or [dict(self.chunks)]
         check_total(sum(4 * prod(_size(frame)) for frame in frames), np.uint8)
+        if header := dict(self.chunks).get(b"VP8X"):
+            canvas = [1 + int.from_bytes(header[at : at + 3], "little") for at in (7, 4)]
+            check_size((*canvas, 4), np.uint8)
+        WebPImageFile(BytesIO(data)).close()  # libwebp checks that the chunks fit together
         self.images = [_decode(frame) for frame in frames]
         self.notes = [convertible.CREDENTIALS_NOTE] if _CREDENTIALS in dict(self.chunks) else []
 

@@ -67,9 +67,16 @@ class Directories:
 
     def following(self, directory: int) -> int:
         """Where the next directory is, or 0."""
-        last = max(entry[0] for entry in self._entries(directory))
-        self.file.seek(last + self._entry.size)
+        self._seek_link(directory)
         return self._offset(self.file.read(self.width).ljust(self.width, b"\0"))
+
+    def link(self, directory: int, following: int) -> None:
+        self._seek_link(directory)
+        self.file.write(self._word(following))
+
+    def _seek_link(self, directory: int) -> None:
+        count = sum(1 for _ in self._entries(directory))
+        self.file.seek(directory + self._count.size + count * self._entry.size)
 
     def integers(self, values: Iterable[int], type: int) -> Entry:
         values = list(values)
@@ -83,6 +90,8 @@ class Directories:
         tree: Tree = {}
         for _, tag, type, length, field in self._entries(directory):
             if type not in _SIZES or tag == MAKER_NOTE or (wanted and tag not in wanted):
+                continue
+            if tag in tree:  # Micro-Manager writes two descriptions, and readers take the first
                 continue
             size = _SIZES[type] * length
             data = field[:size] if size <= self.width else self._read(self._offset(field), size)

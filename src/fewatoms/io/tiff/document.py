@@ -1,6 +1,7 @@
 """TIFF, BigTIFF, OME-TIFF and ImageJ stacks, of any size."""
 
 import re
+import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,7 +25,7 @@ from fewatoms.io.tiff.directory import (
     exif_block,
     first_value,
 )
-from fewatoms.io.tiff.interpretation import describe, offset_chroma
+from fewatoms.io.tiff.interpretation import describe, offset_chroma, tifffile_axes
 from fewatoms.io.tiff.pages import Pages, SegmentCache
 from fewatoms.io.tiff.patching import Replacement, patch
 from fewatoms.io.tiff.writing import write_tiff
@@ -45,6 +46,7 @@ _CARRIED_TAGS = _STORAGE_TAGS | {
     *EXIF_TAGS,
 }
 _FILE_NAME = re.compile(rb"""(<(?:\w+:)?UUID\s+FileName=)("[^"]*"|'[^']*')""")
+_UUID = re.compile(rb"""(\bUUID\s*=\s*["']|<(?:\w+:)?UUID\b[^>]*>\s*)(urn:uuid:[\w-]+)""")
 _DOTS_AN_INCH = {2: 1.0, 3: 2.54}
 
 
@@ -86,11 +88,11 @@ class Tiff(Convertible):
             describe(pages, level, number)
             for pages, (number, level) in zip(self.series, levels, strict=True)
         ]
-        first = self.images[0]
+        letters = tifffile_axes(self.series[0], levels[0][1])
         if any(
-            axis in "IQ" and n > 1 for axis, n in zip(first.axes, first.pixels.shape, strict=True)
+            axis in "IQ" and n > 1 for axis, n in zip(letters, self.series[0].shape, strict=True)
         ):
-            self.guessed_axes = first.axes
+            self.guessed_axes = self.images[0].axes
         self.in_place = True
         for pages, image in zip(self.series, self.images, strict=True):
             if self.in_place and not image.unsuitable:
@@ -114,7 +116,11 @@ class Tiff(Convertible):
             )
         promised = (self.file.imagej_metadata or {}).get("images", 1)
         if promised > len(pages) and self.file.series[0].kind != "imagej":
-            raise FileError(f"it is truncated: it holds fewer than the {promised} planes it lists")
+            if len(pages) == 1:  # a large stack has only one directory
+                raise FileError(
+                    f"it is truncated: it holds fewer than the {promised} planes it lists"
+                )
+            self.notes.append(f"it holds {len(pages)} of the {promised} planes that it lists")
 
     def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
         if not self.in_place:
@@ -128,16 +134,23 @@ class Tiff(Convertible):
             )
             if not image.unsuitable
         ]
-        patch(self.path, targets[0], replacements, self._renamed(targets[0]))
+        patch(self.path, targets[0], replacements, self._ome_xml(targets[0], changed=True))
 
     def copy(self, sources: Sequence[Path], targets: Sequence[Path]) -> None:
-        patch(self.path, targets[0], [], self._renamed(targets[0]))
+        patch(self.path, targets[0], [], self._ome_xml(targets[0], changed=False))
 
-    def _renamed(self, target: Path) -> dict[int, Entry]:
-        """OME-XML names its file, and readers follow that name: back to the noisy original."""
-        if self.file.series[0].kind != "ome":
-            return {}
-        xml = self._xml_naming(target.name.removeprefix("."))  # written hidden, then renamed
+    def _ome_xml(self, target: Path, changed: bool) -> dict[int, Entry]:
+        """Its file's old name and UUID would lead readers back to the noisy original."""
+        xml, alone = self.description, self.file.is_ome
+        if not alone and (b"BinaryOnly" in xml or not _FILE_NAME.search(xml)):
+            return {}  # a companion file, which is not rewritten, may know it by its UUID
+        if alone:
+            xml = self._xml_naming(target.name.removeprefix("."))  # written hidden, then renamed
+        if changed:  # the files of a set must all arrive at the same new UUIDs
+            space = uuid.uuid4() if alone else uuid.NAMESPACE_OID
+            xml = _UUID.sub(
+                lambda old: old[1] + uuid.uuid5(space, old[2].decode()).urn.encode(), xml
+            )
         return {DESCRIPTION: Entry(ASCII, len(xml), xml)}
 
     def rendered(self, pixels: Sequence[Pixels]) -> Sequence[Pixels]:

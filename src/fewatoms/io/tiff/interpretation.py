@@ -16,7 +16,7 @@ from fewatoms.io.tiff.pages import Pages
 
 _ALPHA = EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA
 _GREY = PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE
-_RENAMED = {"E": "B"}  # tifffile's letter for wavelength
+_RENAMED = {"E": "B", "I": "", "Q": ""}  # tifffile's letters for wavelength and unnamed axes
 _PLAIN_KINDS = "generic", "uniform"
 
 
@@ -30,7 +30,7 @@ def describe(pages: Pages, series: Any, number: int) -> Image:
     is_plain = series.kind in _PLAIN_KINDS or (series.kind == "shaped" and colour)
     image = Image(
         pages,
-        _axes(pages, series),
+        lettered([_RENAMED.get(letter, letter) for letter in tifffile_axes(pages, series)]),
         limits=(0, 2**page.bitspersample - 1) if few_bits else None,
         spacing=_spacing(page, series.kind, number),
         scientific=not (is_photo and is_plain and (colour or not pages.counts)),
@@ -52,11 +52,11 @@ def _is_rgb(page: Any) -> bool:
     )
 
 
-def _axes(pages: Pages, series: Any) -> str:
+def tifffile_axes(pages: Pages, series: Any) -> str:
     letters = series.axes
     if tuple(series.shape) != pages.shape or not {"Y", "X"} <= set(letters):
         letters = letters[: len(pages.counts)].replace("Y", "Q").replace("X", "Q") + pages.page.axes
-    return lettered([_RENAMED.get(letter, letter) for letter in letters])
+    return letters
 
 
 def _unsuitable(page: Any) -> str | None:

@@ -17,6 +17,7 @@ from fewatoms.errors import FileError
 from fewatoms.io.convertible import QUALITY
 from fewatoms.io.lazy import Block
 from fewatoms.io.limits import check_length, check_size
+from fewatoms.io.photo.jpeg_check import check_jpeg
 
 JPEG = 7
 _LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 32 << 20, 384 << 20
@@ -150,6 +151,8 @@ class Pages:
         with self.path.open("rb") as file:
             file.seek(frame.dataoffsets[index])
             data = file.read(frame.databytecounts[index])
+        if self.page.compression == JPEG and not self.page.jpegheader:
+            check_jpeg(frame.jpegtables[:-2] + data[2:] if frame.jpegtables else data)
         tables = {"jpegtables": frame.jpegtables, "jpegheader": self.page.jpegheader}
         return self.page.decode(data, index, **tables)[0][None]
 
