@@ -1,7 +1,7 @@
 """The two sources of training examples: clean images, and pairs of noisy shots."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,6 +24,8 @@ from fewatoms.weights import Shape, shipped
 _SCALES = (1, 0.9, 0.8, 0.65, 0.5)
 _SHAPES_SHARE = 1 / 40
 _SKETCHES_SHARE = 0.08
+_EXACT_WEIGHT = 4.0
+"""Of a guided example that is told its noise exactly. Forgiving errors must not blur those."""
 
 
 class Batch(NamedTuple):
@@ -35,6 +37,7 @@ class Batch(NamedTuple):
     """What the model is drawn to: the target, or a good guess of it from the noisy crop."""
     covariance: Tensor
     level: Tensor
+    weight: Tensor | float = 1.0
 
 
 def _black_and_unit(plane: np.ndarray) -> tuple[float, float]:
@@ -73,16 +76,17 @@ class CleanExamples:
 
     def batch(self, rng: Rng) -> Batch:
         examples = [self._example(rng) for _ in range(self.settings.batch)]
-        noisy, target, guide, level, covariance = zip(*examples, strict=True)
+        noisy, target, guide, level, covariance, weight = zip(*examples, strict=True)
         return Batch(
             _stacked(noisy, self.device),
             _stacked(target, self.device),
             _stacked(guide, self.device),
             torch.tensor(np.stack(covariance), dtype=torch.float32, device=self.device),
             _stacked(level, self.device),
+            torch.tensor(weight, device=self.device),
         )
 
-    def _example(self, rng: Rng) -> tuple[np.ndarray, ...]:
+    def _example(self, rng: Rng) -> tuple[Any, ...]:
         settings, channels = self.settings, self.shape.channels
         clean, unit = self._crop(rng)
         if sketched := settings.augment and rng.random() < _SKETCHES_SHARE:
@@ -92,13 +96,14 @@ class CleanExamples:
             size = float(np.exp(rng.uniform(*sorted(np.log(settings.sigma))))) / unit
         example = simulate(rng, clean.astype(np.float32), settings.noise, size)
         sigma, covariance, level = example.told(self.shape.side)
-        guide = example.target
+        guide, weight = example.target, 1.0
         if settings.guided and example.white_sigma and not sketched:
             stage = UnrolledStage(shipped(channels), GaussianNoise.white(1, channels))
             scaled = (example.noisy / example.white_sigma).astype(np.float32)
             guide = stage(Tile.whole(scaled[None]))[0] * example.white_sigma
+            weight = _EXACT_WEIGHT if np.all(example.level == example.white_sigma) else 1.0
         images, middle = (example.noisy, example.target, guide), example.noisy.mean()
-        return *((image - middle) / sigma for image in images), level, covariance
+        return *((image - middle) / sigma for image in images), level, covariance, weight
 
     def _crop(self, rng: Rng) -> tuple[np.ndarray, float]:
         """A crop from an image that is scaled to run from 0 to 255, and that scale's unit."""

@@ -107,7 +107,7 @@ def train(
                 result = learner(batch.noisy, batch.covariance, batch.level)
             error = _error(result.detach(), batch.target, batch.level) + _LOSS_FLOOR
             # With the target as the guide, this has the gradient of the error's logarithm.
-            loss = (_error(result, batch.guide, batch.level) / error).mean()
+            loss = (batch.weight * _error(result, batch.guide, batch.level) / error).mean()
             schedule = min(0.1 + fraction / _WARM_UP, 1, (1 - fraction) / 0.85 + 0.002)
             gradients = torch.autograd.grad(loss, list(model.parameters()))
             optimiser.step(gradients, rate * schedule, steps + 1)
@@ -172,7 +172,7 @@ def _paired(
 def _score(model: UnrolledISTA, examples: Examples, seed: int) -> float:
     rng, before, after = np.random.default_rng([seed, 0]), 0.0, 0.0
     for _ in range(-(-_SCORED_CROPS // examples.settings.batch)):
-        noisy, target, _, covariance, level = examples.batch(rng)
+        noisy, target, _, covariance, level, _ = examples.batch(rng)
         before += float(F.mse_loss(noisy, target))
         after += float(F.mse_loss(model(noisy, covariance, level), target))
     if examples.noisy_targets:  # half the difference of two shots is the target's own noise
