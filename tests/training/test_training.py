@@ -50,9 +50,7 @@ def test_augmented_training_works_under_each_noise(channels, noise):
 
 def test_a_guide_teaches_as_the_clean_images_do():
     settings = replace(QUICK, noise="white", sigma=(8, 12))
-    plain, guided = (
-        train(scenes(), replace(settings, guided=g), start=TINY) for g in (False, True)
-    )
+    plain, guided = (train(scenes(), replace(settings, guided=g), start=TINY) for g in (None, 4))
     assert guided.after != plain.after and guided.after > plain.after - 0.5
 
 

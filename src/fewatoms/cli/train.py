@@ -54,7 +54,10 @@ def model_shape(text: str) -> tuple[int, ...]:
 )
 @click.option("--augment", is_flag=True, help="Rescale the images, mix colours and add drawings.")
 @click.option(
-    "--guided", is_flag=True, help="On white noise, learn the full shipped model's result."
+    "--guided",
+    type=_AMOUNT,
+    metavar="WEIGHT",
+    help="On white noise, learn the full shipped model's result, with this weight.",
 )
 @click.option("--compile", is_flag=True, help="Quicker on long runs. It needs a C++ compiler.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the crops and the noise.")

@@ -21,7 +21,7 @@ def camera_noise(rng: Rng, clean: np.ndarray) -> np.ndarray:
     slope = (1 - rng.uniform(0, 0.9) * tone * tone) / (tone + log_uniform(rng, 0.05, 0.6))
     late = rng.random()
     before, after = slope ** (1 - late), slope**late
-    size = log_uniform(rng, 2, 24)
+    size = log_uniform(rng, 2.5, 22)
     noise *= before * size / (noise * slope).std()
 
     luma, chroma = np.split(noise @ _OPPONENTS.T, [1], 2)
@@ -80,7 +80,7 @@ def _filtered_luma(rng: Rng, noise: np.ndarray, picture: np.ndarray) -> np.ndarr
     So its noise is larger on edges than where it can be measured, and has heavy tails.
     """
     smoothing, sharpening = rng.uniform(0, 0.9), rng.uniform(0, 1.2)
-    noise, kept = blurred(noise, rng.uniform(0.2, 0.7)), np.zeros_like(noise)
+    noise, kept = blurred(noise, rng.uniform(0.3, 0.9)), np.zeros_like(noise)
     for width, share in (rng.uniform(0.7, 1.2), 1), (2, rng.uniform(0, 0.8)):
         smooth, base = blurred(noise, width), blurred(picture, width)
         edges = _standing_out(rng, picture - base, noise - smooth)

@@ -23,9 +23,7 @@ from fewatoms.weights import Shape, shipped
 
 _SCALES = (1, 0.9, 0.8, 0.65, 0.5)
 _SHAPES_SHARE = 1 / 40
-_SKETCHES_SHARE = 0.08
-_EXACT_WEIGHT = 4.0
-"""Of a guided example that is told its noise exactly. Forgiving errors must not blur those."""
+_SKETCHES_SHARE = 0.11
 
 
 class Batch(NamedTuple):
@@ -101,7 +99,7 @@ class CleanExamples:
             stage = UnrolledStage(shipped(channels), GaussianNoise.white(1, channels))
             scaled = (example.noisy / example.white_sigma).astype(np.float32)
             guide = stage(Tile.whole(scaled[None]))[0] * example.white_sigma
-            weight = _EXACT_WEIGHT if np.all(example.level == example.white_sigma) else 1.0
+            weight = settings.guided if np.all(example.level == example.white_sigma) else 1.0
         images, middle = (example.noisy, example.target, guide), example.noisy.mean()
         return *((image - middle) / sigma for image in images), level, covariance, weight
 

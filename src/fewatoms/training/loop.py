@@ -89,7 +89,7 @@ def train(
         source, planes = PairedExamples, _paired(planes, second_shots, settings)
     training, held_out = split(planes, settings.crop)
     examples = source(training, first.shape, settings, where)
-    scored = source(held_out, first.shape, replace(settings, augment=False, guided=False), where)
+    scored = source(held_out, first.shape, replace(settings, augment=False, guided=None), where)
 
     model = UnrolledISTA(first).to(where)
     optimiser, before = Optimiser(model), _score(model, scored, seed)

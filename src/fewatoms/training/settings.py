@@ -24,9 +24,10 @@ class Training:
     """Its lowest and highest size, in the images' units. By default 0.3% to 43% of their range."""
     augment: bool = False
     """For a general model: also rescale the images, mix their channels and add drawings."""
-    guided: bool = False
+    guided: float | None = None
     """On white noise, learn the full shipped model's result rather than the clean crop. That target
-    varies far less, so a short run keeps what the model knew."""
+    varies far less, so a short run keeps what the model knew. Crops that are told their noise
+    exactly count this many times."""
     compile: bool = False
     """Compile the model and use bfloat16 where it is safe. It needs a C++ compiler."""
 
@@ -39,7 +40,7 @@ class Training:
         one_of("noise", self.noise, TRAINING_NOISES)
         if self.sigma is not None and not (isinstance(self.sigma, tuple) and len(self.sigma) == 2):
             raise InputError(f"sigma must be a tuple (lowest, highest), not {self.sigma!r}")
-        optional = [("minutes", self.minutes), ("rate", self.rate)]
+        optional = [("minutes", self.minutes), ("rate", self.rate), ("guided", self.guided)]
         for name, value in optional + [("sigma", end) for end in self.sigma or ()]:
             if value is not None:
                 positive(name, value)

@@ -69,7 +69,7 @@ def sketch(rng: Rng, side: int, channels: int) -> np.ndarray:
     ground = rng.uniform(0.02, 0.6) * rng.uniform(0.6, 1, channels)
     bumps = smooth_field(rng, (side, side), log_uniform(rng, 30, 200))
     image = ground * np.exp(0.3 * rng.random() ** 3 * bumps)
-    marks = [None, _spots, _lines][rng.choice(3, p=[0.25, 0.45, 0.3])]
+    marks = [None, _spots, _lines][rng.choice(3, p=[0.2, 0.55, 0.25])]
     if marks:
         image = image + marks(rng, side) * rng.uniform(rng.choice([0, 0.8]), 1, channels)
     dark_marks = rng.random() < (0.5 if marks is _lines else 0.15)

@@ -206,17 +206,20 @@ def photons(rng: Rng, clean: np.ndarray, sigma: float | None) -> Example:
     return _estimated(rng, _measured(rng, target + noise, target), 0.1)
 
 
+def _mean_above_zero(mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """Of Gaussian values that are clipped at 0."""
+    height = mean / deviation
+    return mean * special.ndtr(height) + deviation * np.exp(-(height**2) / 2) / np.sqrt(2 * np.pi)
+
+
 def shadows(rng: Rng, clean: np.ndarray, sigma: float | None) -> Example:
     """Noise clipped at black or white. The target is the mean of the clipped values."""
     is_white, sigma = rng.random() < 0.6, _size(rng, sigma, 5, 40)
     spectrum = Spectrum.white(clean.shape) if is_white else _random_spectrum(rng, clean.shape)
     clean = _softened(rng, clean, 0.3, 1.5) * rng.choice([1, -1])
     black = np.quantile(clean[::4, ::4], rng.uniform(0, 0.6)) - sigma * rng.uniform(0, 0.7)
-    noise = sigma * spectrum.sample(rng)
-    sizes = noise.std((0, 1))
-    height = (clean - black).clip(min=0) / sizes
-    target = sizes * (height * special.ndtr(height) + np.exp(-(height**2) / 2) / np.sqrt(2 * np.pi))
-    noisy = (height * sizes + noise).clip(min=0)
+    light, noise = (clean - black).clip(min=0), sigma * spectrum.sample(rng)
+    noisy, target = (light + noise).clip(min=0), _mean_above_zero(light, noise.std((0, 1)))
     if rng.random() < 0.4:
         return Example(noisy, target, spectrum, sigma)
     return _estimated(rng, _measured(rng, noisy, target), 0.1)
@@ -235,8 +238,12 @@ def grain(rng: Rng, clean: np.ndarray, sigma: float | None) -> Example:
     return _estimated(rng, _measured(rng, noisy, clean))
 
 
-def _compressed(rng: Rng, image: np.ndarray, quality: int) -> tuple[np.ndarray, GaussianNoise]:
-    """The image after JPEG, and the noise that its tables stand for."""
+def _compressed(image: np.ndarray, quality: int, layout: int) -> tuple[np.ndarray, GaussianNoise]:
+    """The image after JPEG, and the noise that its tables stand for.
+
+    `layout` seeds where the blocks lie and how the chroma is sampled.
+    """
+    rng = np.random.default_rng(layout)
     top, left = 2 * rng.integers(8, size=2)
     padded = np.pad(np.rint(image).clip(0, 255), [(top, 0), (left, 0), (0, 0)], "reflect")
     file, sampling = io.BytesIO(), int(rng.choice([0, 1, 2, 2]))
@@ -250,33 +257,44 @@ def _compressed(rng: Rng, image: np.ndarray, quality: int) -> tuple[np.ndarray, 
     return decoded, quantisation_noise(coding)
 
 
+def _stored(rng: Rng, clean: np.ndarray, noise: np.ndarray, quality: int | None) -> Example:
+    """In 8 bits or as JPEG, told the noise of the flatter parts.
+
+    The target is the mean of many such shots: what clipping and chroma sampling do to all of them
+    is no noise, and no estimate would see it.
+    """
+    deviation = np.sqrt(blurred(noise**2, 4)) + 1e-3
+    target = _mean_above_zero(clean, deviation) - _mean_above_zero(clean - 255, deviation)
+    noisy, compression = np.rint(clean + noise).clip(0, 255), None
+    if quality is not None:
+        layout = int(rng.integers(2**32))
+        noisy, compression = _compressed(noisy, quality, layout)
+        target = target + blurred(_compressed(target, 100, layout)[0] - target, 0.5)
+    example = _estimated(rng, _measured(rng, noisy, target, rng.uniform(0, 1.5)))
+    return replace(example, compression=compression if rng.random() < 0.3 else None)
+
+
 def jpeg(rng: Rng, clean: np.ndarray, sigma: float | None) -> Example:
-    """Blocks and ringing, alone or over noise."""
+    """Blocks and ringing, alone or over white noise."""
     clean = clean.clip(0, 255)
-    if sigma is None and rng.random() < 0.75:
-        noisy, compression = _compressed(rng, clean, round(log_uniform(rng, 7, 80)))
+    if sigma is None and rng.random() < 0.8:
+        quality = round(log_uniform(rng, 7, 80))
+        noisy, compression = _compressed(clean, quality, int(rng.integers(2**32)))
         return Example(noisy, clean, None, compression=compression)
-    noisy = clean + (sigma or log_uniform(rng, 3, 25)) * rng.standard_normal(clean.shape)
-    noisy, compression = _compressed(rng, noisy, int(rng.integers(50, 96)))
-    example = _estimated(rng, _measured(rng, noisy, clean, rng.uniform(0, 1.5)))
-    return replace(example, compression=compression if rng.random() < 0.5 else None)
+    noise = (sigma or log_uniform(rng, 3, 25)) * rng.standard_normal(clean.shape, np.float32)
+    return _stored(rng, clean, noise, int(rng.integers(50, 96)))
 
 
 def camera(rng: Rng, clean: np.ndarray, sigma: float | None) -> Example:
-    """A camera's picture, mostly as JPEG, told the noise of its flatter parts."""
-    clean = _softened(rng, clean, 0.85, 2)
-    if rng.random() < 0.5:
-        clean = clean + rng.uniform(0, 1) * (clean - blurred(clean, rng.uniform(1, 2)))
-    if sigma is None:
-        clean = clean * rng.uniform(0.35, 1.2)
-    clean = clean.clip(0, 255)
+    """A camera's picture, mostly as JPEG."""
+    if rng.random() < 0.9:
+        clean = blurred(clean, log_uniform(rng, 0.6, 2.2))
+        clean = clean + rng.random() ** 2 * (clean - blurred(clean, rng.uniform(1, 2)))
+    clean = (clean * (rng.uniform(0.35, 1.1) if sigma is None else 1)).clip(0, 255)
     noise = camera_noise(rng, np.broadcast_to(clean, (*clean.shape[:2], 3)))
     if clean.shape[2] == 1:
         noise = noise @ (TO_YCC[0] if rng.random() < 0.6 else np.eye(3)[rng.integers(3)])[:, None]
     if sigma is not None:
         return _estimated(rng, _measured(rng, clean + noise * sigma / noise.std(), clean, 1))
-    noisy, compression = np.rint(clean + noise).clip(0, 255), None
-    if rng.random() < 0.75:
-        noisy, compression = _compressed(rng, noisy, 101 - round(log_uniform(rng, 2, 22)))
-    example = _estimated(rng, _measured(rng, noisy, clean, rng.uniform(0, 1.5)))
-    return replace(example, compression=compression if rng.random() < 0.3 else None)
+    quality = 101 - round(log_uniform(rng, 2, 22)) if rng.random() < 0.75 else None
+    return _stored(rng, clean, noise, quality)
