@@ -36,11 +36,9 @@ def read_dicom(path):
         pixels = dataset.pixel_array
     except RuntimeError:  # pydicom alone cannot decode this source; it can decode every result
         pixels = decode(dataset).squeeze()
-    records = dataset.get("OriginalAttributesSequence", [])
-    moved = [element for record in records for element in record.ModifiedAttributesSequence[0]]
     tags = {
         element.keyword or element.tag: element.value
-        for element in [*moved, *dataset]
+        for element in dataset
         if element.keyword not in MARKS_OF_DERIVATION and element.tag.element
     }
     if tags["PhotometricInterpretation"] in ("YBR_RCT", "YBR_ICT"):  # only JPEG 2000 has these

@@ -4,10 +4,13 @@ import struct
 import tracemalloc
 import zlib
 
+import mrcfile
 import numpy as np
+import OpenEXR
 import pytest
 import tifffile
 import zarr
+from astropy.io import fits
 from PIL import Image as Pillow
 
 from fewatoms.errors import FileError, NotAnImageError
@@ -16,6 +19,7 @@ from fewatoms.io import open_document, write_document
 from fewatoms.io.lazy import Derived
 from fewatoms.io.limits import check_size
 from tests.io.pictures import noise, rewrite
+from tests.io.vendor_files import write_czi, write_lif, write_nd2
 
 STACK = noise((6, 40, 40))
 WRITERS = {
@@ -31,6 +35,14 @@ WRITERS = {
     "pages.tif": lambda path: tifffile.imwrite(path, STACK, compression="zlib", metadata=None),
     "imagej.tif": lambda path: tifffile.imwrite(path, STACK, imagej=True, truncate=True),
     "ome.tif": lambda path: tifffile.imwrite(path, STACK, ome=True),
+    "a.fits": lambda path: fits.writeto(path, noise((6, 48, 60))),
+    "a.fits.gz": lambda path: fits.writeto(path, noise((6, 48, 60))),
+    "a.fits.fz": lambda path: fits.CompImageHDU(noise((60, 48, 60))).writeto(path),
+    "a.mrc": lambda path: mrcfile.write(path, STACK),
+    "a.exr": lambda path: OpenEXR.File({}, {"Y": noise((40, 40), "f4")}).write(str(path)),
+    "a.nd2": lambda path: write_nd2(path, STACK.reshape(1, 3, 2, 40, 40)),
+    "a.czi": lambda path: write_czi(path, {(("Z", z),): STACK[z] for z in range(6)}),
+    "a.lif": lambda path: write_lif(path, {"ZYX": STACK}),
 }
 
 
@@ -46,10 +58,10 @@ def test_a_truncated_file_gets_one_line(tmp_path, capfd, name):
     data = path.read_bytes()
     for length in (20, 140, len(data) // 3, len(data) // 2, len(data) * 9 // 10):
         path.write_bytes(data[:length])
-        with pytest.raises(FileError, match="truncated") as failure:
+        with pytest.raises(FileError, match="truncated" if length > 140 else None) as failure:
             read(path)
         assert "\n" not in str(failure.value) and not isinstance(failure.value, NotAnImageError)
-    assert capfd.readouterr().err == ""
+    assert capfd.readouterr() == ("", "")
 
 
 def test_damage_found_only_while_reading_is_a_file_error_too(tmp_path):

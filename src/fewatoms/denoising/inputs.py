@@ -12,7 +12,7 @@ from fewatoms.base.arrays import is_tensor, namespace, to_numpy
 from fewatoms.base.regions import Slices, mask_slices
 from fewatoms.errors import InputError
 from fewatoms.image import ChannelAxis, Image, Pixels, Spacing, default_axes
-from fewatoms.io import data_array
+from fewatoms.io.arrays import data_array
 from fewatoms.io.lazy import Derived, mapped
 
 ArrayT = TypeVar("ArrayT", bound=Pixels)

@@ -1,12 +1,12 @@
 """What every file format offers: images to denoise, and a way to write them back."""
 
-import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
 from fewatoms.image import Image, Pixels
+from fewatoms.io.packing import copy_as_named
 
 
 class Document(ABC):
@@ -29,7 +29,7 @@ class Document(ABC):
     def copy(self, sources: Sequence[Path], targets: Sequence[Path]) -> None:
         """Write this document again as it is, for a result in which nothing changed."""
         for source, target in zip(sources, targets, strict=True):
-            shutil.copyfile(source, target)
+            copy_as_named(source, target)
 
     def close(self) -> None:  # noqa: B027  (most formats hold nothing open)
         """Release open files."""

@@ -82,7 +82,20 @@ ZARR = Format("Zarr", _suffixes("zarr"), "fewatoms.io.arrays.zarr:Zarr")
 DICOM = Format("DICOM", _suffixes("dcm dicom ima"), "fewatoms.io.dicom:Dicom")
 NIFTI = Format("NIfTI", _suffixes("nii nii.gz"), "fewatoms.io.nifti:Nifti")
 GEOTIFF = Format("GeoTIFF", _suffixes("tif tiff gtiff"), "fewatoms.io.geotiff:GeoTiff")
-FORMATS = TIFF, PNG, JPEG, WEBP, HEIC, BMP, PNM, RAW, NPY, ZARR, DICOM, NIFTI, GEOTIFF
+EXR = Format("OpenEXR", _suffixes("exr"), "fewatoms.io.photo.exr:Exr")
+FITS = Format(
+    "FITS", _suffixes("fits fit fts fits.fz fz fits.gz fit.gz fts.gz"), "fewatoms.io.fits:Fits"
+)
+# Not .map, .rec or .st, which other files have too. Their content tells.
+MRC = Format("MRC", _suffixes("mrc mrcs mrc.gz mrcs.gz"), "fewatoms.io.microscopy.mrc:Mrc")
+ND2 = Format("ND2", _suffixes("nd2"), "fewatoms.io.microscopy.nd2:Nd2", output_suffix=".ome.tif")
+CZI = Format("CZI", _suffixes("czi"), "fewatoms.io.microscopy.czi:Czi", output_suffix=".ome.tif")
+LIF = Format("LIF", _suffixes("lif"), "fewatoms.io.microscopy.lif:Lif", output_suffix=".ome.tif")
+FORMATS = (
+    *(TIFF, PNG, JPEG, WEBP, HEIC, BMP, PNM, EXR, RAW, NPY, ZARR),
+    *(DICOM, NIFTI, GEOTIFF, FITS, MRC, ND2, CZI, LIF),
+)
+_MAY_BE_PACKED = NIFTI, FITS, MRC
 
 # In order: a DICOM preamble may look like TIFF, and so do several cameras' files.
 _SIGNATURES = (
@@ -95,17 +108,27 @@ _SIGNATURES = (
     (HEIC, rb".{4}ftyp(.{4}){0,8}he(i[cxms]|v[cx])"),
     (NPY, rb"\x93NUMPY"),
     (NIFTI, rb".{344}n\+1\0|.{4}n\+2\0"),
+    (EXR, rb"v/1\x01"),
+    (FITS, rb"SIMPLE  = {1,20}T"),
+    (ND2, rb"\xda\xce\xbe\x0a.{12}ND2 FILE"),
+    (CZI, rb"ZISRAWFILE"),
+    (LIF, rb"p\0\0\0.{4}\*.{4}<\0L\0M\0S\0D\0"),
+    (MRC, rb".{12}(.\0\0\0|\0\0\0.).{192}MAP[ \0]"),
     (BMP, rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
     (PNM, rb"P[2356]\s+[#\d]"),
     (DICOM, rb"[\x02\x08]\0[\0-\x18]\0([A-Z]{2}|.\0\0\0)"),  # a data set with no preamble
 )
+# Old files have no signature of their own, so these count only under the format's name.
+_OLD_MRC = rb"(..\0\0){3}.\0\0\0|(\0\0..){3}\0\0\0."
+_OLD_ND2 = b"\0\0\0\x0cjP  "  # as JPEG 2000
 _DNG_VERSION = 50706
 _GEO_TAGS = 33550, 33922, 34264, 34735, 42112, 42113, 50844
 
 
 def suffix_of(path: Path) -> str:
-    """In lower case, and with both parts of .nii.gz."""
-    return ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
+    """In lower case, and with both parts of one such as .nii.gz."""
+    double = re.search(r"\.[a-z]{2,4}\.[gf]z$", path.name.lower())
+    return double[0] if double else path.suffix.lower()
 
 
 def named_format(path: Path) -> Format | None:
@@ -123,10 +146,15 @@ def identify(path: Path) -> Format | None:
         head = file.read(4096)
     if head.startswith(b"\x1f\x8b"):
         try:
-            return NIFTI if _match(zlib.decompressobj(31).decompress(head, 352)) is NIFTI else None
+            format = _match(zlib.decompressobj(31).decompress(head, 352))
         except zlib.error:
             return None
+        return format if format in _MAY_BE_PACKED else None
     format = _match(head)
+    if format is None and named_format(path) is MRC and re.match(_OLD_MRC, head, re.DOTALL):
+        return MRC
+    if named_format(path) is ND2 and head.startswith(_OLD_ND2):
+        return ND2
     if format in (None, TIFF) and path.suffix.lower() == ".raw" and _libraw_reads(path):
         return RAW
     return _kind_of_tiff(path) if format is TIFF else format

@@ -1,6 +1,7 @@
 """Pixels that stay on disk, or are worked out from others, until a window is asked for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from io import BufferedIOBase
 from itertools import product
@@ -17,6 +18,7 @@ from fewatoms.io.strips import strips
 
 _SHORT_RUN = 1 << 14
 """Bytes. Reading this many costs about as much as one more seek."""
+_LEAST_CACHE_BYTES, _COPY_BYTES = 32 << 20, 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,30 @@ def mapped(pixels: Pixels, function: Callable[[np.ndarray], np.ndarray]) -> Deri
     """`function` of each value."""
     dtype = function(np.zeros(1, pixels.dtype)).dtype
     return Derived(pixels.shape, dtype, lambda window: function(pixels[window]))
+
+
+class BlockCache:
+    """The strips, tiles or frames of one file that were decoded last."""
+
+    def __init__(self) -> None:
+        self._blocks: OrderedDict[Hashable, np.ndarray] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, key: Hashable, decode: Callable[[], np.ndarray], room: int) -> np.ndarray:
+        if key not in self._blocks:
+            while self._bytes > max(room, _LEAST_CACHE_BYTES):
+                self._bytes -= self._blocks.popitem(last=False)[1].nbytes
+            self._blocks[key] = decode()
+            self._bytes += self._blocks[key].nbytes
+        self._blocks.move_to_end(key)
+        return self._blocks[key]
+
+
+def copy_range(old: BinaryIO, new: BinaryIO, start: int, stop: int) -> None:
+    """Write these bytes of `old` where `new` stands."""
+    old.seek(start)
+    for offset in range(start, stop, _COPY_BYTES):
+        new.write(old.read(min(_COPY_BYTES, stop - offset)))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """NIfTI-1 and NIfTI-2. The header and its extensions go back byte for byte."""
 
-import gzip
 from collections.abc import Sequence
 from io import SEEK_CUR, BufferedIOBase
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from fewatoms.base.regions import whole
 from fewatoms.errors import FileError, NotAnImageError, require
 from fewatoms.image import Image, Pixels
+from fewatoms.io import packing
 from fewatoms.io.document import Document
 from fewatoms.io.limits import check_length, check_size
 
@@ -24,7 +24,7 @@ _MOST_HEADER_BYTES = 1 << 28
 class Nifti(Document):
     def __init__(self, sources: Sequence[Path]) -> None:
         (path,) = sources
-        with _opened(path) as file:
+        with packing.opened(path) as file:
             header, self._head = _read_header(file)
             self._stored, shape = header.get_data_dtype(), header.get_data_shape()
             check_size(shape, self._stored)
@@ -41,19 +41,11 @@ class Nifti(Document):
         axes = self.images[0].axes
         frame_axes = len(axes) - len(axes.lstrip(_FRAME_AXES))
         volume = whole(result.shape[frame_axes:])
-        with target.open("wb") as plain:
-            packed = target.suffix.lower() == ".gz"
-            with gzip.GzipFile("", "wb", 3, plain, mtime=0) if packed else plain as file:
-                file.write(self._head)
-                for frame in np.ndindex(*result.shape[:frame_axes]):
-                    window = (*(slice(index, index + 1) for index in frame), *volume)
-                    file.write(np.ascontiguousarray(result[window], dtype).data.cast("B"))
-
-
-def _opened(path: Path) -> BufferedIOBase:
-    with path.open("rb") as file:
-        packed = file.read(2) == b"\x1f\x8b"
-    return gzip.open(path) if packed else path.open("rb")
+        with packing.created(target) as file:
+            file.write(self._head)
+            for frame in np.ndindex(*result.shape[:frame_axes]):
+                window = (*(slice(index, index + 1) for index in frame), *volume)
+                file.write(np.ascontiguousarray(result[window], dtype).data.cast("B"))
 
 
 def _read_header(file: BufferedIOBase) -> tuple[Any, bytes]:

@@ -10,7 +10,6 @@ import zarr
 from fewatoms.errors import InputError, NotAnImageError
 from fewatoms.image import read_all
 from fewatoms.io import lazy, open_document, strips, write_document
-from fewatoms.io.tiff import pages
 from tests.io.pictures import first_image, noise, rewrite
 
 
@@ -134,8 +133,8 @@ WRITERS = {
 @pytest.mark.parametrize("suffix", [None, ".tif", ".npy"])
 def test_memory_does_not_grow_with_the_image(tmp_path, monkeypatch, name, suffix):
     monkeypatch.setattr(strips, "STRIP_SAMPLES", 1 << 16)
-    monkeypatch.setattr(pages, "_LEAST_CACHE_BYTES", 0)
-    monkeypatch.setattr("fewatoms.io.tiff.patching._COPY_BYTES", 1 << 16)
+    monkeypatch.setattr(lazy, "_LEAST_CACHE_BYTES", 0)
+    monkeypatch.setattr(lazy, "_COPY_BYTES", 1 << 16)
     array, source = noise((4096, 512), "f4"), tmp_path / name
     WRITERS[name](source, array)
     target = tmp_path / f"new{suffix or source.suffix}"

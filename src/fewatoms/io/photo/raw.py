@@ -17,6 +17,7 @@ from fewatoms.errors import FileError, require
 from fewatoms.image import Image, Pixels, read_all
 from fewatoms.io.convertible import Convertible, Metadata, dropped, picture
 from fewatoms.io.limits import check_length, check_size
+from fewatoms.io.photo.mosaic import mosaic_of, phases_of
 from fewatoms.io.tiff.directory import XMP, exif_block, first_value
 from fewatoms.io.tiff.writing import write_tiff
 
@@ -44,7 +45,7 @@ class Raw(Convertible):
             pixels = samples[..., : self.raw.num_colors].copy()
             axes = "YXS" if self.raw.num_colors == 3 else "YXB"
         else:
-            pixels, axes = _phases(samples, len(self.raw.raw_pattern)), "PYX"
+            pixels, axes = phases_of(samples, len(self.raw.raw_pattern)), "PYX"
         self.images = [Image(pixels, axes, limits=limits, shot_noise=True)]
         self.notes = dropped(_LOST)
 
@@ -58,7 +59,7 @@ class Raw(Convertible):
         if samples.ndim == 3:
             samples[..., : denoised.shape[2]] = denoised
         else:
-            samples[...] = _mosaic(denoised)[: samples.shape[0], : samples.shape[1]]
+            samples[...] = mosaic_of(denoised)[: samples.shape[0], : samples.shape[1]]
         # LibRaw's threads race on X-Trans, and spoil other pixels in each run.
         with threadpool_limits(1 if len(denoised) == _X_TRANS_PHASES else None, "openmp"):
             # No exposure is taken from the picture itself, so every frame of a sequence matches.
@@ -102,25 +103,3 @@ def _check_complete(path: Path) -> None:
         for page in (file.pages.first, *(file.pages.first.pages or ())):
             ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
             check_length(max(ends, default=0), file.filehandle.size)
-
-
-def _phases(mosaic: np.ndarray, period: int) -> np.ndarray:
-    """One frame for each place in the filter's pattern: 4 for Bayer, 36 for X-Trans.
-
-    Frames share a noise model, as one sensor's pixels do. Joining them as colours gains nothing,
-    since they are aliased and offset from one another.
-    """
-    for axis, size in enumerate(mosaic.shape):
-        if size % period:  # complete the last cell from the one before it
-            places = np.arange(size + -size % period)
-            mosaic = mosaic.take(np.where(places < size, places, places - period), axis)
-    height, width = (size // period for size in mosaic.shape)
-    cells = mosaic.reshape(height, period, width, period).transpose(1, 3, 0, 2)
-    return cells.copy().reshape(period**2, height, width)
-
-
-def _mosaic(phases: np.ndarray) -> np.ndarray:
-    count, height, width = phases.shape
-    period = round(count**0.5)
-    cells = phases.reshape(period, period, height, width).transpose(2, 0, 3, 1)
-    return cells.reshape(height * period, width * period)

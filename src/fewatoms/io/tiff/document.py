@@ -15,6 +15,7 @@ from fewatoms.errors import FileError
 from fewatoms.image import Pixels
 from fewatoms.io import convertible
 from fewatoms.io.convertible import Convertible, Metadata
+from fewatoms.io.lazy import BlockCache
 from fewatoms.io.tiff.directory import (
     ASCII,
     DESCRIPTION,
@@ -26,7 +27,7 @@ from fewatoms.io.tiff.directory import (
     first_value,
 )
 from fewatoms.io.tiff.interpretation import describe, offset_chroma, tifffile_axes
-from fewatoms.io.tiff.pages import Pages, SegmentCache
+from fewatoms.io.tiff.pages import Pages
 from fewatoms.io.tiff.patching import Replacement, patch
 from fewatoms.io.tiff.writing import write_tiff
 
@@ -82,7 +83,7 @@ class Tiff(Convertible):
     def _read_structure(self) -> None:
         self._check_complete()
         levels = [(n, level) for n, s in enumerate(self.file.series) for level in s.levels]
-        cache = SegmentCache()
+        cache = BlockCache()
         self.series = [Pages(self.path, level, cache) for _, level in levels]
         self.images = [
             describe(pages, level, number)

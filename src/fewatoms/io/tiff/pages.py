@@ -1,6 +1,5 @@
 """Windows of a TIFF series, read from and written to the strips or tiles of its pages."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
@@ -15,12 +14,12 @@ from tifffile import PHOTOMETRIC, TIFF
 from fewatoms.base.regions import Slices, bounded, extent
 from fewatoms.errors import FileError
 from fewatoms.io.convertible import QUALITY
-from fewatoms.io.lazy import Block
+from fewatoms.io.lazy import Block, BlockCache
 from fewatoms.io.limits import check_length, check_size
 from fewatoms.io.photo.jpeg_check import check_jpeg
 
 JPEG = 7
-_LEAST_CACHE_BYTES, _MOST_CACHE_BYTES = 32 << 20, 384 << 20
+_MOST_CACHE_BYTES = 384 << 20
 _BYTE_CODECS: dict[int, Callable[..., Any]] = {
     1: bytes,
     5: imagecodecs.lzw_encode,
@@ -38,27 +37,10 @@ _LOSSLESS_IMAGE_CODECS: dict[int, tuple[str, dict[str, Any]]] = {
 }
 
 
-class SegmentCache:
-    """The strips and tiles of one file that were decoded last, by offset."""
-
-    def __init__(self) -> None:
-        self._segments: OrderedDict[int, np.ndarray] = OrderedDict()
-        self._bytes = 0
-
-    def get(self, offset: int, decode: Callable[[], np.ndarray], room: int) -> np.ndarray:
-        if offset not in self._segments:
-            while self._bytes > room:
-                self._bytes -= self._segments.popitem(last=False)[1].nbytes
-            self._segments[offset] = decode()
-            self._bytes += self._segments[offset].nbytes
-        self._segments.move_to_end(offset)
-        return self._segments[offset]
-
-
 class Pages:
     """Equal pages, as an array of shape (*counts, *page.shape)."""
 
-    def __init__(self, path: Path, series: Any, cache: SegmentCache) -> None:
+    def __init__(self, path: Path, series: Any, cache: BlockCache) -> None:
         self.page = page = series.keyframe
         self.path, self.dtype = path, np.dtype(page.dtype)
         self.counts = _counts(series.shape, page.shape)
@@ -131,8 +113,7 @@ class Pages:
         array = np.empty(extent(window), self.dtype)
         # Room for two rows of segments, which the windows to the right and below will need.
         rows = 2 * prod(self.segment) * self._grid[0] * self._grid[3] * self.dtype.itemsize
-        slab = min(rows * prod(array.shape[: len(self.counts)]), _MOST_CACHE_BYTES)
-        room = max(_LEAST_CACHE_BYTES, rows, slab)
+        room = max(rows, min(rows * prod(array.shape[: len(self.counts)]), _MOST_CACHE_BYTES))
         for number, part, values in self.split(window, array) if array.size else ():
             if self.offsets:
                 values[...] = self.block(number)[part]

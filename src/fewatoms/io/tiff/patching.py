@@ -12,11 +12,11 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from fewatoms.image import Pixels
+from fewatoms.io.lazy import copy_range
 from fewatoms.io.strips import strips
 from fewatoms.io.tiff.directory import Directories, Entry
 from fewatoms.io.tiff.pages import Pages
 
-_COPY_BYTES = 1 << 22
 _OFFSET_TAGS, _LENGTH_TAGS = (273, 324), (279, 325)
 
 
@@ -55,10 +55,8 @@ def patch(
         position = 0
         replaced = _merged(span for each in replacements for span in each.pages.extents())
         for start, stop in [*replaced, (size, size)]:
-            old.seek(position)
             new.seek(position)
-            for offset in range(position, start, _COPY_BYTES):
-                new.write(old.read(min(_COPY_BYTES, start - offset)))
+            copy_range(old, new, position, start)
             position = stop
         places = [_write_pixels(new, each, space) for each in replacements]
         directories = Directories(new)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from fewatoms.image import Image
+from fewatoms.image import Image, Pixels
 from fewatoms.io.convertible import Metadata
 from fewatoms.io.lazy import Block, mapped
 from fewatoms.io.tiff.directory import EXIF_TAGS, XMP, Directories
@@ -18,13 +18,20 @@ _CLASSIC_BYTES = (1 << 32) - (1 << 26)
 _STRIP_BYTES = 1 << 18
 
 
+def needs_bigtiff(arrays: Sequence[Pixels]) -> bool:
+    """Each plane has a directory too, and perhaps a line of OME-XML."""
+    pixels = sum(prod(each.shape) * np.dtype(each.dtype).itemsize for each in arrays)
+    planes = sum(prod(sorted(each.shape)[:-2]) for each in arrays)
+    return pixels + 512 * planes > _CLASSIC_BYTES
+
+
 def write_tiff(target: Path, images: Sequence[Image], metadata: Metadata) -> None:
     # The file takes the EXIF's byte order, so that its entries can be copied as they are.
     exif = Directories(BytesIO(metadata.exif)) if metadata.exif else None
     order: Any = exif.order if exif else "<"
-    size = sum(prod(i.pixels.shape) * np.dtype(i.pixels.dtype).itemsize for i in images)
+    big = needs_bigtiff([image.pixels for image in images])
     blocks = []
-    with tifffile.TiffWriter(target, byteorder=order, bigtiff=size > _CLASSIC_BYTES) as writer:
+    with tifffile.TiffWriter(target, byteorder=order, bigtiff=big) as writer:
         for image in images:
             pixels = image.pixels
             if pixels.dtype == bool:

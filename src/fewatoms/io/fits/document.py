@@ -1,0 +1,232 @@
+"""A FITS file's images. Only their data, one HISTORY card and their checksums are written anew."""
+
+import re
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from io import BytesIO
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+
+from fewatoms.base.regions import whole
+from fewatoms.errors import FileError, NotAnImageError
+from fewatoms.image import Image, Pixels, read_all
+from fewatoms.io import packing
+from fewatoms.io.convertible import Convertible, Metadata
+from fewatoms.io.fits import cards
+from fewatoms.io.fits.interpretation import axes_of, measurements, value
+from fewatoms.io.fits.unit import Unit
+from fewatoms.io.lazy import Block, copy_range, mapped
+from fewatoms.io.limits import check_length, check_size, check_total
+from fewatoms.io.photo.mosaic import mosaic_of, phases_of
+
+_HISTORY = b"HISTORY Denoised by fewatoms"
+_REQUIRED = re.compile(r"XTENSION|BITPIX|NAXIS\d?|PCOUNT|GCOUNT|TFIELDS")
+_ABOUT_TILES = re.compile(
+    r"T(TYPE|FORM|UNIT)\d+|THEAP|Z(CMPTYPE|TILE\d+|NAME\d+|VAL\d+|QUANTIZ|DITHER0|SCALE|ZERO|MASKCMP)"
+)
+_AUXILIARY = "it holds errors, weights, a mask or a calibration"
+_filters_lock = threading.Lock()
+
+
+@contextmanager
+def _astropy(path: Path, **options: Any) -> Iterator[fits.HDUList]:
+    """It warns of what is refused here, and of cards that are only copied."""
+    with _filters_lock, warnings.catch_warnings(), path.open("rb") as file:
+        warnings.simplefilter("ignore")
+        with fits.open(file, memmap=False, do_not_scale_image_data=True, **options) as units:
+            yield units
+
+
+class Fits(Convertible):
+    def __init__(self, sources: Sequence[Path]) -> None:
+        self.notes: list[str] = []
+        with ExitStack() as stack:
+            self.path = stack.enter_context(packing.unpacked(sources[0]))
+            self._read(sources[0].name)
+            self._cleanup = stack.pop_all()
+
+    def _read(self, name: str) -> None:
+        with _astropy(self.path, disable_image_compression=True) as found:
+            units = [self._located(number, each) for number, each in enumerate(found)]
+            images = [unit for unit in units if len(unit.sides) > 1 and 0 not in unit.shape]
+            self._check_whole(units)
+            if not images:
+                raise NotAnImageError(
+                    "it is a FITS file with no image, such as a table or a spectrum"
+                )
+            wanted = measurements([unit.header for unit in images], name)
+            self.units = [unit for unit, keep in zip(images, wanted, strict=True) if keep]
+            if self.units and (others := [unit for unit in images if unit not in self.units]):
+                names = dict.fromkeys(value(u.header, "EXTNAME", default="PRIMARY") for u in others)
+                self.notes.append(f"left as they are, for the noisy data: {', '.join(names)}")
+            reason, self.units = None if self.units else _AUXILIARY, self.units or images[:1]
+            for unit in self.units:
+                check_size(unit.shape, unit.dtype, streamed=not unit.compressed)
+            check_total(
+                sum(prod(u.shape) * u.dtype.itemsize for u in self.units if u.compressed), "u1"
+            )
+        self.images = [self._image(unit, reason) for unit in self.units]
+
+    def _located(self, number: int, hdu: Any) -> Unit:
+        if not hasattr(hdu, "fileinfo") or not isinstance(
+            hdu, fits.PrimaryHDU | fits.hdu.base.ExtensionHDU
+        ):
+            raise FileError(f"it is damaged: header {number} is not valid")
+        place = hdu.fileinfo()
+        check_length(place["datLoc"] + hdu.size, self.path.stat().st_size)
+        return Unit(
+            number, hdu.header, place["hdrLoc"], place["datLoc"], place["datLoc"] + place["datSpan"]
+        )
+
+    def _check_whole(self, units: Sequence[Unit]) -> None:
+        with self.path.open("rb") as file:
+            file.seek(units[-1].end)
+            if (rest := file.read(8)) and b"XTENSION".startswith(rest):
+                raise FileError(f"it is truncated or damaged in header {len(units)}")
+            for unit in units:
+                stated = str(value(unit.header, "DATASUM", str | int, "")).strip()
+                if not stated.isdigit():
+                    continue
+                if cards.sum_in_file(file, unit.data_start, unit.end - unit.data_start) != int(
+                    stated
+                ):
+                    raise FileError(
+                        f"it is damaged: the data after header {unit.number} fails its DATASUM. "
+                        "If it was edited on purpose, fitscheck --force --write renews the sum"
+                    )
+                if "CHECKSUM" in unit.header and not cards.is_sealed(
+                    unit.raw_header(file), int(stated)
+                ):
+                    self.notes.append(
+                        f"header {unit.number} was edited after its CHECKSUM was made"
+                    )
+
+    def _image(self, unit: Unit, unsuitable: str | None) -> Image:
+        pixels: Pixels = Block(self.path, unit.data_start, unit.sides, unit.dtype)
+        if unit.compressed:
+            with _astropy(self.path) as found:
+                pixels = np.asarray(found[unit.number].data, pixels.dtype).reshape(unit.sides)
+        if unit.shift:
+            pixels = mapped(pixels, _other_sign)
+        blank = value(unit.header, "BLANK", int, value(unit.header, "ZBLANK", int))
+        has_blank = blank is not None and unit.dtype.kind != "f"
+        axes, guessed = axes_of(unit.header, unit.shape)
+        if guessed and unit is self.units[0]:
+            self.guessed_axes = axes
+        if value(unit.header, "ZCMPTYPE") == "PLIO_1":  # which is made for masks
+            unsuitable = _AUXILIARY
+        if unit.is_mosaic:
+            check_size(unit.sides, unit.dtype)
+            pixels, axes = phases_of(read_all(pixels), 2), "PYX"
+        elif unit.names_bayer and 3 not in unit.sides[:-2]:  # three planes are developed colour
+            unsuitable = "it is a stack of colour mosaics"
+        scale, offset = unit.calibration
+        return Image(
+            pixels,
+            axes,
+            nodata=(blank + unit.shift,) * 2 if has_blank else None,
+            scale=scale,
+            offset=offset - unit.shift,
+            unit=value(unit.header, "BUNIT", default=""),
+            scientific=True,
+            unsuitable=unsuitable,
+        )
+
+    def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
+        with (
+            packing.packed_afterwards(targets[0]) as target,
+            self.path.open("rb") as old,
+            target.open("w+b", buffering=0) as new,
+        ):
+            position = 0
+            for unit, image, result in zip(
+                self.units, self.rendered_images(), self.rendered(pixels), strict=True
+            ):
+                if image.unsuitable:
+                    continue
+                copy_range(old, new, position, unit.start)
+                header = [*cards.split(unit.raw_header(old)), _HISTORY]
+                stored = mapped(result, _other_sign) if unit.shift else result
+                if unit.compressed:
+                    new.write(self._compressed(unit, header, np.asarray(read_all(stored))))
+                else:
+                    start = new.tell()
+                    block = Block(
+                        target, start + len(cards.sealed(header, 0)), unit.sides, unit.dtype
+                    )
+                    end = new.truncate(block.end + -block.end % cards.RECORD)
+                    block.fill(stored, image.axes)
+                    datasum = cards.sum_in_file(new, block.offset, end - block.offset)
+                    new.seek(start)
+                    new.write(cards.sealed(header, datasum))
+                    new.seek(end)
+                position = unit.end
+            copy_range(old, new, position, self.path.stat().st_size)
+
+    def _compressed(self, unit: Unit, header: Sequence[bytes], pixels: np.ndarray) -> bytes:
+        """astropy codes the tiles. Its cards about them replace the old ones."""
+        method = unit.header["ZCMPTYPE"].replace("RICE_ONE", "RICE_1")
+        if pixels.dtype.kind == "f" and (unit.header.get("TFIELDS", 1) > 1 or "GZIP" not in method):
+            method, note = (
+                "GZIP_2",
+                "its floats were quantised, and are now compressed without loss",
+            )
+            self.notes += [note] * (note not in self.notes)
+        count = len(unit.shape)
+        tile = [
+            unit.header.get(f"ZTILE{n}", unit.shape[-1] if n == 1 else 1)
+            for n in range(count, 0, -1)
+        ]
+        options = {"compression_type": method, "tile_shape": tile, "quantize_level": 0}
+        fits.CompImageHDU(pixels.reshape(unit.shape), **options).writeto(file := BytesIO())
+        table = file.getvalue()[cards.RECORD :]
+        own = cards.split(table[: 4 * cards.RECORD])
+        data = table[-(-80 * (len(own) + 1) // cards.RECORD) * cards.RECORD :]
+
+        def is_structure(card: bytes) -> bool:
+            name = cards.keyword(card)
+            return bool(_REQUIRED.fullmatch(name) or _ABOUT_TILES.fullmatch(name))
+
+        stale = "ZHECKSUM", "ZDATASUM", "ZBLANK" if pixels.dtype.kind == "f" else "ZDATASUM"
+        rest = [
+            card for card in header if not is_structure(card) and cards.keyword(card) not in stale
+        ]
+        return cards.sealed([*filter(is_structure, own), *rest], cards.ones_sum([data])) + data
+
+    def rendered_images(self) -> Sequence[Image]:
+        return [
+            replace(
+                image,
+                pixels=np.broadcast_to(np.zeros((), image.pixels.dtype), unit.sides),
+                axes="YX",
+            )
+            if unit.is_mosaic
+            else image
+            for unit, image in zip(self.units, self.images, strict=True)
+        ]
+
+    def rendered(self, pixels: Sequence[Pixels]) -> Sequence[Pixels]:
+        return [
+            mosaic_of(np.asarray(read_all(each)))[whole(unit.sides)] if unit.is_mosaic else each
+            for unit, each in zip(self.units, pixels, strict=True)
+        ]
+
+    def metadata(self) -> Metadata:
+        return Metadata(others=("the FITS headers (the WCS, scaling and blanks too) and tables",))
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+
+def _other_sign(values: np.ndarray) -> np.ndarray:
+    """Signed integers as unsigned ones that are larger by half of their range, or the reverse."""
+    size = values.itemsize
+    flipped = values.view(f"u{size}") ^ np.array(1 << (8 * size - 1), f"u{size}")
+    return flipped.view(f"i{size}") if values.dtype.kind == "u" else flipped
