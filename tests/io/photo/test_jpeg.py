@@ -111,7 +111,13 @@ def test_content_credentials_are_dropped_by_name(tmp_path):
     assert "C2PA" in document.notes[0]
 
 
-def test_pillows_own_size_limit_does_not_apply(tmp_path, monkeypatch):
-    Pillow.fromarray(scene()).save(tmp_path / "a.jpg")
+@pytest.mark.parametrize(
+    "name", ["RGB.jpg", "CMYK.jpg", "RGB.webp", "RGB.png", "RGB.bmp", "RGB.tif", "RGB.ppm"]
+)
+def test_pillows_own_size_limit_does_not_apply(tmp_path, monkeypatch, name):
+    source = tmp_path / name
+    Pillow.fromarray(scene()).convert(source.stem).save(source)
     monkeypatch.setattr(Pillow, "MAX_IMAGE_PIXELS", 100)
-    assert first_image(rewrite(tmp_path / "a.jpg", darker)[0]).pixels.shape == (40, 56, 3)
+    for target in name, "a.jpg":
+        written, _ = rewrite(source, darker, f"new-{target}")
+        assert first_image(written).pixels.shape == (40, 56, len(source.stem))

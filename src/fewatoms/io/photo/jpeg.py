@@ -27,6 +27,7 @@ _START, _END, _SCAN, _COMMENT, _APP2, _APP11 = b"\xff\xd8", 0xD9, 0xDA, 0xFE, 0x
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 _FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _HUFFMAN_DCT, _LOSSLESS = (0xC0, 0xC1, 0xC2), (0xC3, 0xC7, 0xCB, 0xCF)
+_SPACES = {1: "GRAYSCALE", 3: "RGB", 4: "CMYK"}
 _SUBSAMPLING = {(1, 1): "4:4:4", (1, 2): "4:2:2", (2, 2): "4:2:0"}
 _MPF, _MP_ENTRIES, _MP_ENTRY = b"MPF\0", 0xB002, "IIIHH"
 _MP_UNDEFINED, _MP_VIEW = 0, 2  # a view is a panorama, stereo or multi-angle frame
@@ -62,6 +63,7 @@ class _Stream:
                 self.coded.append(data[found.start() : position])
             if marker in _FRAME_MARKERS:
                 self.process, self.frame = marker, struct.unpack_from(">BHHB", body)
+                self.size_at = body_start + 1
         if not self.frame:
             raise FileError("it is damaged: the JPEG data has no frame header")
         self.start, self.end = start, position
@@ -77,10 +79,10 @@ class _Picture(_Stream):
         if self.process in _HUFFMAN_DCT:  # at least one bit a block
             check_length(height * width // 512, sum(map(len, self.coded)))
         check_jpeg(data[start : self.end])
-        # Not Image.open, which refuses a 200 MP photo.
-        with JpegImageFile(BytesIO(data[start : self.end])) as file:
-            # Pillow takes more time and memory, but knows Adobe's ways of storing CMYK.
-            pixels = np.asarray(file) if components == 4 else jpeg8_decode(data[start : self.end])
+        pixels = jpeg8_decode(data[start : self.end], outcolorspace=_SPACES.get(components))
+        # Pillow only reads the header. It is told of one pixel, since it refuses a 200 MP photo.
+        tiny = data[start : self.size_at] + b"\0\1\0\1" + data[self.size_at + 4 : self.end]
+        with JpegImageFile(BytesIO(tiny)) as file:
             self.info, self.layers = file.info, file.layer
             self.tables = np.array([file.quantization[layer[3]] for layer in self.layers])
         (_, across, down, _), chroma = self.layers[0], self.layers[min(1, components - 1)]
@@ -90,7 +92,7 @@ class _Picture(_Stream):
         stored_rgb = named_rgb if self.transform is None else self.transform == 0
         self.is_rgb = components == 3 and stored_rgb and "jfif" not in self.info
         if components == 4:
-            self.image = Image(pixels, "YXB")
+            self.image = Image(~pixels, "YXB")  # Adobe stores inks inverted
         else:
             coding = JpegCoding(self.tables.reshape(-1, 8, 8), self.chroma_step)
             self.image = picture(pixels, jpeg=None if self.is_rgb else coding)

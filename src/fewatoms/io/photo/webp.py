@@ -9,8 +9,8 @@ from typing import Any
 import imagecodecs
 import numpy as np
 from PIL import Image as Pillow
-from PIL.WebPImagePlugin import WebPImageFile
 
+from fewatoms.errors import FileError
 from fewatoms.image import Image
 from fewatoms.io import convertible
 from fewatoms.io.convertible import QUALITY, Encoded, Metadata, picture, picture_array
@@ -21,6 +21,7 @@ Chunk = tuple[bytes, bytes]
 _LOSSY, _LOSSLESS, _ALPHA, _FRAME, _CREDENTIALS = b"VP8 ", b"VP8L", b"ALPH", b"ANMF", b"C2PA"
 _FRAME_HEADER = 16
 _HAS_ALPHA = 0x10
+_MISFIT = "it is damaged: its WebP pictures are not those that its headers describe"
 
 
 class WebP(Encoded):
@@ -30,15 +31,8 @@ class WebP(Encoded):
         end = 8 + int.from_bytes(data[4:8], "little")
         check_length(end, len(data))
         self.chunks = list(_chunks(data[12:end]))
-        frames = [
-            dict(_chunks(body[_FRAME_HEADER:])) for name, body in self.chunks if name == _FRAME
-        ]
-        frames = frames or [dict(self.chunks)]
+        frames = list(_frames(self.chunks))
         check_total(sum(4 * prod(_size(frame)) for frame in frames), np.uint8)
-        if header := dict(self.chunks).get(b"VP8X"):
-            canvas = [1 + int.from_bytes(header[at : at + 3], "little") for at in (7, 4)]
-            check_size((*canvas, 4), np.uint8)
-        WebPImageFile(BytesIO(data)).close()  # libwebp checks that the chunks fit together
         self.images = [_decode(frame) for frame in frames]
         self.notes = [convertible.CREDENTIALS_NOTE] if _CREDENTIALS in dict(self.chunks) else []
 
@@ -75,6 +69,36 @@ def _recoded(chunks: Iterable[Chunk], arrays: Iterator[np.ndarray]) -> Iterator[
             yield name, dict(_chunks(_saved(pixels, lossless=name == _LOSSLESS)[12:]))[name]
         elif name != _CREDENTIALS:
             yield name, body
+
+
+def _frames(chunks: Sequence[Chunk]) -> Iterator[dict[bytes, bytes]]:
+    """Each picture's chunks. It must have the size that the chunks around it state."""
+    header = dict(chunks).get(b"VP8X")
+    canvas = _pair(header[4:]) + 1 if header else None
+    if canvas is not None:
+        check_size((*canvas[::-1], 4), np.uint8)
+    animation = [body for name, body in chunks if name == _FRAME]
+    if _pictures(chunks) != (0 if animation else 1) or (animation and canvas is None):
+        raise FileError(_MISFIT)
+    if not animation:
+        if canvas is not None and tuple(canvas) != _size(dict(chunks)):
+            raise FileError(_MISFIT)
+        yield dict(chunks)
+    for body in animation:
+        inner, corner, size = list(_chunks(body[_FRAME_HEADER:])), _pair(body), _pair(body[6:]) + 1
+        inside = (2 * corner + size <= canvas).all()
+        if _pictures(inner) != 1 or tuple(size) != _size(dict(inner)) or not inside:
+            raise FileError(_MISFIT)
+        yield dict(inner)
+
+
+def _pictures(chunks: Iterable[Chunk]) -> int:
+    return sum(name in (_LOSSY, _LOSSLESS) for name, _ in chunks)
+
+
+def _pair(data: bytes) -> np.ndarray:
+    """Two numbers of 24 bits: across and down."""
+    return np.array([int.from_bytes(data[at : at + 3], "little") for at in (0, 3)])
 
 
 def _size(frame: dict[bytes, bytes]) -> tuple[int, int]:
