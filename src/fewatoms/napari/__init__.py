@@ -1,0 +1,1 @@
+"""The napari plugin: one widget that denoises an image layer."""
