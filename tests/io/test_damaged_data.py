@@ -93,6 +93,7 @@ def test_a_jpeg_may_be_padded_but_not_have_data_left_over(tmp_path, mode):
     whole, (pixels,) = path.read_bytes(), read(path)
     for padded in (
         whole[:-2] + bytes(40) + whole[-2:],
+        whole[:-2] + b"\x7f" * 8 + whole[-2:],
         whole.replace(b"\xff\xdb", b"junk\xff\xdb", 1),
     ):
         path.write_bytes(padded)
@@ -109,3 +110,28 @@ def test_a_webp_whose_canvas_is_not_its_pictures_size_is_refused(tmp_path):
     (tmp_path / "a.webp").write_bytes(data)
     with pytest.raises(FileError, match="damaged"):
         read(tmp_path / "a.webp")
+
+
+@pytest.mark.parametrize(
+    ("bits", "syntax"),
+    [(8, uid.JPEGLosslessSV1), (16, uid.JPEGLosslessSV1), (12, uid.JPEGExtended12Bit)],
+)
+def test_lossless_and_deep_jpeg_is_checked_too(tmp_path, bits, syntax):
+    pixels = noise((400, 500), "u1" if bits == 8 else "u2", top=min(2**bits, 60_000))
+    options = {"bitspersample": bits, "lossless": syntax == uid.JPEGLosslessSV1}
+    stream = bytes(imagecodecs.jpeg8_encode(pixels, **options))
+    path = write_dicom(tmp_path / "a.dcm", pixels, syntax, [stream], BitsStored=bits)
+    assert np.array_equal(read(path)[0].squeeze(), imagecodecs.jpeg8_decode(stream))
+    write_dicom(path, pixels, syntax, [stopping_half_way(stream)], BitsStored=bits)
+    with pytest.raises(FileError, match="damaged"):
+        read(path)
+
+
+def test_a_harmless_quirk_in_a_jpeg_does_not_hide_damage(tmp_path):
+    stream = bytes(imagecodecs.jpeg8_encode(noise((64, 64))))
+    quirky = stream.replace(b"JFIF\0\1", b"JFIF\0\2").replace(b"\xff\xdb", b"junk\xff\xdb", 1)
+    (path := tmp_path / "a.jpg").write_bytes(quirky)
+    assert np.array_equal(read(path)[0], imagecodecs.jpeg8_decode(stream))
+    path.write_bytes(stopping_half_way(quirky))
+    with pytest.raises(FileError, match="damaged"):
+        read(path)

@@ -78,7 +78,7 @@ class _Picture(_Stream):
         check_size((height, width, components), np.uint8)
         if self.process in _HUFFMAN_DCT:  # at least one bit a block
             check_length(height * width // 512, sum(map(len, self.coded)))
-        check_jpeg(data[start : self.end])
+        check_jpeg(b"".join([_START, *self.coded]))  # a quirk in the rest would end the check
         pixels = jpeg8_decode(data[start : self.end], outcolorspace=_SPACES.get(components))
         # Pillow only reads the header. It is told of one pixel, since it refuses a 200 MP photo.
         tiny = data[start : self.size_at] + b"\0\1\0\1" + data[self.size_at + 4 : self.end]
