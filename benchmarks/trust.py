@@ -135,7 +135,7 @@ def tone_curve(draw):
 def _of_deviations(draw, factors):
     clean = draw.spread(4)
     deviations = np.broadcast_to(draw.sigma * factors, clean.shape)
-    told = float(draw.stored(deviations).mean())
+    told = draw.stored(deviations)
     return clean, draw.rng.normal(clean, deviations), told
 
 

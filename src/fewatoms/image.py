@@ -76,6 +76,8 @@ class Image:
     model and are never mixed."""
     valid: Pixels | None = None
     """True where a pixel is data. Each axis has the image's size, or 1."""
+    levels: np.ndarray | None = None
+    """Where it is known, each pixel's noise over the overall size. Its axes are like `valid`'s."""
     nodata: tuple[float, float] | None = None
     """The lowest and highest stored value that means no data. NaN and infinity always do."""
     kept: tuple[int, ...] = ()

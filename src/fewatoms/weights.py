@@ -36,6 +36,11 @@ def atom_noise(analysis: Array, covariance: Array) -> tuple[Array, Array]:
     return variance**0.5, 0.5 * namespace(variance).log(variance / white)
 
 
+def in_cells(deviation: Array, offset: Array, spectrum: Array, gains: Array) -> tuple[Array, Array]:
+    """A step's noise on each atom and offset on each feature, for (cells, atoms) variance gains."""
+    return deviation * gains**0.5, offset + namespace(gains).log(gains) @ (spectrum / 2)
+
+
 class Shape(NamedTuple):
     """The size of a model."""
 

@@ -42,6 +42,20 @@ def within(window: Box, outer: Box) -> Box:
     return z, y, x
 
 
+class Spectra(NamedTuple):
+    """How the noise's spectrum departs from its mean, in square cells."""
+
+    gains: Array
+    """(Z, rows, columns, C * bins): factors on the power along each colour axis in each bin."""
+    corner: tuple[int, int, int]
+    """Where the first cell starts in the image. The outer cells go on for ever."""
+    side: int
+    power: Array
+    """(C, bins): the mean spectrum."""
+    axes: Array
+    """(C, C): the colour axes, as rows."""
+
+
 @dataclass(frozen=True, eq=False)
 class Tile:
     """Where less than a stage's halo surrounds the core, the image ends there."""
@@ -55,7 +69,9 @@ class Tile:
     valid: Array | None = None
     """(Z, Y, X, C), True where a pixel is data; None if all are."""
     level: Array | None = None
-    """(Z, Y, X), above 0 and near 1: multiplies the noise's standard deviation."""
+    """(Z, Y, X), above 0: multiplies the noise's standard deviation."""
+    spectra: Spectra | None = None
+    """A method that cannot follow them uses the mean spectrum."""
 
     @classmethod
     def whole(cls, pixels: Array, origin: tuple[int, int, int] = (0, 0, 0)) -> "Tile":
@@ -71,7 +87,9 @@ class Tile:
         kept = grown(self.core, halo, self.pixels.shape)
         z, y, x = (start + part.start for start, part in zip(self.origin, kept, strict=True))
         valid, level = (None if a is None else a[kept] for a in (self.valid, self.level))
-        return Tile(self.pixels[kept], within(self.core, kept), (z, y, x), valid, level)
+        return Tile(
+            self.pixels[kept], within(self.core, kept), (z, y, x), valid, level, self.spectra
+        )
 
 
 class Stage(Protocol):

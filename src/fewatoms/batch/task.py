@@ -16,6 +16,7 @@ from fewatoms.base.arrays import to_numpy
 from fewatoms.base.devices import DeviceName
 from fewatoms.batch.finding import MARK, means_folder
 from fewatoms.batch.job import Job
+from fewatoms.batch.tally import Tally
 from fewatoms.denoising.analysis.findings import Findings
 from fewatoms.denoising.build import plan
 from fewatoms.denoising.inputs import overridden, restricted
@@ -27,6 +28,7 @@ from fewatoms.errors import FewatomsError, InputError, NotAnImageError
 from fewatoms.image import ChannelAxis, Image, Pixels, Spacing
 from fewatoms.io import check_targets, open_document, write_document, write_image
 from fewatoms.io.formats import RAW
+from fewatoms.noise.model import digits
 
 Observer = Callable[[Findings, Pipeline, tuple[int, ...]], Watcher]
 """Is shown the findings of a file's main image, its pipeline and the result's shape, and
@@ -41,12 +43,18 @@ class Outcome:
     targets: tuple[Path, ...]
     status: Literal["done", "done earlier", "skipped", "failed"]
     message: str = ""
-    """What noise was found, or why nothing was written."""
+    """What noise was found and how much was removed, or why nothing was written."""
     notes: tuple[str, ...] = ()
     """What could not be carried over."""
     noise: list[dict[str, Any]] = field(default_factory=list)
     """`NoiseModel.summary()` for each group of channels."""
     seconds: float = 0.0
+    changed: bool = False
+    """Whether any pixel differs from the input's."""
+    removed: float = 0.0
+    """The root mean square of the change, in physical units. Of several images, the first's."""
+    doubts: tuple[str, ...] = ()
+    """Why the result may not be what is wanted, each with the option to try."""
 
     def is_failure(self, named: Container[Path]) -> bool:
         """What is not an image is skipped in a folder, but fails where it was asked for by name."""
@@ -128,30 +136,48 @@ class FileTask:
             # A RAW's region is one of the picture that is developed from the whole mosaic.
             crop = None if document.format is RAW else self.crop
             results: list[Denoised] = []
-            found, noise, changed = [], [], False
+            found: list[Findings] = []
+            tallies: list[Tally] = []
             for image in map(self.chosen, document.images[: 1 if self.crop else None]):
                 layout = Layout.of(image)
                 region = layout.slices(**region_slices(crop, layout) if crop else {})
                 findings, pipeline = plan(image, self.settings, self.threads, self.device)
-                changed |= bool(pipeline.branches)
                 result = Denoised(image, pipeline, scheduler, region)
                 if not results:
                     result.watchers += [see(findings, pipeline, result.shape) for see in observers]
                 results.append(stack.enter_context(closing(result)))
-                found.append(findings.describe())
-                noise += [group.noise.summary() for group in findings.groups]
+                found.append(findings)
+                if pipeline.branches:
+                    tallies.append(Tally())
+                    result.watchers.append(tallies[-1])
             if self.crop:
                 shown = replace(image, pixels=result, valid=None)
                 shown = shown if crop else _developed(document.content, result, self.crop)
                 write_image(targets[0], shown, like=document)
             else:
-                write_document(document, targets, results, changed)
+                write_document(document, targets, results, bool(tallies))
+                if tallies and not any(tally.changed for tally in tallies):
+                    # Its header now says that it was denoised.
+                    write_document(document, targets, [each.image.pixels for each in found], False)
             results[0].show_rest()
-        message = found[0] + (f" (the first of {len(found)} images)" if len(found) > 1 else "")
-        seconds = time.perf_counter() - start
-        return replace(
-            outcome, message=message, notes=tuple(document.notes), noise=noise, seconds=seconds
-        )
+        outcome = replace(outcome, notes=tuple(document.notes), seconds=time.perf_counter() - start)
+        return _told(outcome, found, [tally for tally in tallies if tally.changed])
+
+
+def _told(outcome: Outcome, found: list[Findings], changes: list[Tally]) -> Outcome:
+    """The outcome with what was found in a file's images, and what became of them."""
+    image = found[0].image
+    removed = changes[0].removed * abs(image.scale) if changes else 0.0
+    effect = f"removed {digits(removed)} {image.unit}".rstrip() + " rms" if changes else "unchanged"
+    which = f" (the first of {len(found)} images)" if len(found) > 1 else ""
+    return replace(
+        outcome,
+        message=f"{found[0].describe()}{which}; {effect}",
+        noise=[group.noise.summary() for each in found for group in each.groups],
+        changed=bool(changes),
+        removed=removed,
+        doubts=tuple(dict.fromkeys(doubt for each in found for doubt in each.doubts)),
+    )
 
 
 def _developed(raw: Any, mosaic: Pixels, crop: tuple[int, int, int, int]) -> Image:

@@ -107,5 +107,7 @@ def _print_outcome(outcome: "Outcome", as_json: bool) -> None:
     else:
         others = f" and {count - 1} more" if count > 1 else ""
         say(f"{name}{others} -> {outcome.targets[0]}: {outcome.message or outcome.status}")
+        for doubt in outcome.doubts:
+            say(f"{name}: doubt: {doubt}", problem=True)
         for note in outcome.notes:
             say(f"{name}: note: {note}", problem=True)

@@ -46,7 +46,17 @@ def inspect(
     if as_json:
         noise = [{"channels": c, **model.summary(), "notes": notes} for c, model, notes in found]
         facts = {"axes": image.axes, "shape": shape, "dtype": dtype, "scale": image.scale}
-        say(json.dumps(facts | {"unit": image.unit, "noise": noise, "notes": findings.notes}))
+        say(
+            json.dumps(
+                facts
+                | {
+                    "unit": image.unit,
+                    "noise": noise,
+                    "notes": findings.notes,
+                    "doubts": findings.doubts,
+                }
+            )
+        )
     else:
         say(f"{file}: {' x '.join(map(str, shape))} ({image.axes}), {dtype}")
         for channels, model, notes in found:
@@ -55,7 +65,7 @@ def inspect(
                 f"noise{label}: "
                 + "; ".join([model.describe(abs(image.scale), image.unit), *notes])
             )
-        for note in findings.notes:
+        for note in [*findings.notes, *(f"doubt: {doubt}" for doubt in findings.doubts)]:
             say(note)
     if output:
         if len(found) != 1:

@@ -12,6 +12,7 @@ from fewatoms.denoising.tiling.pipeline import Branch, Pipeline
 from fewatoms.image import Image
 from fewatoms.methods.protocol import Method, Scene
 from fewatoms.stages import pyramid, volumes
+from fewatoms.stages.blend import Blend
 from fewatoms.stages.components import Components
 from fewatoms.stages.faint import KeepFaint
 from fewatoms.stages.holes import FillHoles
@@ -58,7 +59,7 @@ class Builder:
         """All the stages of one group of channels."""
         stages = []
         for problem in group.problems:
-            method, stage = self.noise_stage(group, problem, method)
+            method, stage = self.at_strength(group, problem, method)
             stages.append(stage)
         if group.impulses:
             inner, annealing = next(iter(stages), None), None
@@ -74,11 +75,16 @@ class Builder:
             stage = KeepConsistent.around(stage, group.jpeg, group.noise, self.settings.strength)
         return Branch.of(group, FillHoles(stage), method)
 
+    def at_strength(self, group: Group, problem: Problem, method: Method) -> tuple[Method, Stage]:
+        method, stage = self.noise_stage(group, problem, method)
+        return method, Blend(stage, self.settings.strength) if self.settings.strength < 1 else stage
+
     def noise_stage(self, group: Group, problem: Problem, method: Method) -> tuple[Method, Stage]:
         """The method fitted to the problem, and the stages that remove its noise."""
         if (standardise := self.standardiser(group, problem)) is None:
             return method, Unchanged()
-        samples = [standardise(sample).tile for sample in problem.samples]
+        needed = method.learns or self.findings.depth > 1
+        samples = list(map(standardise, problem.samples)) if needed else []
         scene = volumes.measured(self.scene(standardise), samples)
         method = method.fit(samples, scene, self.threads)
         stage = volumes.stage_of(method, scene)
@@ -90,7 +96,8 @@ class Builder:
 
     def standardiser(self, group: Group, problem: Problem) -> Standardiser | None:
         chroma = self.settings.chroma_strength if group.is_picture else 1.0
-        return Standardiser.of(problem.noise, problem.samples, self.settings.strength, chroma)
+        strength = max(self.settings.strength, 1)
+        return Standardiser.of(problem.noise, problem.samples, strength, chroma, problem.field)
 
     def scene(self, standardise: Standardiser) -> Scene:
         depth, ratio = self.findings.depth, self.findings.slice_ratio

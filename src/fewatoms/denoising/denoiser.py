@@ -28,7 +28,7 @@ from fewatoms.image import ChannelAxis, Image, Spacing, read_all
 from fewatoms.methods.protocol import Method
 from fewatoms.noise import NoiseModel
 
-Noise: TypeAlias = NoiseKind | float | NoiseModel | tuple[NoiseModel, ...]
+Noise: TypeAlias = NoiseKind | float | np.ndarray | NoiseModel | tuple[NoiseModel, ...]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -34,7 +34,7 @@ def learn(
             for problem in group.problems:
                 if standardise := builder.standardiser(group, problem):
                     scenes.append(builder.scene(standardise))
-                    samples += [standardise(sample).tile for sample in problem.samples]
+                    samples += map(standardise, problem.samples)
         if keep_noise:
             models = {findings.numbers(group)[0]: group.noise for group in findings.groups}
             denoiser, keep_noise = denoiser.with_noise(models), False

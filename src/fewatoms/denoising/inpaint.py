@@ -11,7 +11,7 @@ from fewatoms.base.parallel import serial_blas
 from fewatoms.base.tile import Tile
 from fewatoms.denoising.analysis.channels import planes
 from fewatoms.denoising.analysis.findings import Findings, Group, Problem
-from fewatoms.denoising.analysis.measuring import noise_of
+from fewatoms.denoising.analysis.measuring import with_noise
 from fewatoms.denoising.analysis.sampling import sample
 from fewatoms.denoising.build import Builder
 from fewatoms.denoising.settings import Settings
@@ -47,7 +47,7 @@ def inpainting(
 
 
 def _branch(group: Group, builder: Builder) -> Branch:
-    noise = noise_of(group, builder.findings, builder.settings, builder.threads)
+    noise = with_noise(group, builder.findings, builder.settings, builder.threads).noise
     # With the mask kept, atoms are not learned from the holes that they are meant to close.
     samples = [replace(filled(tile), valid=tile.valid) for tile in group.samples]
     schedule = Schedule.of(samples, noise.sigma, _PASSES)

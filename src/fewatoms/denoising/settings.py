@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fewatoms.base.archive import nested, settings_from_arrays, settings_to_arrays, unnested
+from fewatoms.base.arrays import to_numpy
 from fewatoms.base.checks import non_negative, one_of
 from fewatoms.base.choices import IMPULSES, METHOD_NAMES, NOISE_KINDS, SPECKLE_SCALES
 from fewatoms.errors import InputError
@@ -18,13 +19,26 @@ from fewatoms.noise import NoiseModel
 METHODS: dict[str, Any] = {method.name: method for method in (KSVD, Unrolled)}
 
 
+def _deviations(values: Any) -> np.ndarray:
+    """NaN, as at pixels that are not data, counts as no noise."""
+    array = to_numpy(values)
+    if (
+        array.dtype.kind not in "iuf"
+        or not array.size
+        or (array < 0).any()
+        or np.isinf(array).any()
+    ):
+        raise InputError("an array of noise must hold finite standard deviations of at least 0")
+    return np.nan_to_num(array)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Settings:
     method: str | Method = "auto"
     """One of "auto", "ksvd", "unrolled", or a `KSVD` or `Unrolled` with its own settings."""
-    noise: str | float | NoiseModel | tuple[NoiseModel, ...] = "auto"
-    """A kind of noise to estimate, the standard deviation of white noise, or a model. Several
-    models cover an image's channels in order."""
+    noise: str | float | np.ndarray | NoiseModel | tuple[NoiseModel, ...] = "auto"
+    """A kind of noise to estimate, the standard deviation of white noise (one number, or an array
+    with each pixel's), or a model. Several models cover an image's channels in order."""
     sigma: float | None = None
     """Sets the noise's size, in physical units, and keeps its estimated shape."""
     flat: tuple[int, int, int, int] | None = None
@@ -33,7 +47,7 @@ class Settings:
     """Of speckle. Estimated when left out."""
     speckle_scale: str = "intensity"
     strength: float = 1.0
-    """Multiplies the noise's standard deviation; 0 returns the input."""
+    """Above 1, multiplies the noise's standard deviation. Below 1, the share of it to remove."""
     chroma_strength: float = 1.0
     """Multiplies it again for colour differences."""
     impulses: str = "auto"
@@ -45,6 +59,8 @@ class Settings:
             one_of("method", self.method, METHOD_NAMES)
         if isinstance(self.noise, str):
             one_of("noise", self.noise, NOISE_KINDS)
+        elif getattr(self.noise, "ndim", 0):
+            object.__setattr__(self, "noise", _deviations(self.noise))
         elif not self.noise_models:
             non_negative("noise", self.noise)
         non_negative("strength", self.strength)
@@ -59,7 +75,8 @@ class Settings:
                 raise InputError(f"{name} must be at most 1e150, or its square would overflow")
         one_of("speckle_scale", self.speckle_scale, SPECKLE_SCALES)
         one_of("impulses", self.impulses, IMPULSES)
-        if self.noise != "speckle" and (self.looks or self.speckle_scale != "intensity"):
+        is_speckle = isinstance(self.noise, str) and self.noise == "speckle"
+        if not is_speckle and (self.looks or self.speckle_scale != "intensity"):
             raise InputError("looks and speckle_scale describe speckle: ask for that noise too")
         if self.flat is not None and (np.shape(self.flat) != (4,) or min(self.flat[2:]) < 4):
             raise InputError(f"flat is (x, y, width, height), at least 4 x 4, not {self.flat!r}")

@@ -6,7 +6,18 @@ from torch import Tensor, nn
 
 from fewatoms.base.arrays import to_numpy
 from fewatoms.errors import InputError
-from fewatoms.weights import LOWEST_LEVEL, MEAN_RADIUS, Weights, atom_noise, dilation, shipped
+from fewatoms.weights import (
+    LOWEST_LEVEL,
+    MEAN_RADIUS,
+    Weights,
+    atom_noise,
+    dilation,
+    in_cells,
+    shipped,
+)
+
+Cells = tuple[Tensor, Tensor]
+"""(steps, cells, atoms) factors on the variance of one covariance, and the cell of each patch."""
 
 
 def local_mean(images: Tensor) -> Tensor:
@@ -23,8 +34,8 @@ def _with_even_sides(images: Tensor) -> Tensor:
     return images
 
 
-def _in_cells(atoms: Tensor) -> Tensor:
-    """(..., side, side, C) as filters over cells of 2 x 2 pixels, which convolve faster."""
+def _in_squares(atoms: Tensor) -> Tensor:
+    """(..., side, side, C) as filters over squares of 2 x 2 pixels, which convolve faster."""
     return F.pixel_unshuffle(atoms.movedim(-1, -3), 2)
 
 
@@ -61,12 +72,18 @@ class UnrolledISTA(nn.Module):
     def to_weights(self) -> Weights:
         return Weights(**{name: to_numpy(p.float()) for name, p in self.named_parameters()})
 
-    def forward(self, noisy: Tensor, noise: float | Tensor, level: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        noisy: Tensor,
+        noise: float | Tensor,
+        level: Tensor | None = None,
+        cells: Cells | None = None,
+    ) -> Tensor:
         """Denoise (B, C, H, W) images of any size, in any units.
 
         `noise` is the standard deviation of white noise, for all images or (B,); or the covariance
         of a patch, (n, n) or (B, n, n), in (row, column, channel) order. `level` (B, 1, H, W)
-        multiplies the standard deviation pixel by pixel.
+        multiplies the standard deviation pixel by pixel. `cells` lets the spectrum vary too.
         """
         channels, side = self.shape[:2]
         if noisy.ndim != 4 or noisy.shape[1] != channels or not noisy.is_floating_point():
@@ -81,7 +98,7 @@ class UnrolledISTA(nn.Module):
         if level is not None:
             level = F.pad(_with_even_sides(level.to(image.dtype)), (side - 2,) * 4, "replicate")
             level = F.avg_pool2d(level, side, 2).clamp(min=LOWEST_LEVEL).permute(0, 2, 3, 1)
-        removed = self.run_steps(image, covariance.to(image.dtype), level)
+        removed = self.run_steps(image, covariance.to(image.dtype), level, cells)
         return noisy - sigma * removed[..., : noisy.shape[2], : noisy.shape[3]]
 
     def _size_and_shape(self, noise: float | Tensor, noisy: Tensor) -> tuple[Tensor, Tensor]:
@@ -99,25 +116,30 @@ class UnrolledISTA(nn.Module):
         variance = noise.diagonal(0, -2, -1).mean(-1).reshape(-1, 1, 1)
         return variance.sqrt()[..., None], noise / torch.where(variance > 0, variance, 1)
 
-    def run_steps(self, image: Tensor, covariance: Tensor, level: Tensor | None) -> Tensor:
+    def run_steps(
+        self, image: Tensor, covariance: Tensor, level: Tensor | None, cells: Cells | None = None
+    ) -> Tensor:
         """The noise in images that `forward` has prepared. The GPU's fused form overrides it."""
         q = self.shape.side // 2
         with torch.autocast(image.device.type, enabled=False):
             deviations, tilts = atom_noise(self.analysis.flatten(1, 3)[:, None], covariance)
         offsets = (tilts @ self.spectrum + self.mix_bias[:, None])[:, :, None, None]
         y = F.pixel_unshuffle(image, 2).permute(0, 2, 3, 1).contiguous()
-        analysis = _in_cells(self.analysis.permute(0, 4, 1, 2, 3))
-        synthesis = (_in_cells(self.synthesis) / q**2).movedim(-3, -1).flatten(2)
+        analysis = _in_squares(self.analysis.permute(0, 4, 1, 2, 3))
+        synthesis = (_in_squares(self.synthesis) / q**2).movedim(-3, -1).flatten(2)
         mix, deviations = self.mix.permute(0, 4, 3, 1, 2), deviations[:, :, None, None]
         removed = z = context = y.new_zeros(())
-        for k, deviation in enumerate(deviations):
+        for k, (deviation, offset) in enumerate(zip(deviations, offsets, strict=True)):
+            if cells:
+                local = in_cells(deviation[0, 0], offset[0, 0], self.spectrum[k], cells[0][k])
+                deviation, offset = (each[cells[1]] for each in local)
             # Codes can be thousands of sigmas, which half precision would not resolve.
             with torch.autocast(y.device.type, enabled=False):
                 codes = _convolve(y - removed, analysis[k], q - 1)
             u, activity = self.activity(z, codes, context, deviation, level, self.squeeze[k])
             mixed = _convolve(activity, mix[k], dilation(k), dilation(k))
             context, multiples = self.multiples(
-                mixed, offsets[k], context, self.expand[k], self.threshold_bias[k]
+                mixed, offset, context, self.expand[k], self.threshold_bias[k]
             )
             z, removed = self.clip(u, multiples, deviation, level, synthesis[k])
         return F.pixel_shuffle(removed.permute(0, 3, 1, 2), 2)
@@ -160,7 +182,7 @@ class UnrolledISTA(nn.Module):
         return z, self._average((z @ synthesis).to(u.dtype))
 
     def _average(self, patches: Tensor) -> Tensor:
-        """Add up what the q x q patches around each cell put on it."""
+        """Add up what the q x q patches around each square put on it."""
         q = self.shape.side // 2
         for axis in (1, 2):
             length = patches.shape[axis] - q + 1

@@ -1,8 +1,4 @@
-"""How the size of stabilised noise still varies: with brightness, and across the image.
-
-Both are taken out of the pixels, not passed on as a tile's level: a level made from the noisy
-image holds some of its noise, which a learned method copies into its result.
-"""
+"""How the size of stabilised noise still varies: with brightness, and across the image."""
 
 from dataclasses import dataclass
 from functools import cached_property

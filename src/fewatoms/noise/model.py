@@ -27,7 +27,7 @@ from fewatoms.noise.levels import LevelMap, ToneCurve
 _ARCHIVE_KIND = "noise model"
 
 
-def _digits(value: float) -> str:
+def digits(value: float) -> str:
     """Three of them, with no exponent for the thousands of a 16-bit file."""
     return f"{float(format(value, '.3g')):g}"
 
@@ -53,8 +53,10 @@ class NoiseModel:
     tone_curve: ToneCurve | None = None
     level_map: LevelMap | None = None
     margin: float = 1.0
-    """A method is told this many times the noise: more where its tails are heavy, and a little
-    less where the estimate may include texture."""
+    """A method is told this many times the noise."""
+    calibration: tuple[float, float] = (1.0, 0.0)
+    """The scale and the offset that take pixels to the values that the transform is about. They
+    belong to one image, and are not saved."""
 
     def __post_init__(self) -> None:
         _checked_sigma(self.sigma)
@@ -117,7 +119,9 @@ class NoiseModel:
         factor = float(sigma) / self.sigma
         gaussian, transform = self.gaussian.scaled(factor), self.transform.scaled(factor)
         curve = self.tone_curve and replace(self.tone_curve, sigma=self.tone_curve.sigma * factor)
-        return type(self)(float(sigma), gaussian, transform, curve, self.level_map, self.margin)
+        return replace(
+            self, sigma=float(sigma), gaussian=gaussian, transform=transform, tone_curve=curve
+        )
 
     def for_shape(self, shape: tuple[int, int]) -> Self:
         """The model for an image of this height and width: a level map fits only its own size."""
@@ -125,16 +129,31 @@ class NoiseModel:
             return self
         return replace(self, level_map=None)
 
+    def calibrated(self, scale: float, offset: float) -> Self:
+        """For pixels whose physical value is stored * scale + offset.
+
+        Rician noise and speckle depend on where 0 is, and decibels also on their scale.
+        """
+        if not isinstance(self.transform, Rician | Speckle):
+            return self
+        unit = 1 if getattr(self.transform, "scale", "") == "db" else abs(scale)
+        return replace(self, calibration=(scale / unit, offset / unit))
+
+    def physical(self, pixels: Array) -> Array:
+        scale, offset = self.calibration
+        return pixels if (scale, offset) == (1, 0) else pixels * scale + offset
+
     def stabilise(self, pixels: Array) -> Array:
         """Pixels whose noise no longer depends on their value. Colour is on the last axis."""
-        pixels = self.transform.stabilise(pixels)
+        pixels = self.transform.stabilise(self.physical(pixels))
         return self._on_brightness(self.tone_curve.flatten, pixels) if self.tone_curve else pixels
 
     def restore(self, pixels: Array) -> Array:
         """The true values, from stabilised pixels whose noise has been removed."""
         if self.tone_curve:
             pixels = self._on_brightness(self.tone_curve.restore, pixels)
-        return self.transform.restore(pixels)
+        pixels, (scale, offset) = self.transform.restore(pixels), self.calibration
+        return pixels if (scale, offset) == (1, 0) else (pixels - offset) / scale
 
     def _on_brightness(self, function: Callable[[Array], Array], pixels: Array) -> Array:
         """Channels move together, so that grey noise stays grey."""
@@ -149,8 +168,8 @@ class NoiseModel:
 
     def std(self, intensity: ArrayLike) -> np.ndarray:
         """The noise's standard deviation at each intensity, in the pixels' units."""
-        values = np.asarray(intensity, dtype=np.float64)
-        std = self.gaussian.sigma * self.transform.spread(values)
+        values = self.physical(np.asarray(intensity, dtype=np.float64))
+        std = self.gaussian.sigma * self.transform.spread(values) / abs(self.calibration[0])
         return (
             std * self.tone_curve.at(self.transform.stabilise(values)) if self.tone_curve else std
         )
@@ -185,7 +204,7 @@ class NoiseModel:
         summary = self.summary()
         correlation = max(summary["neighbour_correlation"].values(), key=abs)
         parts = [
-            f"sigma {_digits(self.sigma * abs(scale))} {unit}".rstrip(),
+            f"sigma {digits(self.sigma * abs(scale))} {unit}".rstrip(),
             f"correlated ({correlation:.2f} between neighbours)" if correlation else "white",
         ]
         match self.transform:

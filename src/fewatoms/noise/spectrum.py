@@ -1,23 +1,24 @@
-"""A noise spectrum as its mean power in a few bands of frequency and direction."""
+"""A noise spectrum as its mean power in a few bins of frequency and direction."""
 
 from functools import cache
 
 import numpy as np
 
 SIDE = 32
-"""Spectra are measured on blocks of this side, under TAPER."""
-TAPER = np.outer(*[np.sin(np.pi * (np.arange(SIDE) + 0.5) / SIDE) ** 2] * 2).astype(np.float32)
+"""Spectra are measured on squares of this side, under TAPER."""
+TAPER = np.sin(np.pi * (np.arange(SIDE) + 0.5) / SIDE) ** 2
+"""Along each axis."""
 
 _RADII = np.array([0, 1.2, 2.2, 3.5, 5.5, 8, 11, 14.5, 19]) / SIDE
 _DIRECTIONS = (1, 1, 4, 4, 4, 4, 4, 4, 4)
 RINGS = len(_RADII)
-RING_OF_BAND = np.repeat(np.arange(RINGS), _DIRECTIONS)
-BANDS = len(RING_OF_BAND)
+RING_OF_BIN = np.repeat(np.arange(RINGS), _DIRECTIONS)
+BINS = len(RING_OF_BIN)
 _GRID = 2 * SIDE
 
 
 def _shapes(down: np.ndarray, across: np.ndarray) -> np.ndarray:
-    """(frequencies, BANDS): overlapping hats that sum to 1 at every frequency."""
+    """(frequencies, BINS): overlapping hats that sum to 1 at every frequency."""
     radius = np.hypot(down[:, None], across).ravel()
     turns = (np.arctan2(down[:, None], across) / np.pi).ravel()
     shapes = []
@@ -30,44 +31,41 @@ def _shapes(down: np.ndarray, across: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _block_shapes() -> np.ndarray:
-    """The bands over a block's real FFT, whose inner columns each stand for two."""
-    copies = np.tile(np.r_[1, [2] * (SIDE // 2 - 1), 1], SIDE)
-    return _shapes(np.fft.fftfreq(SIDE), np.fft.rfftfreq(SIDE)) * copies[:, None]
+def hats() -> np.ndarray:
+    """(SIDE, SIDE, BINS): the bins over a square's FFT."""
+    frequencies = np.fft.fftfreq(SIDE)
+    # The highest frequency has no sign, and so belongs to both diagonals.
+    signed = frequencies, np.where(frequencies == -0.5, 0.5, frequencies)
+    return np.mean([_shapes(a, b) for a in signed for b in signed], 0).reshape(SIDE, SIDE, BINS)
 
 
 @cache
 def areas() -> np.ndarray:
-    """Each band's share of all frequencies: `power @ areas()` is the variance."""
-    return _block_shapes().sum(0) / SIDE**2
+    """Each bin's share of all frequencies: `power @ areas()` is the variance."""
+    return hats().mean((0, 1))
 
 
-@cache
 def averager() -> np.ndarray:
-    """Takes a tapered block's squared real FFT, flattened, to band powers."""
-    shapes = _block_shapes()
-    return (shapes / shapes.sum(0) / np.sum(TAPER**2)).astype(np.float32)
+    """Weights on a tapered square's squared FFT that give each bin's power."""
+    return hats() / hats().sum((0, 1)) / np.sum(TAPER**2) ** 2
 
 
 @cache
 def _fine_shapes() -> tuple[np.ndarray, np.ndarray]:
-    """The bands on a finer grid, and what each measures of that grid through the taper."""
+    """The bins on a finer grid, and what each measures of that grid through the taper."""
     shapes = _shapes(*[np.fft.fftfreq(_GRID)] * 2)
-    frequencies = np.fft.fftfreq(SIDE)
-    measured = np.zeros((BANDS, _GRID, _GRID))
-    measured[:, ::2, ::2] = _shapes(frequencies, frequencies).T.reshape(BANDS, SIDE, SIDE)
-    leak = np.fft.rfft2(np.abs(np.fft.fft2(TAPER, (_GRID, _GRID), (0, 1))) ** 2)
-    measured = np.fft.irfft2(np.fft.rfft2(measured) * leak).reshape(BANDS, -1).clip(min=0)
+    measured = np.zeros((BINS, _GRID, _GRID))
+    measured[:, ::2, ::2] = hats().transpose(2, 0, 1)
+    leak = np.fft.rfft2(np.abs(np.fft.fft2(np.outer(TAPER, TAPER), (_GRID, _GRID), (0, 1))) ** 2)
+    measured = np.fft.irfft2(np.fft.rfft2(measured) * leak).reshape(BINS, -1).clip(min=0)
     return shapes, measured / measured.sum(1, keepdims=True)
 
 
-def autocovariance(power: np.ndarray, coherence: np.ndarray) -> np.ndarray:
-    """Lags of the smooth spectrum with these (C, BANDS) powers and (C, C) correlations."""
+def autocovariance(power: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """Lags of the smooth spectrum with these (C, BINS) powers along these colour axes."""
     shapes, measured = _fine_shapes()
     knots = target = np.log(power.T)
     for _ in range(4):
         knots = knots + target - np.log(measured @ np.exp(shapes @ knots))
-    amplitude = np.exp(shapes @ knots / 2).reshape(_GRID, _GRID, -1)
-    spectrum = amplitude[..., None] * amplitude[:, :, None] * coherence
-    lags = np.fft.ifft2(spectrum, axes=(0, 1)).real
-    return np.fft.fftshift(lags, (0, 1))[1:, 1:]
+    lags = np.fft.ifft2(np.exp(shapes @ knots).reshape(_GRID, _GRID, -1), axes=(0, 1)).real
+    return (axes.T * np.fft.fftshift(lags, (0, 1))[1:, 1:, None]) @ axes

@@ -4,7 +4,7 @@ import base64
 import io
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from html import escape
 from importlib.resources import files
 from pathlib import Path
@@ -18,13 +18,15 @@ from fewatoms.base.atomic import staged
 from fewatoms.base.regions import Slices, extent, overlap, relative
 from fewatoms.base.tile import Tile
 from fewatoms.batch.task import Outcome
-from fewatoms.denoising.analysis.findings import Findings
+from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.layout import Layout, without_nodata
 from fewatoms.denoising.settings import Settings
 from fewatoms.denoising.tiling.pipeline import Pipeline
 from fewatoms.denoising.tiling.tiles import Watcher
+from fewatoms.noise.model import digits
 from fewatoms.report import pictures
 from fewatoms.report.residual import removed
+from fewatoms.stages.holes import filled
 
 SHOWN_SIDE = 1024
 
@@ -47,6 +49,16 @@ def _rows(settings: Any) -> Iterator[str]:
             yield f"<tr><th>{field.name}</th><td>{escape(str(value))}</td></tr>"
 
 
+def _deviations(group: Group, noisy: Tile, clean: np.ndarray) -> np.ndarray:
+    """(Y, X): the size of the noise that was found at each pixel."""
+    noise = group.noise
+    stabilised = replace(noisy, pixels=noise.stabilise(filled(noisy).pixels))
+    level = (
+        group.field.over(stabilised)[0] if group.field else noise.level(noisy.pixels, noisy.origin)
+    )
+    return noise.std(np.nan_to_num(clean).mean(-1)) * (1 if level is None else level[0])
+
+
 class Report:
     """Keeps the middle of the middle slice as tiles go by. It shows none of the file's tags."""
 
@@ -67,7 +79,7 @@ class Report:
         for axis in "YX":
             start = max(self.layout.size(axis) - SHOWN_SIDE, 0) // 2
             parts[axis] = slice(start, min(start + SHOWN_SIDE, self.layout.size(axis)))
-        shown = self.layout.slices(**parts)
+        shown, self.corner = self.layout.slices(**parts), (0, parts["Y"].start, parts["X"].start)
         self.pair = np.zeros((2, *extent(shown)))
 
         def watch(place: Slices, *pair: np.ndarray) -> None:
@@ -100,18 +112,37 @@ class Report:
             before=_data_url(pictures.visible(before, low, high)),
             after=_data_url(pictures.visible(after, low, high)),
             removed=_data_url(pictures.visible(noise, -(limit or 1), limit or 1)),
-            figures="\n".join(self._figures(after, noise, data)),
+            figures="\n".join(self._figures(before, after, noise, data)),
             settings="\n".join([*rows, *_rows(self.settings)]),
-            notes="".join(f"<li>{escape(note)}</li>" for note in outcome.notes),
+            notes="".join(f"<li>{escape(note)}</li>" for note in outcome.doubts + outcome.notes),
             command=escape(self.command),
         )
         with staged([self.path], outcome.targets) as (temporary,):
             temporary.write_text(page, "utf-8", "backslashreplace")
 
-    def _figures(self, clean: np.ndarray, noise: np.ndarray, data: np.ndarray) -> Iterator[str]:
+    def _figures(
+        self, noisy: np.ndarray, clean: np.ndarray, noise: np.ndarray, data: np.ndarray
+    ) -> Iterator[str]:
         if not (self.branch and data.any()):
             return
         model, method = self.branch.noise, self.branch.method
+        group = next(
+            g
+            for g in self.findings.groups
+            if g.channels == self.channels and g.frame == self.branch.frame
+        )
+        if len(self.channels) <= 3 and model.sigma and not group.is_mosaic:
+            whole = Tile(
+                np.where(data, noisy, 0)[None],
+                Tile.whole(noisy[None]).core,
+                self.corner,
+                data[None],
+            )
+            sizes = _deviations(group, whole, clean) * abs(self.image.scale)
+            top = float(sizes[data.all(-1)].max(initial=0))
+            size = f"{digits(top)} {escape(self.image.unit)}".rstrip()
+            caption = f"The noise field: the standard deviation, from 0 (black) to {size} (white)."
+            yield _figure(pictures.field_picture(sizes, top), caption)
         yield _figure(
             pictures.spectrum_chart(noise, model), "The noise's spectrum. White noise is flat."
         )

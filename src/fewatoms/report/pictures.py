@@ -22,6 +22,12 @@ def visible(values: np.ndarray, low: float, high: float) -> Image.Image:
     return Image.fromarray(levels if levels.shape[-1] == 3 else levels[..., 0])
 
 
+def field_picture(deviations: np.ndarray, largest: float) -> Image.Image:
+    picture = visible(deviations[..., None], 0, largest)
+    picture.thumbnail(SIZE)
+    return picture
+
+
 def _binned(positions: np.ndarray, values: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray]:
     counts, edges = np.histogram(positions, bins)
     totals = np.histogram(positions, edges, weights=values)[0]

@@ -55,7 +55,10 @@ def filled(tile: Tile) -> Tile:
 
 @dataclass(frozen=True)
 class FillHoles:
-    """Continues the data smoothly into its holes, so that `inner` sees no edge there."""
+    """Continues the data smoothly into its holes, so that `inner` sees no edge there.
+
+    They stay marked, since they hold no noise.
+    """
 
     inner: Stage
 
@@ -66,4 +69,4 @@ class FillHoles:
     def __call__(self, tile: Tile) -> Array:
         if tile.valid is not None and not tile.valid[tile.core].any():
             return tile.pixels[tile.core]
-        return self.inner(filled(tile).trimmed(self.inner.halo))
+        return self.inner(replace(filled(tile), valid=tile.valid).trimmed(self.inner.halo))

@@ -3,29 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from fewatoms.base.arrays import Array, astype, namespace
+from fewatoms.base.arrays import Array, astype, like, namespace
 from fewatoms.base.tile import Halo, Stage, Tile
 from fewatoms.errors import InputError
 from fewatoms.methods.protocol import Scene
 from fewatoms.noise import GaussianNoise, NoiseModel
+from fewatoms.noise.estimation.field import HALO, NoiseField
 
 _PERIOD = 2.0**17
 """In sigmas. float32 would round larger values by a noticeable part of the noise, so they wrap
 around. A method takes that for one more edge, and only the noise that it finds is used."""
 _SAMPLED_PIXELS = 20_000
-
-
-class Standardised(NamedTuple):
-    stabilised: Array
-    """The core's pixels."""
-    unit: Array
-    """The size of their noise."""
-    tile: Tile
-    """What a method is given."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +28,16 @@ class Standardiser:
     centre: float
     unit: float
     scene: Scene
+    field: NoiseField | None = None
 
     @classmethod
     def of(
-        cls, noise: NoiseModel, samples: Sequence[Tile], strength: float = 1.0, chroma: float = 1.0
+        cls,
+        noise: NoiseModel,
+        samples: Sequence[Tile],
+        strength: float = 1.0,
+        chroma: float = 1.0,
+        field: NoiseField | None = None,
     ) -> Self | None:
         """For an image with these hole-free windows. None if there is no noise to remove.
 
@@ -59,18 +57,24 @@ class Standardiser:
         values = noise.stabilise(_sampled_pixels(samples))
         low, centre, high = np.quantile(values, [0.005, 0.5, 0.995])
         scene = Scene(gaussian.scaled(1 / gaussian.sigma), max(float(high - low) / unit, 1.0))
-        return cls(noise, float(centre), unit, scene)
+        return cls(noise, float(centre), unit, scene, field)
 
-    def __call__(self, tile: Tile) -> Standardised:
-        xp, stabilised = namespace(tile.pixels), self.noise.stabilise(tile.pixels)
-        level = self.noise.level(stabilised, tile.origin)
-        unit: Array = self.unit if level is None else self.unit * level[..., None]
-        turns = (stabilised - self.centre) / (unit * _PERIOD)
-        pixels = astype((turns - xp.round(turns)) * _PERIOD, "float32")
-        given = None if tile.level is None else astype(tile.level, "float32")
+    def __call__(self, tile: Tile) -> Tile:
+        """The tile that a method is given."""
+        return self.scaled(replace(tile, pixels=self.noise.stabilise(tile.pixels)))
+
+    def scaled(self, stabilised: Tile) -> Tile:
+        level, spectra = self.noise.level(stabilised.pixels, stabilised.origin), None
+        if self.field:
+            level, spectra = self.field.over(stabilised)
+        xp, given = namespace(stabilised.pixels), stabilised.level
+        if given is not None:
+            level = given if level is None else given * level
         if level is not None:
-            unit = unit[:, tile.core[1], tile.core[2]]
-        return Standardised(stabilised[tile.core], unit, replace(tile, pixels=pixels, level=given))
+            level = xp.broadcast_to(astype(level, "float32"), stabilised.pixels.shape[:3])
+        turns = (stabilised.pixels - self.centre) / (self.unit * _PERIOD)
+        pixels = astype((turns - xp.round(turns)) * _PERIOD, "float32")
+        return replace(stabilised, pixels=pixels, level=level, spectra=spectra)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,14 +86,16 @@ class Stabilise:
 
     @property
     def halo(self) -> Halo:
-        return self.inner.halo
+        plane, depth = self.inner.halo
+        return Halo(max(plane, HALO.plane) if self.standardise.field else plane, depth)
 
     def __call__(self, tile: Tile) -> Array:
-        stabilised, unit, standard = self.standardise(tile)
+        noise, unit = self.standardise.noise, self.standardise.unit
+        stabilised = noise.stabilise(tile.pixels)
+        standard = self.standardise.scaled(replace(tile, pixels=stabilised))
         # Only the noise passes through float32, so float64 pixels keep their precision.
-        removed = standard.pixels[tile.core] - self.inner(standard)
-        removed = namespace(removed).asarray(removed, dtype=stabilised.dtype)
-        return self.standardise.noise.restore(stabilised - removed * unit)
+        removed = standard.pixels[tile.core] - self.inner(replace(standard, valid=None))
+        return noise.restore(stabilised[tile.core] - like(removed, stabilised) * unit)
 
 
 def _for_channels(noise: GaussianNoise, channels: int, chroma: float) -> GaussianNoise:

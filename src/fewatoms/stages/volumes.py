@@ -43,7 +43,8 @@ class _Pass(NamedTuple):
         first, second, third = (tile.origin[axis] for axis in order)
         level = None if tile.level is None else xp.moveaxis(tile.level, self.axis, 0)
         planes = xp.moveaxis(tile.pixels, self.axis, 0)
-        result = self.stage(Tile(planes, (z, y, x), (first, second, third), level=level))
+        spectra = None if self.axis else tile.spectra
+        result = self.stage(Tile(planes, (z, y, x), (first, second, third), None, level, spectra))
         return xp.moveaxis(result, 0, self.axis)
 
 

@@ -1,6 +1,7 @@
 """The two sources of training examples: clean images, and pairs of noisy shots."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from fewatoms.errors import InputError
 from fewatoms.image import Image
 from fewatoms.methods.unrolled.stage import UnrolledStage
 from fewatoms.noise import GaussianNoise, estimate
+from fewatoms.stages.holes import filled
 from fewatoms.training.crops import random_crop
 from fewatoms.training.draws import Rng
 from fewatoms.training.settings import Training
@@ -155,7 +157,8 @@ class PairedExamples:
             whole = np.iinfo(pair.dtype) if pair.dtype.kind in "iu" else None
             limits = (whole.min, whole.max) if whole else None
             windows = sample(Image(first, "YXS"), 0, (), 1)
-            noise = estimate(windows, pair.shape[:2], limits=limits)
+            marked = [replace(filled(tile), valid=tile.valid) for tile in windows]
+            noise = estimate(marked, pair.shape[:2], limits=limits).model
             if noise.sigma == 0:
                 continue
             shots = [noise.stabilise(shot[None].astype(np.float64)) for shot in (first, second)]

@@ -2,18 +2,20 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from fewatoms.base.parallel import serial_blas
 from fewatoms.denoising.analysis import channels
 from fewatoms.denoising.analysis.findings import Findings, Group
-from fewatoms.denoising.analysis.measuring import noise_of
+from fewatoms.denoising.analysis.measuring import with_noise
 from fewatoms.denoising.analysis.repair import between_impulses
 from fewatoms.denoising.analysis.sampling import sample
+from fewatoms.denoising.deviations import with_levels
 from fewatoms.denoising.settings import Settings
 from fewatoms.image import Image, JpegCoding
 from fewatoms.noise.impulses.detection import find_impulses
 from fewatoms.noise.quantisation import leaves_artefacts
 from fewatoms.noise.subspace import Subspace
-from fewatoms.stages.holes import filled
 
 
 def analyse(
@@ -24,6 +26,8 @@ def analyse(
     `whole_colour` keeps RGB together even where a channel is blank or a copy, as a model that is
     to serve other pictures needs.
     """
+    if isinstance(settings.noise, np.ndarray) and settings.noise.ndim:
+        image = with_levels(image, settings.noise)
     findings = Findings.declared(image)
     if image.unsuitable:
         return findings.noting(f"passed through: {image.unsuitable}")
@@ -43,12 +47,10 @@ def _examined(group: Group, findings: Findings, settings: Settings, threads: int
     many_bands = len(group.channels) > 3
     if not many_bands and (impulses := find_impulses(group.samples, kind=kind)):
         return between_impulses(replace(group, impulses=impulses), findings, settings, threads)
-    noise = noise_of(group, findings, settings, threads)
-    repaired = [filled(tile) for tile in group.samples]
+    group = with_noise(group, findings, settings, threads)
+    noise, repaired = group.noise, group.repaired
     return replace(
         group,
-        noise=noise,
-        repaired=repaired,
         jpeg=jpeg if jpeg and leaves_artefacts(jpeg) else None,
         subspace=Subspace.of(repaired, noise) if many_bands and noise.sigma else None,
     )

@@ -1,6 +1,7 @@
 """What the first pass found out about an image."""
 
-from dataclasses import dataclass, field, replace
+import dataclasses
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from fewatoms.denoising.layout import Layout, dtype_of
 from fewatoms.errors import InputError
 from fewatoms.image import Image, JpegCoding
 from fewatoms.noise import NoiseModel
+from fewatoms.noise.estimation.field import NoiseField
 from fewatoms.noise.impulses.detection import Impulses
 from fewatoms.noise.quantisation import typical_step, with_quantisation
 from fewatoms.noise.subspace import Subspace
@@ -20,6 +22,7 @@ class Problem(NamedTuple):
 
     noise: NoiseModel
     samples: list[Tile]
+    field: NoiseField | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +38,16 @@ class Group:
     """Grey or RGB, and not bands."""
     copies: tuple[int, ...] = ()
     """Channels that repeat the first."""
-    noise: NoiseModel = field(default_factory=lambda: NoiseModel.white(0))
-    repaired: list[Tile] = field(default_factory=list)
+    is_mosaic: bool = False
+    """If so, the samples hold its four sites as slices."""
+    noise: NoiseModel = dataclasses.field(default_factory=lambda: NoiseModel.white(0))
+    field: NoiseField | None = None
+    """Where the noise was estimated and may be uneven: how it varies from cell to cell."""
+    levels: tuple[float, float] | None = None
+    """The usual range of the field's level."""
+    doubt: str | None = None
+    """Why the estimate may be wrong, and what to try."""
+    repaired: list[Tile] = dataclasses.field(default_factory=list)
     """The samples with their holes and impulses filled."""
     impulses: Impulses | None = None
     jpeg: JpegCoding | None = None
@@ -57,8 +68,11 @@ class Group:
         noise = with_quantisation(self.noise, self.jpeg) if self.jpeg else self.noise
         if noise.sigma == 0:
             return []
+        field = self.field
+        if field and self.jpeg:
+            field = replace(field, added=1 - (self.noise.sigma / noise.sigma) ** 2)
         thinned = list(map(self.impulses.thinned, self.repaired)) if self.impulses else None
-        return [Problem(noise, thinned or self.repaired)]
+        return [Problem(noise, thinned or self.repaired, field)]
 
     @property
     def notes(self) -> list[str]:
@@ -123,6 +137,10 @@ class Findings:
     def numbers(self, group: Group) -> list[int]:
         """The group's channels, counted from 0 through all of the image's."""
         return [self.layout.channel_number(group.frame, channel) for channel in group.channels]
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(group.doubt for group in self.groups if group.doubt))
 
     def describe(self) -> str:
         """One line."""

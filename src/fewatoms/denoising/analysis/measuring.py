@@ -1,37 +1,60 @@
 """A group's noise: as the settings give it, or estimated."""
 
+import math
+from dataclasses import replace
+
+import numpy as np
+
 from fewatoms.base.tile import Tile
 from fewatoms.denoising.analysis.findings import Findings, Group
-from fewatoms.denoising.analysis.sampling import read_tile, slices_of
+from fewatoms.denoising.analysis.sampling import SAMPLE_PIXELS, read_tile, slices_of
+from fewatoms.denoising.deviations import overall_noise
 from fewatoms.denoising.layout import channels_of, region_slices
 from fewatoms.denoising.settings import Settings
 from fewatoms.noise import NoiseModel, estimate
 from fewatoms.noise.subspace import regressed_noise
+from fewatoms.stages.holes import filled
 
 
-def noise_of(
-    group: Group, findings: Findings, settings: Settings, threads: int | None
-) -> NoiseModel:
+def with_noise(group: Group, findings: Findings, settings: Settings, threads: int | None) -> Group:
+    """The group with its holes filled, and with its noise."""
     image, given = findings.image, settings.noise
+    group = replace(group, repaired=[filled(tile) for tile in group.samples], field=None)
+    scale, offset = image.calibration(findings.numbers(group)[0])
     if settings.noise_models:
-        model = settings.model_at(findings.numbers(group)[0]).for_shape(findings.plane)
+        model = settings.model_at(findings.numbers(group)[0])
+        model = model.for_shape(findings.plane).calibrated(scale, offset)
+    elif isinstance(given, np.ndarray) and given.ndim:
+        model = overall_noise(image, given, group.channels, scale)
     elif not isinstance(given, str | NoiseModel | tuple):
-        model = NoiseModel.white(given / abs(image.scale), len(group.channels))
+        model = NoiseModel.white(float(given) / abs(scale), len(group.channels))
     elif len(group.channels) > 3:
         model = regressed_noise(group.samples)
     else:
-        flat = settings.flat
-        model = estimate(
-            slices_of([_region(group, findings, flat)] if flat is not None else group.samples),
+        flat, samples, whole = settings.flat, group.samples, group.repaired
+        if flat is not None:
+            samples = [_region(group, findings, flat)]
+            whole = [filled(samples[0])]
+        marked = [replace(tile, valid=s.valid) for tile, s in zip(whole, samples, strict=True)]
+        model, field, levels = estimate(
+            slices_of(marked),
             findings.plane,
             kind="poisson" if image.shot_noise and given == "auto" else str(given),
             limits=findings.limits,
             flat=flat is not None,
             looks=settings.looks,
             scale=settings.speckle_scale,
+            calibration=(scale, offset),
             threads=threads,
         )
-    return model if settings.sigma is None else model.with_sigma(settings.sigma / abs(image.scale))
+        # If the sample is the whole image, an even field has nothing more to show.
+        layout = findings.layout
+        pixels = math.prod(layout.shape) // (layout.size(layout.channel_axis) * layout.size("C"))
+        if settings.sigma is None and (levels or pixels > SAMPLE_PIXELS):
+            group = replace(group, field=field, levels=levels)
+    if settings.sigma is not None:
+        model = model.with_sigma(settings.sigma / abs(scale))
+    return replace(group, noise=model)
 
 
 def _region(group: Group, findings: Findings, region: tuple[int, int, int, int]) -> Tile:

@@ -7,7 +7,7 @@ import numpy as np
 from fewatoms.base.parallel import map_threads
 from fewatoms.base.tile import Tile
 from fewatoms.denoising.analysis.findings import Findings, Group
-from fewatoms.denoising.analysis.measuring import noise_of
+from fewatoms.denoising.analysis.measuring import with_noise
 from fewatoms.denoising.analysis.reference import reference_denoiser
 from fewatoms.denoising.settings import Settings
 from fewatoms.noise.impulses.detection import Impulses, data_of
@@ -26,7 +26,8 @@ def between_impulses(
     density, repaired = group.impulses.density, _repaired(group.samples, group.impulses, threads)
     pairs = list(zip(repaired, group.samples, strict=True))
     samples = [replace(sample, pixels=tile.pixels) for tile, sample in pairs]
-    noise = noise_of(replace(group, samples=samples), findings, settings, threads)
+    found = with_noise(replace(group, samples=samples), findings, settings, threads)
+    noise = found.noise
     if density >= _SPARSE and noise.sigma > 0:
         # The filled pixels have no noise, so they are given their share.
         rng, samples = np.random.default_rng(0).spawn(1)[0], []
@@ -34,8 +35,11 @@ def between_impulses(
             pixels, missing = tile.pixels.copy(), ~data_of(tile)
             pixels[missing] += rng.normal(0, noise.std(pixels[missing]) / np.sqrt(1 - density))
             samples.append(replace(sample, pixels=pixels))
-        noise = noise_of(replace(group, samples=samples), findings, settings, threads)
-    return replace(group, noise=noise, repaired=[replace(tile, valid=None) for tile in repaired])
+        found = with_noise(replace(group, samples=samples), findings, settings, threads)
+        found = replace(found, field=None, levels=None)  # tiles get no such share
+    return replace(
+        found, samples=group.samples, repaired=[replace(tile, valid=None) for tile in repaired]
+    )
 
 
 def _repaired(samples: list[Tile], impulses: Impulses, threads: int | None) -> list[Tile]:

@@ -10,6 +10,7 @@ from fewatoms.base.arrays import to_numpy
 from fewatoms.base.regions import Slices
 from fewatoms.base.tile import ALIGNMENT, Tile
 from fewatoms.denoising.analysis.labels import looks_like_labels
+from fewatoms.denoising.deviations import level_in
 from fewatoms.denoising.layout import Layout, as_floats, read, without_nodata
 from fewatoms.image import Image
 from fewatoms.noise.statistics import neighbour_pairs
@@ -28,6 +29,8 @@ def read_tile(image: Image, slices: Slices, nodata: tuple[tuple[float, float], .
     stored, valid = read(image, slices)
     z, y, x = (part.start for part in layout.window(slices))
     tile = Tile.whole(np.ascontiguousarray(to_numpy(as_floats(layout.to_block(stored)))), (z, y, x))
+    if image.levels is not None:
+        tile = replace(tile, level=level_in(image.levels, layout, slices))
     if valid is not None:
         tile = replace(tile, valid=to_numpy(layout.to_block(valid)))
     return without_nodata(tile, nodata)

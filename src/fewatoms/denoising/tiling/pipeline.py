@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -14,6 +14,7 @@ from fewatoms.base.parallel import serial_blas
 from fewatoms.base.regions import Slices
 from fewatoms.base.tile import Halo, Stage, Tile, grown, within
 from fewatoms.denoising.analysis.findings import Findings, Group
+from fewatoms.denoising.deviations import level_in
 from fewatoms.denoising.layout import Layout, as_floats, channels_of, dtype_of, without_nodata
 from fewatoms.denoising.tiling.dither import dithered
 from fewatoms.methods.protocol import Method
@@ -49,6 +50,8 @@ class Pipeline:
     limits: tuple[float, float] = (-np.inf, np.inf)
     """Of the values that can be stored."""
     device: Device | None = None
+    levels: np.ndarray | None = None
+    """The image's, if the caller gave each pixel's noise."""
     stacks_slices: ClassVar[bool] = True
     """Whether tiny slices may share a tile."""
 
@@ -63,7 +66,14 @@ class Pipeline:
             low, high = findings.limits
             # The largest 64-bit integers round up to a float that no longer fits them.
             high = float(np.nextafter(high, 0)) if high >= 2**63 - 1 else high
-        return cls(findings.layout.stacked(), branches, findings.nodata, (low, high), device)
+        return cls(
+            findings.layout.stacked(),
+            branches,
+            findings.nodata,
+            (low, high),
+            device,
+            findings.image.levels,
+        )
 
     @cached_property
     def halo(self) -> Halo:
@@ -101,7 +111,13 @@ class Pipeline:
             tile = without_nodata(Tile(as_floats(block), core, (z, y, x), mask), self.nodata)
             with serial_blas():
                 for branch in branches:
-                    self._denoise_into(result, branch, channels_of(tile, branch.channels))
+                    own = channels_of(tile, branch.channels)
+                    if self.levels is not None:
+                        level = level_in(
+                            self.levels, layout, self.with_halo(slices), branch.channels
+                        )
+                        own = replace(own, level=beside(level, stored))
+                    self._denoise_into(result, branch, own)
         return layout.from_block(result)
 
     def _denoise_into(self, result: Array, branch: Branch, tile: Tile) -> None:

@@ -58,7 +58,7 @@ def _with_holes(tile: Tile, original: Tile) -> Tile:
 
 def _stage_for(builder: Builder, group: Group, fold: Fold) -> Stage:
     problem = Problem(fold.noise, fold.samples)
-    return builder.noise_stage(group, problem, builder.settings.chosen_method)[1]
+    return builder.at_strength(group, problem, builder.settings.chosen_method)[1]
 
 
 def _starts(denoiser: Denoiser) -> list[Denoiser]:
@@ -116,7 +116,7 @@ def tune(
     rng = np.random.default_rng(rng).spawn(1)[0]
     groups = [
         (group, folds(noise, list(map(_with_holes, samples, group.samples)), share, rng))
-        for group, (noise, samples) in problems
+        for group, (noise, samples, _) in problems
     ]
     margin = max(doubt(problem.noise) for _, problem in problems)
     scores: list[Score] = []

@@ -12,8 +12,8 @@ from fewatoms.base.arrays import like
 from fewatoms.base.devices import Device, device_of
 from fewatoms.coding.gpu_launch import FUSED
 from fewatoms.methods.unrolled import gpu_kernels
-from fewatoms.nn.unrolled import UnrolledISTA
-from fewatoms.weights import Weights, atom_noise, dilation
+from fewatoms.nn.unrolled import Cells, UnrolledISTA
+from fewatoms.weights import Weights, atom_noise, dilation, in_cells
 
 _PATCHES_PER_PROGRAM, _VALUES_PER_PROGRAM = 128, 512
 _CHUNK = 32
@@ -24,12 +24,17 @@ _WIDEST, _LARGEST_PATCH = 128, 256
 
 
 def denoised(
-    weights: Weights, covariance: np.ndarray, pixels: Tensor, level: Tensor | None
+    weights: Weights,
+    covariance: np.ndarray,
+    pixels: Tensor,
+    level: Tensor | None,
+    cells: tuple[Tensor, np.ndarray] | None = None,
 ) -> Tensor:
     """(Z, Y, X, C) pixels, plane by plane, given the covariance of a patch's noise."""
     model, planes = _model(weights, device_of(pixels)), pixels.permute(0, 3, 1, 2)
     level = None if level is None else level[:, None]
-    return model(planes, like(covariance, pixels), level).permute(0, 2, 3, 1)
+    local = cells and (cells[0], device_of(pixels).put(cells[1]))
+    return model(planes, like(covariance, pixels), level, local).permute(0, 2, 3, 1)
 
 
 @lru_cache(maxsize=4)
@@ -63,17 +68,24 @@ class _Fused(UnrolledISTA):
             _padded(self.synthesis.flatten(2), atoms, self.padded_size).half(),
         )
 
-    def run_steps(self, image: Tensor, covariance: Tensor, level: Tensor | None) -> Tensor:
+    def run_steps(
+        self, image: Tensor, covariance: Tensor, level: Tensor | None, cells: Cells | None = None
+    ) -> Tensor:
         channels, side = self.shape[:2]
         rows, columns = ((size + side) // 2 - 1 for size in image.shape[2:])
         count = len(image) * rows * columns
         too_large = count * max(self.n_atoms, self.width, self.padded_size) >= _MOST_VALUES
         if too_large or self.width > _WIDEST or self.size > _LARGEST_PATCH:
-            return super().run_steps(image, covariance, level)
+            return super().run_steps(image, covariance, level, cells)
 
         deviations, tilts = atom_noise(self.analysis.flatten(1, 3), covariance)
+        offsets = tilts[:, None] @ self.spectrum + self.mix_bias[:, None]
+        deviations, which = deviations[:, None], image.new_zeros(count, dtype=torch.int32)
+        if cells:
+            deviations, offsets = in_cells(deviations, offsets, self.spectrum, cells[0])
+            which = cells[1].contiguous()
         deviations = _padded(deviations, self.n_atoms, fill=1)
-        offsets = _padded((tilts[:, None] @ self.spectrum)[:, 0] + self.mix_bias, self.width)
+        offsets = _padded(offsets, self.width)
         noisy = image.permute(0, 2, 3, 1).contiguous()
         pixels = F.pad(noisy, (0, 0, *[side - 2] * 4)).contiguous() if side > 2 else noisy.clone()
         levels = noisy.new_ones(count) if level is None else level.contiguous()
@@ -90,14 +102,14 @@ class _Fused(UnrolledISTA):
         for step, arrays in enumerate(zip(*self.laid_out, deviations, offsets, strict=True)):
             analysis, squeeze, mix, expand, bias, synthesis, deviation, offset = arrays
             gpu_kernels.analyse[blocks](
-                *(pixels, levels, codes, context, activity),
+                *(pixels, levels, which, codes, context, activity),
                 *(analysis, deviation, squeeze),
                 *(*grid, side, channels),
                 CHUNK=chunk,
                 **options,
             )
             gpu_kernels.synthesise[blocks](
-                *(activity, levels, codes, context, patches),
+                *(activity, levels, which, codes, context, patches),
                 *(mix, offset, expand, bias, deviation, synthesis, dilation(step)),
                 *(*grid, self.size, self.padded_size),
                 CHUNK=_CHUNK,

@@ -5,7 +5,8 @@ products on the tensor cores. What the other products multiply is relative to th
 modest size, and is rounded to half precision. All sums are in single precision.
 
 `pixels` is (planes, 2 rows + SIDE - 2, 2 columns + SIDE - 2, CHANNELS), with a border of zeros, for
-a grid of rows x columns patches. Entries, atoms and features are padded with zeros.
+a grid of rows x columns patches. Entries, atoms and features are padded with zeros. `cells` gives
+each patch its row of `deviations` and `offsets`.
 """
 
 import triton
@@ -21,6 +22,7 @@ _GRID = ["count", "rows", "columns"]
 def analyse(
     pixels,
     levels,
+    cells,
     codes,
     context,
     activity,
@@ -44,7 +46,7 @@ def analyse(
     line = patch // columns
     top = 2 * line + line // rows * (SIDE - 2)
     corner = pixels + top * stride + 2 * (patch - line * columns) * CHANNELS
-    level = tl.load(levels + patch)
+    level, cell = tl.load(levels + patch), tl.load(cells + patch)
     total = 0.5 * tl.load(context + patch * WIDTH + features[None, :]).to(tl.float32)
     for first in range(0, ATOMS, CHUNK):
         atoms = first + tl.arange(0, CHUNK)
@@ -58,7 +60,9 @@ def analyse(
         own = codes + patch * ATOMS + atoms[None, :]
         u += tl.load(own, real, 0)
         tl.store(own, u, real)
-        shares = tl.abs(u) / (tl.abs(u) + 2 * level * tl.load(deviations + atoms)[None, :])
+        shares = tl.abs(u) / (
+            tl.abs(u) + 2 * level * tl.load(deviations + cell * ATOMS + atoms[None, :])
+        )
         weights = tl.load(squeeze + atoms[:, None] * WIDTH + features[None, :])
         total = tl.dot(shares.to(tl.float16), weights, total)
     tl.store(activity + patch * WIDTH + features[None, :], _half(total), real)
@@ -68,6 +72,7 @@ def analyse(
 def synthesise(
     activity,
     levels,
+    cells,
     codes,
     context,
     patches,
@@ -92,7 +97,8 @@ def synthesise(
     patch, real = _patches(count, PATCHES)
     features, entries = tl.arange(0, WIDTH), tl.arange(0, PADDED_SIZE)[None, :]
     row, column = patch // columns % rows, patch % columns
-    mixed = tl.zeros((PATCHES, WIDTH), tl.float32) + tl.load(offsets + features)[None, :]
+    cell = tl.load(cells + patch)
+    mixed = tl.load(offsets + cell * WIDTH + features[None, :])
     for tap in range(9):
         down, across = (tap // 3 - 1) * spacing, (tap % 3 - 1) * spacing
         y, x = row + down, column + across
@@ -111,7 +117,7 @@ def synthesise(
         scores = tl.dot(state, tl.load(expand + features[:, None] * ATOMS + atoms[None, :]))
         scores += tl.load(threshold_bias + atoms)[None, :]
         softplus = tl.maximum(scores, 0) + tl.log(1 + tl.exp(-tl.abs(scores)))
-        threshold = softplus * tl.load(deviations + atoms)[None, :] * level
+        threshold = softplus * tl.load(deviations + cell * ATOMS + atoms[None, :]) * level
         places = codes + patch * ATOMS + atoms[None, :]
         z = tl.minimum(tl.maximum(tl.load(places, real, 0), -threshold), threshold)
         tl.store(places, z, real)

@@ -33,6 +33,8 @@ class State(NamedTuple):
     """Cells, within a border of q - 1 empty ones."""
     estimate: np.ndarray
     level: np.ndarray
+    spectrum: np.ndarray
+    """For each patch, its row in the steps' deviations and biases."""
     codes: np.ndarray
     """A ring, as is the context."""
     context: np.ndarray
@@ -57,7 +59,7 @@ def _softplus(s: Any) -> Any:
 @helper
 def _analyse(row: int, region: Region, step: Step, state: State, spectra: np.ndarray) -> None:
     """codes += A estimate. How active they are, with the context, goes to Winograd's domain."""
-    q, _, estimate, level, codes, context, scratch, activity, _, _ = state
+    q, _, estimate, level, which, codes, context, scratch, activity, _, _ = state
     (_, _, left, right), (size, atoms), width = region, step.analysis.shape, context.shape[2]
     slot, run, dilation = row % len(codes), size // q, step.dilation
     for start in range(left, right, CHUNK):
@@ -77,10 +79,12 @@ def _analyse(row: int, region: Region, step: Step, state: State, spectra: np.nda
         features = matrix_at(context, (slot, start), count, width)
         squeezed = matrix_at(activity, dilation + start - left, count, width)
         for p in range(count):
-            twice = 2 * splat(level[row, start + p])
+            twice, own = 2 * splat(level[row, start + p]), which[row, start + p]
             for a in range(0, atoms, LANES):
                 magnitude = abs(load(u, (p, a)))
-                store(sizes, (p, a), magnitude / fma(load(step.deviation, a), twice, magnitude))
+                store(
+                    sizes, (p, a), magnitude / fma(load(step.deviation, (own, a)), twice, magnitude)
+                )
             for f in range(0, width, LANES):
                 kept = splat(0, features) if step.is_first else 0.5 * load(features, (p, f))
                 store(features, (p, f), kept)
@@ -101,7 +105,7 @@ def _analyse(row: int, region: Region, step: Step, state: State, spectra: np.nda
 @helper
 def _shrink(row: int, region: Region, step: Step, state: State, spectra: np.ndarray) -> None:
     """Mix the activity into the context, clip the codes by it, and set patches = B codes."""
-    _, _, _, level, codes, context, scratch, _, products, patches = state
+    _, _, _, level, which, codes, context, scratch, _, products, patches = state
     (top, bottom, left, right), (width, atoms) = region, step.expand.shape
     slot, dilation = row % len(codes), step.dilation
     span, groups = dilation * width, -((left - right) // (OUTPUTS * dilation)) * dilation
@@ -123,18 +127,19 @@ def _shrink(row: int, region: Region, step: Step, state: State, spectra: np.ndar
             matmul(TRANSFORM_OUT, spectrum, matrix_at(scratch, block * width, OUTPUTS, span))
         features = matrix_at(context, (slot, start), count, width)
         for p in range(count):
+            own = which[row, start + p]
             for f in range(0, width, LANES):
-                mixed = load(scratch, p * width + f) + load(step.mix_bias, f)
+                mixed = load(scratch, p * width + f) + load(step.mix_bias, (own, f))
                 store(features, (p, f), load(features, (p, f)) + maximum(mixed, 0))
 
         scores = matrix_at(scratch, 0, count, atoms)
         matmul(features, step.expand, scores)
         z = matrix_at(codes, (slot, start), count, atoms)
         for p in range(count):
-            here = splat(level[row, start + p])
+            here, own = splat(level[row, start + p]), which[row, start + p]
             for a in range(0, atoms, LANES):
                 score = load(scores, (p, a)) + load(step.threshold_bias, a)
-                threshold = _softplus(score) * (load(step.deviation, a) * here)
+                threshold = _softplus(score) * (load(step.deviation, (own, a)) * here)
                 store(z, (p, a), minimum(maximum(load(z, (p, a)), -threshold), threshold))
         matmul(z, step.synthesis, matrix_at(patches, start, count, patches.shape[1]))
 
@@ -145,7 +150,7 @@ def _subtract(row: int, region: Region, state: State, partial: np.ndarray) -> No
 
     partial[i] is what the rows so far have put on the cells i rows further down.
     """
-    q, noisy, estimate, _, _, _, _, _, _, patches = state
+    q, noisy, estimate, _, _, _, _, _, _, _, patches = state
     (top, _, left, right), cell = region, noisy.shape[2]
     for e in range(0, cell, LANES):
         for i in range(q):

@@ -1,15 +1,16 @@
 """The unrolled model as a stage: any size, any units, and only what the core needs."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
 
 from fewatoms.base.arrays import Array, is_tensor
 from fewatoms.base.tile import Halo, Tile, aligned, grown, within
+from fewatoms.methods.unrolled.cells import atom_gains
 from fewatoms.methods.unrolled.kernels import Region, sum_taps
-from fewatoms.methods.unrolled.steps import Step, prepare
+from fewatoms.methods.unrolled.steps import Step, localised, prepare
 from fewatoms.methods.unrolled.stream import Stream
 from fewatoms.noise.gaussian import GaussianNoise
 from fewatoms.weights import LOWEST_LEVEL, MEAN_RADIUS, Weights
@@ -44,7 +45,9 @@ def local_mean(image: np.ndarray) -> np.ndarray:
 def _patch_means(level: np.ndarray, side: int) -> np.ndarray:
     level = np.pad(_with_even_sides(level), side - 2, "edge")
     for _ in range(2):
-        level = np.mean([level[i : len(level) - side + i + 1 : 2] for i in range(side)], 0).T
+        pairs = level[::2] + level[1::2]
+        count = len(pairs) - side // 2 + 1
+        level = reduce(np.add, (pairs[i : i + count] for i in range(side // 2))).T / side
     return np.maximum(level, LOWEST_LEVEL)
 
 
@@ -89,19 +92,30 @@ class UnrolledStage:
         even = depth, slice(y.start // 2 * 2, y.stop), slice(x.start // 2 * 2, x.stop)
         seen = grown(even, self.halo, tile.pixels.shape)
         core, pixels = within(tile.core, seen)[1:], tile.pixels[seen]
+        first, top, left = (
+            start + part.start for start, part in zip(tile.origin, seen, strict=True)
+        )
         if is_tensor(pixels):
             from fewatoms.methods.unrolled.gpu import denoised
 
             covariance = self.noise.patch_covariance(self.weights.shape.side)
             level = None if tile.level is None else tile.level[seen]
-            return denoised(self.weights, covariance, pixels, level)[:, *core]
+            cells = tile.spectra and atom_gains(
+                self.weights, tile.spectra, (first, top, left), pixels.shape
+            )
+            return denoised(self.weights, covariance, pixels, level, cells)[:, *core]
         sigma, side = self.noise.sigma, self.weights.shape.side
         result, stream = np.array(tile.pixels[tile.core]), self._stream(pixels.shape[1:], core)
         for z, plane in enumerate(pixels):
             image = _with_even_sides(plane / sigma).astype(np.float32, copy=False)
             image -= local_mean(image)
             level = 1.0 if tile.level is None else _patch_means(tile.level[seen][z], side)
-            result[z] -= sigma * (image[core] - stream(image, level)[core])
+            steps, which = self._steps, np.zeros(1, np.int32)
+            if tile.spectra:
+                place, shape = (first + z, top, left), (1, *plane.shape)
+                gains, which = atom_gains(self.weights, tile.spectra, place, shape)
+                steps = localised(steps, self.weights, gains)
+            result[z] -= sigma * (image[core] - stream(image, steps, level, which[0])[core])
         return result
 
     def _stream(self, shape: tuple[int, ...], core: tuple[slice, ...]) -> Stream:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fewatoms.kernels.vector import aligned_zeros, whole_vectors
-from fewatoms.weights import Weights, atom_noise, dilation
+from fewatoms.weights import Weights, atom_noise, dilation, in_cells
 
 # Winograd's F(6, 3) along the rows: 8 products give 6 outputs of a 3-tap filter, in place of 18.
 OUTPUTS, PRODUCTS = 6, 8
@@ -24,8 +24,8 @@ TRANSFORM_OUT = _evaluation(OUTPUTS).T.astype(np.float32, order="C")
 class Step(NamedTuple):
     """Atoms and features are padded with zeros to whole vectors.
 
-    A patch is made of cells of 2 x 2 pixels, and its entries are in the order (row of cells,
-    column of pixels, row within the cell, channel).
+    A patch is made of squares of 2 x 2 pixels, and its entries are in the order (row of squares,
+    column of pixels, row within the square, channel).
     """
 
     is_first: bool
@@ -35,10 +35,11 @@ class Step(NamedTuple):
     mix: np.ndarray
     """(product, row of the 3 x 3, features in, features out)"""
     mix_bias: np.ndarray
+    """(cells, features). Where the spectrum is the same everywhere, there is one cell."""
     expand: np.ndarray
     threshold_bias: np.ndarray
     deviation: np.ndarray
-    """Of the noise on each atom."""
+    """(cells, atoms): of the noise on each atom."""
     synthesis: np.ndarray
     """Divided by how many patches cover a pixel."""
 
@@ -65,10 +66,23 @@ def prepare(weights: Weights, covariance: np.ndarray) -> list[Step]:
         _padded(analysis[:, order], (2,)),
         _padded(weights.squeeze, (1, 2)),
         _padded(mix, (3, 4)),
-        _padded(mix_bias, (1,)),
+        _padded(mix_bias[:, None], (2,)),
         _padded(weights.expand, (1, 2)),
         _padded(weights.threshold_bias, (1,)),
-        _padded(deviation, (1,), fill=1),
+        _padded(deviation[:, None], (2,), fill=1),
         _padded(weights.synthesis.reshape(steps, atoms, -1)[..., order] / cells**2, (1, 2)),
     )
     return [Step(k == 0, dilation(k), *(array[k] for array in arrays)) for k in range(steps)]
+
+
+def localised(steps: list[Step], weights: Weights, gains: np.ndarray) -> list[Step]:
+    """For cells with these (steps, cells, atoms) factors on the noise's variance."""
+    _, _, atoms, _, width = weights.shape
+    result = []
+    for step, spectrum, gain in zip(steps, weights.spectrum, gains, strict=True):
+        deviation, bias = in_cells(
+            step.deviation[:, :atoms], step.mix_bias[:, :width], spectrum, gain
+        )
+        deviation, bias = _padded(deviation, (1,), fill=1), _padded(bias, (1,))
+        result.append(step._replace(deviation=deviation, mix_bias=bias))
+    return result

@@ -47,6 +47,7 @@ class Stream:
             noisy=_readable_past_end(rows + q - 1, columns + q - 1, cell),
             estimate=_readable_past_end(rows + q - 1, columns + q - 1, cell),
             level=np.empty((rows, columns), np.float32),
+            spectrum=np.empty((rows, columns), np.int32),
             codes=aligned_zeros((ring, columns, atoms)),
             context=aligned_zeros((ring, columns, width)),
             scratch=aligned_zeros((CHUNK * max(atoms, width, q * q * cell + LANES),)),
@@ -61,21 +62,28 @@ class Stream:
         else:
             spectra, band = [aligned_zeros((n, PRODUCTS, groups, width)) for n in lengths], _BAND
         self._partial = aligned_zeros((len(steps), q + 1, columns, whole_vectors(cell)))
-        self._turns = list(zip(regions, steps, spectra, self._partial, strict=True))
+        self._turns = list(zip(regions, spectra, self._partial, strict=True))
         self._starts = range(0, rows + delay, band)
 
-    def __call__(self, image: np.ndarray, level: np.ndarray | float) -> np.ndarray:
+    def __call__(
+        self,
+        image: np.ndarray,
+        steps: Sequence[Step],
+        level: np.ndarray | float,
+        spectrum: np.ndarray | int,
+    ) -> np.ndarray:
         """The estimate from (Y, X, C) pixels in units of sigma, less their local mean.
 
-        `level` is that of each patch, or of all.
+        `level` and `spectrum` are those of each patch, or of all.
         """
         state, (height, _, channels) = self._state, image.shape
         q, (rows, columns) = state.q, state.level.shape
         inside, blocks = np.s_[q - 1 : rows, q - 1 : columns], (height // 2, 2, -1, 2, channels)
         _pixels_of(state.noisy[inside])[...] = image.reshape(blocks)
         state.estimate[...], state.level[...], self._partial[...] = state.noisy, level, 0
+        state.spectrum[...] = spectrum
         for start in self._starts:
-            for region, step, spectra, partial in self._turns:
+            for step, (region, spectra, partial) in zip(steps, self._turns, strict=True):
                 advance(start, start + self._starts.step, region, step, state, spectra, partial)
                 start -= step.dilation + q - 1
         return _pixels_of(state.estimate[inside]).reshape(image.shape)

@@ -1,35 +1,43 @@
-"""Finding an image's noise from windows of it."""
+"""Finding an image's noise from windows of it: first a law, and then a field."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fewatoms.base.checks import one_of
 from fewatoms.base.choices import NOISE_KINDS
+from fewatoms.base.parallel import serial_blas
 from fewatoms.base.tile import Tile
 from fewatoms.errors import InputError
-from fewatoms.noise.estimation import regression, repeats
-from fewatoms.noise.estimation.masking import inner_sigma, noisy_part
-from fewatoms.noise.estimation.measurement import Survey, survey, survey_flat
-from fewatoms.noise.estimation.plausibility import smaller_sigma
-from fewatoms.noise.estimation.windows import (
-    Window,
-    clipping_ends,
-    count_lattice,
-    neighbours,
-    only_counts,
-)
-from fewatoms.noise.gaussian import GaussianNoise
-from fewatoms.noise.laws import Additive, Clipped, PoissonGaussian, Rician, Speckle, Transform
+from fewatoms.noise.estimation import regression
+from fewatoms.noise.estimation.field import NoiseField
+from fewatoms.noise.estimation.measurement import Measurement, in_flat_region, measure
+from fewatoms.noise.estimation.sample import Sample
+from fewatoms.noise.estimation.values import clipping_ends, count_lattice, only_counts
+from fewatoms.noise.laws import Additive, Clipped, PoissonGaussian, Rician, Speckle
 from fewatoms.noise.model import NoiseModel
+from fewatoms.noise.statistics import neighbour_pairs
 
-_ROUNDING = 0.35
+_ROUNDING = 0.4
 """Rounding to integers alone leaves noise of 0.29."""
+_LEAST_VISIBLE = 0.02
+"""Noise of which less than this share could be removed is as good as none."""
+_PLAINLY_CLIPPED = 0.25
+"""The most misfit at which one sigma is enough to undo the bias of clipping."""
 
-Surveyor = Callable[[Sequence[Window]], Survey]
+Measure = Callable[[Sample], Measurement]
+
+
+class Estimate(NamedTuple):
+    model: NoiseModel
+    field: NoiseField | None = None
+    """It refines the model cell by cell, in place of any level map."""
+    levels: tuple[float, float] | None = None
+    """The usual range of the field's level in the sample. None if the field is even there."""
 
 
 def estimate(
@@ -41,208 +49,130 @@ def estimate(
     flat: bool = False,
     looks: float | None = None,
     scale: str = "intensity",
+    calibration: tuple[float, float] = (1.0, 0.0),
     threads: int | None = None,
-) -> NoiseModel:
+) -> Estimate:
     """The noise in these single-slice windows of an image with this height and width.
 
+    The windows are of one size. Their holes are filled smoothly, and still marked.
     `limits` are where integer data is clipped. `flat` says that the windows hold no signal.
     `looks` and `scale` describe speckle; the looks are estimated if left out.
+    `calibration` is the scale and the offset that make the values physical.
     """
     one_of("the kind of noise", kind, NOISE_KINDS)
     channels = windows[0].pixels.shape[-1] if windows else 1
     if channels not in (1, 3):
         raise InputError(f"noise is estimated on 1 or 3 channels at a time, not {channels}")
-    usable = [window for window in map(Window.of, windows) if window]
-    if not usable:
-        return NoiseModel.white(0, channels)
-    usable, mixing = _distinct_channels(usable)
-    tint = _tint(usable, limits is not None) if kind in ("auto", "gaussian") else None
-    if tint is not None:
-        usable = [replace(w, pixels=w.pixels[..., [tint.argmax()]]) for w in usable]
-    look: Surveyor = survey_flat if flat else partial(survey, threads=threads)
-    down, across = (1, 1) if flat else repeats.repeats(usable)
-    usable = [repeats.shrunk(window, down, across) for window in usable]
-    small = -(-shape[0] // down), -(-shape[1] // across)
-    if kind == "speckle":
-        model = _speckle(usable, look, looks, scale)
-    elif kind == "rician":
-        model = _rician(usable, look, small)
-    else:
-        model = _additive_or_shot(usable, look, small, kind, limits, flat)
-    if kind == "white" or model.sigma == 0:
-        return NoiseModel.white(model.sigma, channels)
-    if down * across > 1:
-        model = repeats.enlarged(model, down, across, shape)
-    if tint is not None:
-        # A law for one channel's brightness does not fit the others, so the noise is taken as even.
-        lags = model.gaussian.scaled(model.sigma / model.gaussian.sigma).autocovariance
-        even = GaussianNoise(lags * (np.outer(tint, tint) + 1e-3 * np.eye(3)))
-        return NoiseModel(even.sigma, even, level_map=model.level_map, margin=model.margin)
-    if mixing is None:
-        return model
-    return replace(model, gaussian=GaussianNoise(model.gaussian.autocovariance * mixing))
+    if (sample := Sample.of(windows)) is None:
+        return Estimate(NoiseModel.white(0, channels))
+    measured: Measure = in_flat_region if flat else partial(measure, threads=threads)
+    with serial_blas():
+        if kind == "speckle":
+            found = _speckle(sample, measured, looks, scale, calibration)
+        elif kind == "rician":
+            found = _rician(sample, measured, shape, calibration)
+        else:
+            zero = -calibration[1] / calibration[0]
+            pairs = neighbour_pairs(windows)
+            found = _fitted(sample, measured, shape, kind, pairs, limits, zero)
+    if kind == "white" or found.model.sigma == 0:
+        return Estimate(NoiseModel.white(found.model.sigma, channels))
+    return found
 
 
-def _distinct_channels(windows: list[Window]) -> tuple[list[Window], np.ndarray | None]:
-    """Colour with an empty or a repeated channel as grey windows, and its channels' covariance."""
-    if windows[0].pixels.shape[2] == 1:
-        return windows, None
-    left, right = neighbours(windows)
-    same = np.all(left[:, :, None] == left[:, None], 0)
-    alive = np.any(left != right, 0)
-    distinct = [channel for channel in np.flatnonzero(alive) if not same[channel, :channel].any()]
-    if len(distinct) in (0, 3):
-        return windows, None
-    greys = [replace(w, pixels=w.pixels[..., c : c + 1]) for c in distinct for w in windows]
-    return greys, same * np.outer(alive, alive) + 1e-4 * np.eye(3)
+def _estimate(found: Measurement, law: NoiseModel, shape: tuple[int, int]) -> Estimate:
+    """From a measurement of pixels that `law` has stabilised."""
+    if found.mean.sigma == 0:
+        return Estimate(NoiseModel.white(0))
+    model = replace(law, gaussian=found.mean, level_map=regression.level_map(found, shape))
+    brightness, std = found.brightness[found.active], found.std[found.active] / found.mean.sigma
+    step = len(std) // 512 + 1
+    values = law.restore(brightness[::step, None] * np.ones(found.mean.channels))[:, 0]
+    sigma = math.sqrt(np.mean((model.std(values) * std[::step]) ** 2) / np.mean(std[::step] ** 2))
+    low, high = np.quantile(std, [0.05, 0.95]).tolist()
+    model = replace(model, sigma=sigma or found.mean.sigma)
+    return Estimate(model, found.field, None if found.is_even else (low, high))
 
 
-def _tint(windows: list[Window], rounded: bool) -> np.ndarray | None:
-    """If the colour is one grey image in a tint: each channel's share of the strongest."""
-    if windows[0].pixels.shape[2] == 1 or len(values := neighbours(windows)[0]) < 64:
-        return None
-    (_, aside, along), directions = np.linalg.eigh(np.cov(values.T))
-    if not aside < (min(0.15, 0.01 * along) if rounded else 1e-10 * along):
-        return None
-    tint = directions[:, 2]
-    return tint / tint[np.abs(tint).argmax()]
-
-
-def _model(found: Survey, transform: Transform, shape: tuple[int, int]) -> NoiseModel:
-    """From a survey of stabilised windows."""
-    if found.sigma == 0:
-        return NoiseModel.white(0)
-    size, curve, level_map = regression.levels(found, shape)
-    model = NoiseModel(size, found.shape.scaled(size), transform, curve, level_map)
-    sigma = math.sqrt(np.mean((model.std(transform.restore(found.brightness)) / size) ** 2)) * size
-    return replace(model, sigma=sigma or size)
-
-
-def _additive_or_shot(
-    windows: list[Window],
-    look: Surveyor,
+def _fitted(
+    sample: Sample,
+    measured: Measure,
     shape: tuple[int, int],
     kind: str,
+    pairs: tuple[np.ndarray, np.ndarray],
     limits: tuple[float, float] | None,
-    flat: bool,
-) -> NoiseModel:
-    left, right = neighbours(windows)
-    counts, (low, high) = count_lattice(left, right), clipping_ends(left, limits)
-    if counts:
+    zero: float,
+) -> Estimate:
+    left, right = pairs
+    lattice, (low, high), counts = count_lattice(left, right), clipping_ends(left, limits), None
+    if lattice:
         low = -math.inf  # a count of 0 is not a clipped value
-    windows = [window.clipped_at((low, high)) for window in windows]
-    found, least = look(windows), _ROUNDING if limits and not counts else 0
-    if not flat and not counts:
-        heard = 0 if _is_print(found, left) else float(np.quantile(found.std, 0.9))
-        windows, found = noisy_part(windows, look, heard, left) or (windows, found)
-    if found.sigma <= least or _is_print(found, left):
-        model = NoiseModel.white(0 if flat else inner_sigma(windows, left))
-    elif not found.uniform or kind == "poisson":
-        found = found.after_clipping()
-        model = replace(_uneven(windows, look, found, shape, kind, counts), margin=_margin(found))
-    else:
-        model = replace(_model(found, Additive(), shape), margin=_margin(found))
-        if kind == "auto" and _is_plainly_clipped(found):
-            far = 1e4 * model.sigma
-            low, high = max(low, float(left.min()) - far), min(high, float(left.max()) + far)
-            model = replace(model, transform=Clipped(model.sigma, low, high))
-    if not flat and (sigma := smaller_sigma(model, windows)) is not None:
-        model = NoiseModel.white(sigma if sigma > least else 0)
-    # The survey cannot see the law in an even field, nor any noise in a nearly empty one.
-    missed = not isinstance(model.transform, PoissonGaussian) or model.gaussian.radius > 0
-    if counts and missed and kind in ("auto", "poisson") and only_counts(left, right, *counts):
-        black, step = counts
-        photons = (float(left.mean()) - black) / step
-        return NoiseModel.poisson_gaussian(step, black=black, photons=photons)
-    return model
-
-
-def _margin(found: Survey) -> float:
-    """Less for weak noise in a busy image, where some of the estimate is likely to be texture.
-
-    More for uneven noise, which has heavy tails.
-    """
-    even = np.interp(found.busyness, (1.5, 3), (1, 0.96))
-    return float(np.interp(found.unevenness, (0.06, 0.14), (even, 1.15)))
-
-
-def _uneven(
-    windows: list[Window],
-    look: Surveyor,
-    found: Survey,
-    shape: tuple[int, int],
-    kind: str,
-    counts: tuple[float, float] | None,
-) -> NoiseModel:
-    shot = None
-    if kind == "poisson" or (kind == "auto" and _channels_are_independent(found.shape)):
-        shot = regression.shot_noise(found)
-    if shot is None and kind == "poisson":
-        shot = _without_read_noise(found)
-    if shot is None:
-        return _model(found, Additive(), shape)
-    if counts:
-        exact = PoissonGaussian(counts[1], -counts[0] * counts[1])
-        expected = exact.spread(found.brightness) * math.sqrt(exact.gain)
-        if found.weight @ np.abs(expected / found.std - 1) < 0.12:
-            shot = exact
-    model = _model(look([window.stabilised(shot) for window in windows]), shot, shape)
-    # Over a wide range of brightness the first survey flattens the slope, and the second shows it.
-    missing = model.gaussian.sigma / math.sqrt(shot.gain)
-    if missing > 1.05 and not counts:
-        shot = shot.scaled(missing)
-        model = _model(look([window.stabilised(shot) for window in windows]), shot, shape)
-    return model
-
-
-def _is_print(found: Survey, values: np.ndarray) -> bool:
-    """Dense print is as even as noise, but has two tones, or runs of one value beside big steps."""
-    if np.isin(values, (values.min(initial=np.inf), values.max(initial=-np.inf))).all():
-        return values.size > 0
-    return found.still > 0.12 and found.sigma > 2 * float(np.diff(np.unique(values)).min())
-
-
-def _is_plainly_clipped(found: Survey) -> bool:
-    """White noise that reaches the limits in some blocks, and is seen whole in many others."""
-    clear = np.mean(found.clipped < 0.05)
-    return bool(found.shape.radius == 0 and found.clipped.mean() > 0.003 and clear > 0.25)
-
-
-def _channels_are_independent(shape: GaussianNoise) -> bool:
-    """If not, stabilising each channel alone would turn grey noise into coloured noise."""
-    covariance = shape.covariance
-    return bool(np.abs(covariance - np.diag(covariance.diagonal())).max() < 0.25)
-
-
-def _without_read_noise(found: Survey) -> PoissonGaussian:
-    """For an image whose brightness varies too little to show a slope."""
-    mean = float(found.weight @ found.brightness)
-    if not mean > 0:
+        black, step = lattice
+        counts = PoissonGaussian(step, -black * step)
+        # No spectrum tells sparse photons from the dots of a picture, but their statistics do.
+        if kind in ("auto", "poisson") and only_counts(left, right, black, step):
+            photons = (float(left.mean()) - black) / step
+            return Estimate(NoiseModel.poisson_gaussian(step, black=black, photons=photons))
+    found = measured(sample)
+    if found.mean.sigma <= (_ROUNDING if limits else 0) or found.visible < _LEAST_VISIBLE:
+        return Estimate(NoiseModel.white(0))
+    if kind == "poisson" and not np.sum(found.weight * found.brightness) > zero:
         raise InputError("Poisson noise needs pixels above 0, and these average 0 or less")
-    return PoissonGaussian(found.sigma**2 / mean)
+
+    transform, curve = regression.best_law(found, kind, zero, (low, high), counts)
+    law = NoiseModel(found.mean.sigma, found.mean, transform, curve)
+    if curve or not isinstance(transform, Additive):
+        found = measured(sample.mapped(law.stabilise))
+        if isinstance(transform, PoissonGaussian) and transform is not counts and not curve:
+            # The second look is the more exact, and the gain hardly changes what it saw.
+            ratio = found.typical / math.sqrt(transform.gain)
+            law = replace(law, transform=transform.scaled(float(np.clip(ratio, 0.7, 1.4))))
+    elif kind == "auto" and found.mean.radius == 0 and np.isin(left, (low, high)).mean() > 0.003:
+        # Only white noise was cut off where it arose, so that its bias can be undone.
+        misfit, sigma = regression.clipped_sigma(found, low, high)
+        if misfit < _PLAINLY_CLIPPED:
+            far = 1e4 * sigma
+            ends = max(low, float(left.min()) - far), min(high, float(left.max()) + far)
+            mean, field = found.mean.scaled(sigma / found.mean.sigma), found.field
+            field = field and replace(field, power=field.power * (sigma / found.mean.sigma) ** 2)
+            return Estimate(NoiseModel(sigma, mean, Clipped(sigma, *ends)), field, (1, 1))
+    return _estimate(found, law, shape)
 
 
-def _rician(windows: list[Window], look: Surveyor, shape: tuple[int, int]) -> NoiseModel:
-    found = look(windows)
-    if found.sigma == 0:
-        return NoiseModel.white(0)
-    transform = Rician(regression.rician_sigma(found))
-    model = _model(look([window.stabilised(transform) for window in windows]), transform, shape)
-    return replace(model, sigma=transform.sigma) if model.sigma else model
+def _rician(
+    sample: Sample, measured: Measure, shape: tuple[int, int], calibration: tuple[float, float]
+) -> Estimate:
+    law = NoiseModel.rician(1.0).calibrated(*calibration)
+    found = measured(sample.mapped(law.physical))
+    if found.mean.sigma == 0:
+        return Estimate(NoiseModel.white(0))
+    sigma = regression.rician_sigma(found)
+    law = replace(law, transform=Rician(sigma))
+    found_again = _estimate(measured(sample.mapped(law.stabilise)), law, shape)
+    return found_again._replace(model=replace(found_again.model, sigma=sigma))
 
 
-def _speckle(windows: list[Window], look: Surveyor, looks: float | None, scale: str) -> NoiseModel:
+def _speckle(
+    sample: Sample,
+    measured: Measure,
+    looks: float | None,
+    scale: str,
+    calibration: tuple[float, float],
+) -> Estimate:
+    """Its size follows from the looks, so it is the same everywhere."""
+    law = NoiseModel.speckle(1.0 if looks is None else looks, scale).calibrated(*calibration)
     transform = Speckle(1.0 if looks is None else float(looks), scale)
     if scale != "db":
-        values = np.concatenate([window.pixels.ravel() for window in windows])
+        values = law.physical(sample.planes)
         if np.mean(values < 0) > 0.25:
             raise InputError(f"{scale} cannot be negative: for decibels, give the scale 'db'")
         if (values > 0).any():
             transform = replace(transform, floor=max(float(values[values > 0].min()) / 2, 1e-37))
-    found = look([window.stabilised(transform) for window in windows])
-    if found.sigma == 0:
-        return NoiseModel.white(0)
+    found = measured(sample.mapped(replace(law, transform=transform).stabilise))
+    if found.mean.sigma == 0:
+        return Estimate(NoiseModel.white(0))
     if looks is None:
-        transform = replace(transform, looks=Speckle.looks_for(found.sigma))
-    sizes = np.full_like(found.std, transform.log_sigma)
-    return _model(replace(found, std=sizes, uniform=True), transform, (1, 1))
+        transform = replace(transform, looks=Speckle.looks_for(found.typical))
+    mean = found.mean.scaled(transform.log_sigma / found.mean.sigma)
+    even = replace(found, mean=mean, std=np.full_like(found.std, transform.log_sigma))
+    return Estimate(_estimate(even, replace(law, transform=transform), (1, 1)).model)

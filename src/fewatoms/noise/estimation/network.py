@@ -1,115 +1,202 @@
-"""A small network that tells noise from texture, given every block's measurements.
+"""A small network that tells each cell's noise from its texture.
 
-Noise is what all blocks have in common, so the network sees them as a set. It says how far to
-trust each block in each ring of frequencies, and how large the noise is there. The spectrum is the
-trusted blocks' mean power, less the texture that the network judges to be left in it.
+Noise is what cells have in common. So in each round a cell hears its neighbours, and the cells
+that look like it anywhere in the sample. At the end every cell guesses its noise, and then takes
+a weighted mean of its own guess, its neighbours' and those of the cells like it. Even noise
+therefore gives an even field.
+
+What the whole sample contributes is a few small arrays, its context. With that kept, any tile
+gives the same field as the whole image would.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fewatoms.base.arrays import Array, like, namespace
-from fewatoms.noise.estimation.blocks import Blocks
-from fewatoms.noise.spectrum import BANDS, RING_OF_BAND, RINGS
+from fewatoms.base.archive import load_arrays
+from fewatoms.base.arrays import Array, astype, dots, is_tensor, like, namespace
+from fewatoms.noise.estimation.cells import SHAPE_FEATURES, Cells
+from fewatoms.noise.spectrum import BINS, RING_OF_BIN, areas
 
-POWERS = 3 * BANDS
-BLOCK_FEATURES = POWERS + 12
-IMAGE_FEATURES = POWERS + 3
-ROUNDS, HEADS = 3, 4
-_RING_OF_POWER = (RINGS * np.arange(3)[:, None] + RING_OF_BAND).ravel()
-_LOG_UNIT = 2.0
-_TEXTURE_OFFSETS = np.array([0.5, 0.2, 1, 0.5, 0.3, 1.5, 0.5, 0.5, 3])
-_TEXTURE_SCALES = np.tile([2, 1, 0.5], 3)
 ARCHIVE_KIND = "noise estimator"
+ROUNDS, GROUPS = 3, 6
+OTHER_FEATURES = SHAPE_FEATURES + 9
+"""A cell's features are these, and then its spectrum along each colour axis."""
+IMAGE_FEATURES = 5 + 3 * BINS
+MIXTURE = 3 * GROUPS + 6
+"""A cell's outputs are these, which weigh the guesses, and then its own guess of the spectrum."""
+_FINE = (RING_OF_BIN >= 3) / np.sum(RING_OF_BIN >= 3)
+_USUAL_CELLS = 225
+
+
+@cache
+def shipped_weights() -> dict[str, np.ndarray]:
+    arrays = load_arrays(Path(__file__).parents[2] / "models" / "estimator.npz", ARCHIVE_KIND)
+    return {name: array.astype(np.float32) for name, array in arrays.items()}
+
+
+def _logs(cells: Cells) -> tuple[Array, Array]:
+    """Each cell's log powers, and each channel's mean of the finer ones."""
+    power = cells.power
+    total = power[..., :1, 2:] @ like(areas()[2:], power)
+    logs = namespace(power).log(power + (1e-7 * total[..., None] + 1e-14))
+    return logs, logs @ like(_FINE, logs)
+
+
+class Ranges(NamedTuple):
+    """What the sample's cells span. Features are relative to it, and so free of any units."""
+
+    sizes: np.ndarray
+    """The 10th, 50th and 90th percentile of the cells' log power."""
+    darkest: float
+    span: float
+    features: np.ndarray
+    """(5 + C BINS): the image's own."""
+
+    @classmethod
+    def of(cls, cells: Cells, unit: float, repeats: float = 1) -> Self:
+        """There must be an active cell. Each place is seen `repeats` times, as in a stack."""
+        kept = Cells(*(part[cells.active > 0] for part in cells))
+        logs, fine = _logs(kept)
+        count, channels, _ = logs.shape
+        sizes = np.sort(fine[:, 0])[[count // 10, count // 2, count - 1 - count // 10]]
+        darkest, brightest = np.sort(kept.brightness)[[count // 50, count - 1 - count // 50]]
+        detail = unit * float(np.exp(sizes[0] / 2))
+        span = float(brightest - darkest) + 2 * detail
+        quiet = np.sort(logs[:: count // 1024 + 1], 0)
+        quiet = (quiet[len(quiet) // 5] - sizes[0]).clip(-16, 16).ravel() / 3
+        few = np.log(min(max(count / repeats, 1) / _USUAL_CELLS, 1)) / 2
+        spread = np.diff(sizes).clip(max=10) / 2
+        whole = [channels == 3, few, min(np.log(span / detail), 8) / 2 - 1.5, *spread]
+        return cls(sizes, float(darkest), span, np.concatenate([whole, quiet], dtype=np.float32))
 
 
 class Features(NamedTuple):
-    blocks: Array
-    """(N, BLOCK_FEATURES), which start with log powers over `quiet`. Grey has zeros for chroma."""
+    """With the axes (images, planes, rows, columns) in front."""
+
+    cells: Array
+    fine: Array
+    """(..., C): each channel's log power at the finer frequencies."""
+    active: Array
     image: Array
-    quiet: Array
-    """(POWERS,): the log power that a fifth of the blocks stay under."""
+    """(images, 5 + C BINS)"""
+
+    @classmethod
+    def of(cls, cells: Cells, ranges: Ranges) -> Self:
+        xp, (logs, fine) = namespace(cells.power), _logs(cells)
+        above = fine[..., :1] - like(ranges.sizes, fine)
+        height = astype((cells.brightness[..., None] - ranges.darkest) / ranges.span, "float32")
+        height = height.clip(-0.02, 1.3)
+        parts = [
+            cells.shape,
+            above.clip(-12, 12) / 3,
+            2 * xp.tanh(above),
+            3 * height - 1.5,
+            xp.log(height + 0.03) + 1,
+            4 * xp.exp(-8 * (1 - height).clip(min=0)),
+            (logs - fine[..., :1, None]).clip(-16, 16).reshape(*above.shape[:-1], -1) / 2,
+        ]
+        image = like(ranges.features, fine)
+        return cls(
+            xp.concatenate(parts, axis=-1)[None], fine[None], cells.active[None], image[None]
+        )
 
 
-class Verdict(NamedTuple):
-    """Each field has a leading batch axis."""
-
-    log_power: Array
-    """(POWERS,) of the noise, where the level is 1."""
-    log_level: Array
-    """(N,): the factor on each block's standard deviation."""
-    doubt: Array
-    """(N,): the expected error of `log_level`."""
-    trust: Array
-    """(N, POWERS): weights on the blocks that sum to 1."""
-    white: Array
-    """The log odds that the spectrum is flat."""
-    uniform: Array
-    """The log odds that the level is the same everywhere."""
+def _reach(length: int, radius: int, x: Array) -> Array:
+    """Weights that fall linearly with distance."""
+    places = namespace(x).arange(length, device=x.device)
+    return like((radius + 1 - abs(places[:, None] - places)).clip(min=0), x)
 
 
-def features(blocks: Blocks) -> Features:
-    """Unchanged by any scaling or offset of the pixels."""
-    count, channels, _ = blocks.power.shape
-    floor = 1e-5 * blocks.power[:, 0, 10:].mean(1, keepdims=True) + 1e-30
-    logs = np.log(blocks.power.reshape(count, -1) + floor)
-    quiet = np.sort(logs, 0)[count // 5]
-    typical = quiet[2:BANDS].mean()
-    order = np.argsort(blocks.brightness, kind="stable")
-    low, high = blocks.brightness[order[[count // 50, -1 - count // 50]]]
-    span = (high - low) * np.exp(-typical / 2)
-    height = ((blocks.brightness - low) * np.exp(-typical / 2) / (span + 2)).clip(0, 1.2)
-    absent = (0, (3 - channels) * BANDS)
-    per_block = [
-        np.pad((logs - quiet).clip(-10, 12) / _LOG_UNIT, [(0, 0), absent]),
-        (blocks.texture + _TEXTURE_OFFSETS) * _TEXTURE_SCALES,
-        np.stack([3 * height - 1.5, np.log(height + 0.03) + 1, 4 * blocks.clipped], 1),
-    ]
-    whole = [channels == 3, min(np.log(count) - 5, 0), min(np.log1p(span), 6) / 2 - 1]
-    image = np.concatenate([np.pad((quiet - typical).clip(-12, 12) / _LOG_UNIT, absent), whole])
-    parts = np.concatenate(per_block, 1), image, np.pad(quiet, absent)
-    return Features(*(part.astype(np.float32) for part in parts))
+def near(x: Array, weight: Array, radius: int) -> Array:
+    """The weighted mean around each cell of (..., rows, columns, features)."""
+    down, across = (_reach(length, radius, x) for length in x.shape[-3:-1])
+
+    def summed(values: Array) -> Array:
+        rows = down @ values.reshape(*values.shape[:-2], -1)
+        return across @ rows.reshape(values.shape)
+
+    return summed(x * weight) * (1 / (summed(weight) + 1e-12))
 
 
-def _relu(x: Array) -> Array:
-    return x.clip(min=0)
-
-
-def _softmax(scores: Array) -> Array:
-    """Over the blocks."""
+def _positive(scores: Array) -> Array:
+    """exp, with its argument bounded, so that no maximum has to be shared between tiles."""
     xp = namespace(scores)
-    weights = xp.exp(20 * xp.tanh(scores / 20))
-    return weights / weights.sum(1)[:, None]
+    return xp.exp(10 * xp.tanh(scores / 10))
 
 
-def judge(weights: Mapping[str, Array], batch: Features) -> Verdict:
-    """The forward pass, for arrays and for tensors."""
-    xp = namespace(batch.blocks)
+def _shares(scores: Array) -> Array:
+    weights = _positive(scores)
+    return weights / weights.sum(-1)[..., None]
 
-    def layer(name: str, x: Array) -> Array:
-        return x @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
 
-    context = layer("image", batch.image)
-    state = layer("block", batch.blocks)
+def judge(
+    weights: Mapping[str, Array], features: Features, context: list[Array] | None = None
+) -> tuple[Array, list[Array]]:
+    """The log of the noise's power in each cell, (..., C, BINS), and the context.
+
+    That is taken from these cells, unless it is given. This runs on arrays and on tensors.
+    """
+    xp, grid = namespace(features.cells), features.active.shape
+    channels, active = features.fine.shape[-1], like(features.active[..., None], features.cells)
+    means: list[Array] = list(context or ())
+
+    def layer(name: str, x: Array, outputs: int | None = None) -> Array:
+        """Grey images use only the leading part of a matrix."""
+        matrix = weights[f"{name}.weight"][:outputs, : x.shape[-1]]
+        product = x.reshape(-1, x.shape[-1]) @ matrix.T
+        product += weights[f"{name}.bias"][:outputs]
+        return product.reshape(*x.shape[:-1], -1)
+
+    def flat(x: Array) -> Array:
+        return x.reshape(grid[0], -1, x.shape[-1])
+
+    def pooled(turn: int, scores: Array, values: Array) -> Array:
+        """(images, GROUPS, features): the mean of each group of cells."""
+        if context is None:
+            votes = flat(_positive(scores) * active)
+            means.append(votes.mT @ flat(values) / (votes.sum(1)[..., None] + 1e-12))
+        return means[turn]
+
+    def normalised(x: Array) -> Array:
+        return x * (dots(x, x)[..., None] / x.shape[-1] + 1e-3) ** -0.5
+
+    state = layer("cell", features.cells) + layer("image", features.image)[:, None, None, None]
+    state = layer("first", state.clip(min=0))
     for turn in range(ROUNDS):
-        hidden = _relu(layer(f"widen{turn}", state) + layer(f"tell{turn}", context)[:, None])
-        state = state + layer(f"narrow{turn}", hidden)
-        attended = _softmax(layer(f"attend{turn}", state)).mT @ state
-        pooled = xp.concat([attended.reshape(len(state), -1), hidden.mean(1), context], 1)
-        context = context + layer(f"update{turn}", _relu(layer(f"pool{turn}", pooled)))
+        own = normalised(state)
+        groups = pooled(turn, layer(f"speak{turn}", own), own)
+        whole = layer(f"whole{turn}", groups.reshape(grid[0], 1, -1))
+        keys = layer(f"key{turn}", groups) / own.shape[-1] ** 0.5
+        far = _shares(flat(own) @ keys.mT) @ (layer(f"far{turn}", groups) + whole)
+        close = layer(f"near{turn}", near(own[..., : own.shape[-1] // 2], active, 1))
+        hidden = layer(f"own{turn}", own) + close + far.reshape(close.shape)
+        state = state + layer(f"update{turn}", hidden.clip(min=0))
 
-    outputs = layer("outputs", state)
-    doubt = 0.03 + xp.exp(outputs[..., 1].clip(max=3) - 2)
-    certainty = 1 / doubt**2
-    centre = (outputs[..., 0] * certainty).sum(1) / certainty.sum(1)
-    log_level = (outputs[..., 0] - centre[:, None]).clip(-6, 6)
-    trust = _softmax(outputs[..., 2:]) @ like(np.eye(3 * RINGS)[:, _RING_OF_POWER], outputs)
-    levelled = xp.exp(_LOG_UNIT * batch.blocks[..., :POWERS] - 2 * log_level[..., None])
-    measured = xp.log((trust * levelled).sum(1))
-    hidden = _relu(layer("compare", xp.concat([context, measured, batch.image], 1)))
-    hidden = hidden + _relu(layer("weigh", hidden))
-    final = layer("final", hidden)
-    log_power = batch.quiet + measured + final[:, :POWERS]
-    return Verdict(log_power, log_level, doubt, trust, final[:, -2], final[:, -1])
+    own = normalised(state)
+    # In training, all up to here is in half precision.
+    outputs = layer("guess", own, MIXTURE + channels * BINS)
+    outputs = outputs.float() if is_tensor(outputs) else outputs
+    speak, trust = outputs[..., :GROUPS], outputs[..., GROUPS : GROUPS + 1]
+    listen = outputs[..., GROUPS + 1 : MIXTURE - 1].reshape(*grid, 2, GROUPS + 2)
+    first = features.fine[..., :1]
+    shape = (
+        outputs[..., MIXTURE:].reshape(*grid, channels, BINS) + (features.fine - first)[..., None]
+    )
+    size = first + outputs[..., MIXTURE - 1 : MIXTURE]
+    guess = xp.concatenate([size, shape.reshape(*grid, -1)], axis=-1)
+    groups, around = (
+        pooled(ROUNDS, speak, guess),
+        near(guess, _positive(trust) * (active + 1e-6), 2),
+    )
+
+    def mixed(shares: Array, part: slice) -> Array:
+        far = (flat(shares[..., 2:]) @ groups[..., part]).reshape(*grid, -1)
+        return far + shares[..., :1] * guess[..., part] + shares[..., 1:2] * around[..., part]
+
+    shares = _shares(listen)
+    result = mixed(shares[..., 0, :], slice(1)) + mixed(shares[..., 1, :], slice(1, None))
+    return result.reshape(*grid, channels, BINS), means

@@ -1,93 +1,225 @@
-"""Smooth laws for the noise's size, fitted to a survey's blocks."""
+"""Laws of the noise's size, fitted to a sample's cells and compared by one measure of misfit."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fewatoms.noise.estimation.measurement import Survey
-from fewatoms.noise.laws import PoissonGaussian, rician_moments
+from fewatoms.noise.estimation.measurement import Measurement
+from fewatoms.noise.laws import (
+    Additive,
+    PoissonGaussian,
+    Transform,
+    clipping_moments,
+    rician_moments,
+)
 from fewatoms.noise.levels import LevelMap, ToneCurve, bumps
 
-_TONE_KNOTS, _MAP_KNOTS = 12, 6
-_LEAST_TONE, _LEAST_MAP = 0.04, 0.1
-"""A part that moves the log level by less than this, in root mean square, is left out."""
+_MOST_CELLS = 600
+_TONE_KNOTS, _MAP_KNOTS = 10, 6
+_LEAST_MAP = 0.1
+"""A level map that moves the log level by less than this, in root mean square, is left out."""
 _MOST_LOG_LEVEL = 2.5
+_OUTLYING = 1.0
+"""In log sigma. Cells that miss a law by more, such as those of a caption, count no further."""
+_TIE = 0.8, 0.012
+"""To replace a simpler law, another's misfit must be under this share of its own, less this."""
 
 
-def _spread(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """The weighted standard deviation along the last axis."""
-    return np.sqrt((values - (values @ weight)[..., None]) ** 2 @ weight)
+class Law(NamedTuple):
+    transform: Transform
+    curve: ToneCurve | None = None
 
 
-def shot_noise(found: Survey) -> PoissonGaussian | None:
-    """The best variance that is linear in brightness, if it explains most of what varies."""
-    darkest, span = found.brightness.min(), np.ptp(found.brightness)
-    if found.uniform or not span > 0:
-        return None
-    floors = span * np.geomspace(1e-4, 3, 72)
-    log_gains = 2 * np.log(found.std) - np.log(found.brightness - darkest + floors[:, None])
-    misfits = _spread(log_gains, found.weight)
-    best = misfits.argmin()
-    if misfits[best] > 0.6 * _spread(2 * np.log(found.std), found.weight):
-        return None
-    gain = float(np.exp(log_gains[best] @ found.weight))
-    return PoissonGaussian(gain, gain * float(floors[best] - darkest))
+@dataclass(frozen=True)
+class _Cells:
+    """Some of the cells, and then for each a neighbour that does not overlap it."""
+
+    brightness: np.ndarray
+    log_std: np.ndarray
+    weight: np.ndarray
+    pair_weight: np.ndarray
+    centre: np.ndarray
+    plane: np.ndarray
+
+    @classmethod
+    def of(cls, found: Measurement) -> Self:
+        chosen = np.argwhere(found.active)
+        chosen = chosen[:: len(chosen) // _MOST_CELLS + 1]
+        others, turn = chosen.copy(), np.arange(len(chosen)) % 2 + 1
+        others[np.arange(len(chosen)), turn] += 2
+        others = np.minimum(others, np.subtract(found.active.shape, 1))
+        others = np.where(found.active[*others.T][:, None], others, chosen)
+        both = tuple(np.concatenate([chosen, others]).T)
+        weight = found.weight[both]
+        pairs = np.minimum(*np.split(weight, 2))
+        log_std = np.log(found.std[both] + 1e-300)
+        return cls(
+            found.brightness[both],
+            log_std,
+            weight / weight.sum(),
+            pairs / pairs.sum(),
+            found.centre[both],
+            both[0],
+        )
+
+    def misfit(self, log_law: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of laws (..., cells) for log sigma up to a constant: the misfit, and that constant.
+
+        Half of it compares neighbours, so that noise that merely differs between a bright and a
+        dark part of the image is not put down to their brightness.
+        """
+        left = self.log_std - log_law
+        centre = left @ self.weight
+        for _ in range(4):
+            weight = self.weight / (abs(left - centre[..., None]) + 0.03)
+            centre = (weight * left).sum(-1) / weight.sum(-1)
+        apart = abs(left - centre[..., None]).clip(max=_OUTLYING) @ self.weight
+        steps = abs(np.subtract(*np.split(left, 2, -1))).clip(max=_OUTLYING) @ self.pair_weight
+        return apart + 1.5 * steps, centre
 
 
-def rician_sigma(found: Survey) -> float:
-    """The sigma at which magnitudes of these means have these standard deviations."""
-    moments = rician_moments()
-    sigma = found.sigma / moments["std"][0]
-    for _ in range(30):
-        shrunk = np.interp(found.brightness / sigma, moments["mean"], moments["std"])
-        sigma = np.exp(found.weight @ np.log(found.std / shrunk))
-    return float(sigma)
+def _shot_noise(cells: _Cells, zero: float) -> Iterator[tuple[float, PoissonGaussian]]:
+    """Variances that are linear in brightness: one through `zero`, and then the best of all."""
+    darkest, span = cells.brightness.min(), np.ptp(cells.brightness)
+    for blacks in [zero] * bool(darkest > zero), darkest - span * np.geomspace(1e-7, 3, 80):
+        if len(blacks := np.array(blacks)[np.less(blacks, darkest)]):
+            misfits, centres = cells.misfit(np.log(cells.brightness - blacks[:, None]) / 2)
+            gain = math.exp(2 * centres[best := misfits.argmin()])
+            yield misfits[best], PoissonGaussian(gain, -gain * float(blacks[best]))
 
 
 def _roughness(knots: int) -> np.ndarray:
-    """Penalises bends, and slopes a little, so that a law is flat where no block informs it."""
+    """Penalises bends, and slopes a little, so that a law is flat where no cell informs it."""
     slopes, bends = (np.diff(np.eye(knots), order, 0) for order in (1, 2))
-    return 0.2 * slopes.T @ slopes + bends.T @ bends
+    return 0.2 * slopes.T @ slopes + bends.T @ bends + 1e-4 * np.eye(knots)
 
 
-def levels(
-    found: Survey, shape: tuple[int, int]
-) -> tuple[float, ToneCurve | None, LevelMap | None]:
-    """The noise's overall size, and the factors on it that matter."""
-    low, high = float(found.brightness.min()), float(found.brightness.max())
-    if found.uniform or not high > low:
-        return found.sigma, None, None
-    down, across = (bumps(found.centre[:, axis] / shape[axis], _MAP_KNOTS) for axis in (0, 1))
-    height = (found.brightness - low) / (high - low) * (_TONE_KNOTS - 1)
-    bases = {
-        "tone": np.maximum(1 - np.abs(height[:, None] - np.arange(_TONE_KNOTS)), 0),
-        "map": (down[:, :, None] * across[:, None]).reshape(len(down), -1),
-    }
+def _tone_curve(cells: _Cells, base: Transform, grey: float) -> tuple[float, Law]:
+    """What varies with brightness beyond the base law. `grey` is sigma's share in brightness."""
+    values = base.stabilise(cells.brightness)
+    spread = np.log(base.spread(cells.brightness) + 1e-300)
+    low, high = float(values.min()), float(values.max())
+    place = (values - low) / (high - low) * (_TONE_KNOTS - 1)
+    basis = (1 - abs(place[:, None] - np.arange(_TONE_KNOTS))).clip(min=0)
+    centre = float(cells.misfit(spread)[1])
+    target, weight = cells.log_std - spread - centre, cells.weight
+    for _ in range(3):
+        weighted = basis.T * weight
+        knots = np.linalg.solve(
+            weighted @ basis + 0.003 * _roughness(_TONE_KNOTS), weighted @ target
+        )
+        weight = cells.weight * 0.1 / np.maximum(abs(target - basis @ knots), 0.1)
+    knots = knots.clip(-_MOST_LOG_LEVEL, _MOST_LOG_LEVEL)
+    curve = ToneCurve(np.exp(knots), low, high, grey * math.exp(centre))
+    return float(cells.misfit(spread + basis @ knots)[0]), Law(base, curve)
+
+
+def _by_place(cells: _Cells) -> float:
+    """The misfit of noise that depends only on the plane, and smoothly on the place in it."""
+    y, x = ((cells.centre - cells.centre.mean(0)) / (cells.centre.std(0) + 1)).T
+    basis = np.stack([y**i * x**j for i in range(4) for j in range(4 - i)], 1)
+    weighted, left = basis.T * cells.weight, cells.log_std
+    if np.unique(cells.centre, axis=0).size < cells.centre.size / 3:  # a stack of frames
+        means = np.bincount(cells.plane, cells.weight * left)[cells.plane]
+        left = left - means / np.bincount(cells.plane, cells.weight)[cells.plane]
+    terms = np.linalg.solve(weighted @ basis + 1e-3 * np.eye(len(weighted)), weighted @ left)
+    return float(cells.misfit(cells.log_std - left + basis @ terms)[0])
+
+
+def clipped_sigma(found: Measurement, low: float, high: float) -> tuple[float, float]:
+    """For Gaussian noise cut off at these ends: its misfit, and its size before that."""
+    cells, (means, stds) = _Cells.of(found), clipping_moments()
+    sigma = found.typical
+    for _ in range(6):
+        below, above = (cells.brightness - low) / sigma, (high - cells.brightness) / sigma
+        left = np.interp(below, means, stds) * np.interp(above, means, stds)
+        misfit, centre = cells.misfit(np.log(left))
+        sigma = math.exp(centre)
+    return float(misfit), sigma
+
+
+def best_law(
+    found: Measurement,
+    kind: str,
+    zero: float,
+    ends: tuple[float, float],
+    counts: PoissonGaussian | None,
+) -> Law:
+    """The laws that this kind of noise allows are tried from the simplest on.
+
+    `zero` is the value of no light, `ends` are where values are clipped, and `counts` is the exact
+    law if the values look like photon counts.
+    """
+    cells = _Cells.of(found)
+    candidates: list[tuple[float, Law]] = []
+    if kind != "poisson":
+        even = min(float(cells.misfit(0 * cells.log_std)[0]), clipped_sigma(found, *ends)[0])
+        candidates.append((even, Law(Additive())))
+    if np.ptp(cells.brightness) > 1e-3 * found.typical and (kind == "poisson" or even > _TIE[1]):
+        shape = found.mean.scaled(1 / found.mean.sigma).covariance
+        grey = math.sqrt(shape.mean())
+        # Stabilising each channel alone would turn noise that they share into coloured noise.
+        apart = abs(shape - np.diag(shape.diagonal())).max() < 0.25
+        shots = (
+            list(_shot_noise(cells, zero))
+            if kind == "poisson" or (kind == "auto" and apart)
+            else []
+        )
+        if counts and shots:
+            exact = np.log(counts.spread(cells.brightness) * math.sqrt(counts.gain) + 1e-300)
+            misfit, centre = cells.misfit(exact)
+            shots.insert(0, (float(misfit + max(abs(centre) - 0.1, 0)), counts))
+        candidates += [(score, Law(shot)) for score, shot in shots]
+        # A curve has so many knots that it would also fit what the field explains better.
+        bases: list[Transform] = [Additive()] * (kind != "poisson")
+        bases += [min(shots, key=lambda each: each[0])[1]] if shots else []
+        rival = _by_place(cells)
+        curves = (_tone_curve(cells, base, grey) for base in bases)
+        candidates += [each for each in curves if each[0] < rival]
+    if not candidates:
+        return Law(_without_slope(found, zero))
+    least, law = candidates[0]
+    for score, other in candidates[1:]:
+        if score < _TIE[0] * least - _TIE[1]:
+            least, law = score, other
+    return law
+
+
+def _without_slope(found: Measurement, zero: float) -> PoissonGaussian:
+    """Shot noise in an image of one brightness."""
+    gain = found.typical**2 / (float(np.sum(found.weight * found.brightness)) - zero)
+    return PoissonGaussian(gain, -gain * zero)
+
+
+def rician_sigma(found: Measurement) -> float:
+    """The sigma at which magnitudes of these means have these standard deviations."""
+    cells, moments = _Cells.of(found), rician_moments()
+    sigma = found.typical / moments["std"][0]
+    for _ in range(30):
+        shrunk = np.interp(cells.brightness / sigma, moments["mean"], moments["std"])
+        sigma = math.exp(cells.weight @ (cells.log_std - np.log(shrunk)))
+    return sigma
+
+
+def level_map(found: Measurement, shape: tuple[int, int]) -> LevelMap | None:
+    """A smooth outline of the field, which can be saved and used on other images."""
+    step = np.count_nonzero(found.active) // _MOST_CELLS + 1
+    centre, std = (part[found.active][::step] for part in (found.centre, found.std))
+    if np.std(np.log(std + 1e-300)) < _LEAST_MAP:
+        return None
+    down, across = (bumps(centre[:, axis] / shape[axis], _MAP_KNOTS) for axis in (0, 1))
+    basis = (down[:, :, None] * across[:, None]).reshape(len(down), -1)
     rough, same = _roughness(_MAP_KNOTS), np.eye(_MAP_KNOTS)
-    penalties = {
-        "tone": 0.002 * _roughness(_TONE_KNOTS) + 1e-6 * np.eye(_TONE_KNOTS),
-        "map": 0.002 * (np.kron(rough, same) + np.kron(same, rough))
-        + 0.001 * np.eye(_MAP_KNOTS**2),
-    }
-    target = np.log(found.std / found.sigma)
-
-    def fitted(names: list[str]) -> dict[str, np.ndarray]:
-        """Each part in turn, to what the other leaves."""
-        knots = {name: np.zeros(bases[name].shape[1]) for name in names}
-        weighted = {name: bases[name].T * found.weight for name in names}
-        solvers = {n: np.linalg.inv(weighted[n] @ bases[n] + penalties[n]) for n in names}
-        for name in names * 10:
-            rest = target - sum(bases[other] @ knots[other] for other in names if other != name)
-            knots[name] = solvers[name] @ (weighted[name] @ rest)
-        return knots
-
-    knots = fitted(["tone", "map"])
-    if np.std(bases["map"] @ knots["map"]) < _LEAST_MAP:
-        knots = fitted(["tone"])
-    if np.std(bases["tone"] @ knots["tone"]) < _LEAST_TONE:
-        knots = fitted(["map"] if "map" in knots else [])
-    factors = {n: np.exp(k.clip(-_MOST_LOG_LEVEL, _MOST_LOG_LEVEL)) for n, k in knots.items()}
-    sizes = {n: np.sqrt(np.mean((bases[n] @ factors[n]) ** 2)) for n in knots}
-    sigma = found.sigma * float(np.prod(list(sizes.values())))
-    grey = sigma * float(np.sqrt(found.shape.covariance.mean()))
-    curve = ToneCurve(factors["tone"] / sizes["tone"], low, high, grey) if "tone" in knots else None
-    grid = (factors["map"] / sizes["map"]).reshape(_MAP_KNOTS, -1) if "map" in knots else None
-    return sigma, curve, None if grid is None else LevelMap(grid, *map(int, shape))
+    penalty = 0.0005 * (np.kron(rough, same) + np.kron(same, rough)) + 0.0002 * np.eye(
+        _MAP_KNOTS**2
+    )
+    target = np.log((std / found.mean.sigma).clip(min=math.exp(-_MOST_LOG_LEVEL)))
+    knots = np.linalg.solve(basis.T @ basis / len(basis) + penalty, basis.T @ target / len(basis))
+    if np.std(basis @ knots) < _LEAST_MAP:
+        return None
+    factors = np.exp(knots.clip(-_MOST_LOG_LEVEL, _MOST_LOG_LEVEL))
+    factors /= math.sqrt(np.mean((basis @ factors) ** 2))
+    return LevelMap(factors.reshape(_MAP_KNOTS, -1), *map(int, shape))

@@ -1,64 +1,59 @@
-"""python -m fewatoms.training.estimator PHOTOS OUT.npz: train the noise estimator from nothing."""
+"""python -m fewatoms.training.estimator PHOTOS [MORE...] OUT.npz: train the noise estimator."""
 
 import argparse
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from fewatoms.base.archive import load_arrays, save_arrays
 from fewatoms.noise.estimation.network import ARCHIVE_KIND
-from fewatoms.training.estimator import documents, fitting, instruments, noises
-from fewatoms.training.estimator.examples import examples
-from fewatoms.training.estimator.scenes import read_photos
+from fewatoms.training.estimator import fitting
+from fewatoms.training.estimator.examples import Examples, examples
+from fewatoms.training.estimator.scenes import Pictures, read_pictures
 
-SHARD = 1000
-FAMILIES = {
-    "everyday": (noises.shot, 8 / 11),
-    "instruments": (instruments.shot, 2 / 11),
-    "documents": (documents.shot, 1 / 11),
-}
-"""How each kind of shot is made, and its share of the examples."""
+SHARD = 500
 _SHARD_KIND = "set of examples"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=Path, help="a folder of clean JPEG or PNG photos")
+    parser.add_argument(
+        "folders", type=Path, nargs="+", help="of clean JPEGs or PNGs, photos first"
+    )
     parser.add_argument("out", type=Path)
-    parser.add_argument("--shards", type=int, default=22, help=f"of {SHARD} examples each")
+    parser.add_argument("--shards", type=int, default=60, help=f"of {SHARD} shots each")
     parser.add_argument("--steps", type=int, default=12_000)
+    parser.add_argument("--rate", type=float, default=3e-3)
+    parser.add_argument("--start", type=Path, help="weights to go on from")
     parser.add_argument("--cache", type=Path, default="examples", help="keeps the shards")
     arguments = parser.parse_args()
-    paths = sorted(p for p in arguments.photos.rglob("*") if p.suffix in (".jpg", ".png"))
 
     @cache
-    def photos(held_out: bool) -> list[np.ndarray]:
-        return read_photos([p for i, p in enumerate(paths) if (i % 16 == 0) == held_out])
+    def pictures(held_out: bool) -> Pictures:
+        return read_pictures(arguments.folders, held_out)
 
-    def shard(family: str, number: int) -> dict[str, np.ndarray]:
-        """Shard 0 is made of photos that the others leave out."""
-        path = arguments.cache / f"{family}-{number}.npz"
-        if not path.exists():
-            shot = partial(FAMILIES[family][0], photos=photos(number == 0))
-            save_arrays(path, _SHARD_KIND, examples(shot, SHARD, number))
-        return load_arrays(path, _SHARD_KIND)
+    def shard(number: int) -> list[Examples]:
+        """A third are in colour. The first two are made of pictures that the others leave out."""
+        paths = [arguments.cache / f"{number}-{size}.npz" for size in ("large", "small")]
+        if not paths[0].exists():
+            made = examples(pictures(number < 2), 3 if number % 3 == 1 else 1, SHARD, number)
+            for path, each in reversed(list(zip(paths, made, strict=True))):
+                save_arrays(path, _SHARD_KIND, each)
+        return [load_arrays(path, _SHARD_KIND) for path in paths]
 
-    held_out = shard("everyday", 0)
-    shards = [
-        shard(family, number + 1)
-        for family, (_, share) in FAMILIES.items()
-        for number in range(round(share * arguments.shards))
-    ]
-    training = {name: np.concatenate([part.pop(name) for part in shards]) for name in held_out}
+    held_out = shard(0) + shard(1)
+    shards = [each for number in range(arguments.shards) for each in shard(number + 2)]
     torch.manual_seed(0)
     network = fitting.new_network()
-    for step in fitting.fit(network, training, arguments.steps):
-        if step % 2000 == 0 or step == arguments.steps:
-            print(step, fitting.score(network, held_out), flush=True)
-    weights = {name: p.detach().half().numpy() for name, p in network.named_parameters()}
-    save_arrays(arguments.out, ARCHIVE_KIND, weights)
+    if arguments.start:
+        start = load_arrays(arguments.start, ARCHIVE_KIND)
+        network.load_state_dict({name: torch.tensor(array) for name, array in start.items()})
+    for step in fitting.fit(network, shards, arguments.steps, arguments.rate, compiled=True):
+        if step % 1000 == 0 or step == arguments.steps:
+            print(step, *(fitting.score(network, each) for each in held_out), flush=True)
+            weights = {name: p.detach().half().numpy() for name, p in network.named_parameters()}
+            save_arrays(arguments.out, ARCHIVE_KIND, weights)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,13 @@
-"""Shots of print and line art, whose detail can be as even as noise."""
+"""Pages of print and line art, whose detail can be as even as noise."""
 
 import string
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from fewatoms.training.estimator.noises import Shot, additive, stored
-from fewatoms.training.estimator.scenes import SIDE, Rng, blurred, log_uniform
+from fewatoms.training.draws import Rng, blurred, log_uniform
+from fewatoms.training.estimator.squares import SIDE
 
 _PAGE, _PAGES = 400, 150
 
@@ -38,21 +37,12 @@ def _page(seed: int) -> Image.Image:
     return page
 
 
-def shot(rng: Rng, photos: Sequence[np.ndarray]) -> Shot:
-    page = _page(int(rng.integers(_PAGES)))
+def page(rng: Rng) -> np.ndarray:
+    """Ink from 0 to 1."""
+    sheet = _page(int(rng.integers(_PAGES)))
     if rng.random() < 0.25:
-        page = page.rotate(rng.normal(0, 5), Image.Resampling.BICUBIC)
+        sheet = sheet.rotate(rng.normal(0, 5), Image.Resampling.BICUBIC)
     top, left = rng.integers(_PAGE - SIDE, size=2)
-    ink = np.asarray(page, np.float32)[top : top + SIDE, left : left + SIDE, None] / 255
+    ink = np.asarray(sheet, np.float32)[top : top + SIDE, left : left + SIDE] / 255
     ink = np.rot90(ink, rng.choice([0, 0, 0, 1]))
-    if rng.random() < 0.35:
-        ink = blurred(ink, rng.uniform(0.4, 1.1))
-    channels = rng.choice([1, 1, 3])
-    paper = 255 - rng.choice([0, 10, 70]) * rng.random(channels)
-    colour = rng.choice([0, 40, 140] if channels == 1 else [40, 200]) * rng.random(channels)
-    clean = (paper + ink * (colour - paper)).astype(np.float32)
-    if rng.random() < 0.15:
-        clean = 255 - clean
-    if rng.random() < 0.35:
-        return stored(rng, Shot(clean, np.zeros_like(clean), 1.0), 0.6, 70)
-    return stored(rng, additive(rng, clean, rng.random() < 0.7), 0.2, 70)
+    return blurred(ink, rng.uniform(0.4, 1.1)) if rng.random() < 0.35 else ink

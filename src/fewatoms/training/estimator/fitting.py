@@ -1,131 +1,157 @@
 """Fits the noise estimator's network to examples."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fewatoms.noise import spectrum
 from fewatoms.noise.estimation.network import (
-    BLOCK_FEATURES,
-    HEADS,
+    GROUPS,
     IMAGE_FEATURES,
-    POWERS,
+    MIXTURE,
+    OTHER_FEATURES,
     ROUNDS,
     Features,
-    Verdict,
     judge,
 )
+from fewatoms.noise.spectrum import BINS, RING_OF_BIN, areas
 
-WIDTH, CONTEXT, HIDDEN = 48, 96, 160
-BATCH, BLOCKS_A_STEP = 32, 144
-_NEGLIGIBLE_VARIANCE = 0.3
-"""On the scenes' scale of 0 to 255."""
+WIDTH = 96
+CELLS_A_BATCH = 2700
+_HARM = 4
+"""The further cost of a result that is worse than its input."""
+_SPARSITY = 0.3
+"""A sparse model keeps more of the signal than a Wiener filter, as if there were less of it."""
+_TOO_HIGH = 1.25
+"""How much more an estimate that is too high costs than one that is too low."""
+_AREAS = torch.tensor(areas()).float()
+
+Examples = Mapping[str, np.ndarray]
 
 
 def new_network() -> nn.ModuleDict:
     sizes = {
-        "image": (IMAGE_FEATURES, CONTEXT),
-        "block": (BLOCK_FEATURES, WIDTH),
-        "outputs": (WIDTH, 2 + 3 * spectrum.RINGS),
-        "compare": (CONTEXT + POWERS + IMAGE_FEATURES, HIDDEN),
-        "weigh": (HIDDEN, HIDDEN),
-        "final": (HIDDEN, POWERS + 2),
+        "cell": (OTHER_FEATURES + 3 * BINS, WIDTH),
+        "image": (IMAGE_FEATURES, WIDTH),
+        "first": (WIDTH, WIDTH),
+        "guess": (WIDTH, MIXTURE + 3 * BINS),
     }
     for turn in range(ROUNDS):
+        sizes |= {f"{name}{turn}": (WIDTH, WIDTH) for name in ("key", "far", "own", "update")}
         sizes |= {
-            f"widen{turn}": (WIDTH, 64),
-            f"tell{turn}": (CONTEXT, 64),
-            f"narrow{turn}": (64, WIDTH),
-            f"attend{turn}": (WIDTH, HEADS),
-            f"pool{turn}": (HEADS * WIDTH + 64 + CONTEXT, CONTEXT),
-            f"update{turn}": (CONTEXT, CONTEXT),
+            f"speak{turn}": (WIDTH, GROUPS),
+            f"whole{turn}": (GROUPS * WIDTH, WIDTH),
+            f"near{turn}": (WIDTH // 2, WIDTH),
         }
-    layers = {name: nn.Linear(*size) for name, size in sizes.items()}
-    for name in ("outputs", "final"):
-        nn.init.zeros_(layers[name].weight)
-    return nn.ModuleDict(layers)
+    network = nn.ModuleDict({name: nn.Linear(*size) for name, size in sizes.items()})
+    with torch.no_grad():
+        network.get_parameter("guess.weight")[MIXTURE - 1 :] = 0
+    return network
 
 
-def losses(verdict: Verdict, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Errors in logarithms. Power far under the image's own need not be told from none."""
-    colour = batch["image"][:, POWERS, None]
-    channel_weights = torch.cat([2 - colour, colour / 2, colour / 2], 1)[..., None] / 2
-    areas = torch.from_numpy(spectrum.areas()).float()
-    truth, quiet = (batch[name].unflatten(1, (3, -1)) for name in ("power", "quiet"))
-    total = truth @ areas
-    noisy = (total[:, 0] > _NEGLIGIBLE_VARIANCE).float()
-    # The photos have a little noise of their own, and finding it is no error.
-    leeway = (8 - 7 * noisy)[:, None, None]
-    floor = leeway * (0.05 * quiet.exp()).clamp(max=_NEGLIGIBLE_VARIANCE)
-    floor = floor + 0.01 * total[..., None] + 1e-3
+def losses(estimate: Tensor, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """For each image: the error that believing the estimate adds, and how far off it is."""
+    signal, truth, area = batch["signal"].exp(), batch["noise"].exp(), _AREAS
+    share = batch["active"] / batch["active"].sum((1, 2, 3), keepdim=True)
+    # Power that is far under the cell's own noise, or was in the scene already, is of no account.
+    total = (truth @ area).mean(-1)[..., None, None]
+    floor = batch["own"].view(-1, 1, 1, 1, 1, 1) + 0.004 * total + 1e-5 * signal + 1e-9
+    noise, guess = truth + floor, estimate.clamp(max=40).exp() + floor
 
-    # Levels and spectrum share one factor, so both are compared where the network is sure.
-    error, certainty = verdict.log_level - batch["log_level"], verdict.doubt.detach() ** -2
-    shift = ((error * certainty).sum(1) / certainty.sum(1))[:, None]
-    level = ((error - shift).abs() / verdict.doubt + verdict.doubt.log()).mean(1)
-    power = (verdict.log_power + 2 * shift).clamp(max=30).exp().unflatten(1, (3, -1)) + floor
-    truth = truth + floor
-    ring_weights = torch.from_numpy(np.where(spectrum.RING_OF_BAND < 2, 2, 1) / 32).float()
-    shape = (channel_weights * (power / truth).log().abs()).sum(1) @ ring_weights
-    variance = (channel_weights[..., 0] * ((power @ areas) / (truth @ areas)).log().abs()).sum(1)
-    flags = sum(
-        F.binary_cross_entropy_with_logits(getattr(verdict, name), batch[name], reduction="none")
-        for name in ("white", "uniform")
-    )
-    # Finding no noise is easy to get roughly right, and must not drown out the rest.
-    weight = 0.4 + 0.6 * noisy
+    signal = _SPARSITY * signal + 0.03 * noise
+    kept = signal / (signal + guess)
+    error = (((1 - kept) ** 2 * signal + kept**2 * noise) @ area).sum(-1)
+    best = ((noise * (signal / (signal + noise))) @ area).sum(-1)
+    whole = (error * share).sum((1, 2, 3)) / (best * share).sum((1, 2, 3))
+    given = ((noise @ area).sum(-1) * share).sum((1, 2, 3))
+    harm = ((error * share).sum((1, 2, 3)) / given).log().clamp(min=0)
+    regret = whole.log() + ((error / best).log() * share).sum((1, 2, 3))
+
+    ratio = (guess / noise).log()
+    miss = F.smooth_l1_loss(ratio, torch.zeros_like(ratio), reduction="none", beta=0.08)
+    # Half of the weight follows the noise's power, and half is spread over the bins.
+    weight = (noise * area).sqrt()
+    weight = weight / weight.sum((-1, -2), keepdim=True) + 1 / (BINS * noise.shape[-2])
+    miss = (miss * (weight * (1 + (_TOO_HIGH - 1) * (ratio > 0)))).sum((-1, -2))
+    # The root keeps images that allow no good estimate from drowning out those that do.
     return {
-        "spectrum": (shape * weight).mean(),
-        "variance": (variance * weight).mean(),
-        "level": 0.15 * (level * (0.1 + 0.9 * noisy)).mean(),
-        "flags": 0.15 * (flags * noisy).mean(),
+        "regret": regret,
+        "harm": _HARM * harm,
+        "miss": 0.6 * ((miss * share).sum((1, 2, 3)) + 0.1).sqrt(),
     }
 
 
-def _batch(examples: Mapping[str, np.ndarray], rows: np.ndarray, kept: slice) -> dict[str, Tensor]:
-    per_block = ("blocks", "log_level")
-    chosen = {n: a[rows, kept] if n in per_block else a[rows] for n, a in examples.items()}
-    return {name: torch.from_numpy(array).float() for name, array in chosen.items()}
+def _turned(spectra: np.ndarray, start: int, turn: int) -> np.ndarray:
+    """With the bins from `start` on as they are in a flipped or transposed image."""
+    direction = np.arange(BINS) - np.searchsorted(RING_OF_BIN, RING_OF_BIN)
+    moved = (direction * (-1) ** turn + turn // 2 * 2) % 4
+    bins = np.arange(BINS) + np.where(
+        np.bincount(RING_OF_BIN)[RING_OF_BIN] > 1, moved - direction, 0
+    )
+    rest = np.arange(start, spectra.shape[-1], BINS)[:, None] + bins
+    return spectra.take(np.append(np.arange(start), rest), -1)
 
 
-def _losses_of(network: nn.Module, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    features = Features(batch["blocks"], batch["image"], batch["quiet"])
-    return losses(judge(dict(network.named_parameters()), features), batch)
+def _batch(examples: Examples, rows: np.ndarray, turn: int = 0) -> dict[str, Tensor]:
+    chosen = {name: array[rows] for name, array in examples.items()}
+    for name, start in [("cells", OTHER_FEATURES), ("image", 5), ("noise", 0), ("signal", 0)]:
+        chosen[name] = _turned(chosen[name], start, turn)
+    return {n: torch.from_numpy(a[:, None] if a.ndim > 2 else a) for n, a in chosen.items()}
 
 
-def score(network: nn.Module, examples: Mapping[str, np.ndarray]) -> dict[str, float]:
-    with torch.no_grad():
-        batch = _batch(examples, np.arange(len(examples["image"])), slice(None))
-        return {name: round(float(v), 4) for name, v in _losses_of(network, batch).items()}
+def _losses_of(weights: Mapping[str, Tensor], batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    batch = {name: each.float() for name, each in batch.items()}
+    features = Features(
+        batch["cells"].bfloat16(), batch["fine"], batch["active"], batch["image"].bfloat16()
+    )
+    weights = {name: each.bfloat16() for name, each in weights.items()}
+    return losses(judge(weights, features)[0], batch)
 
 
-def fit(network: nn.Module, examples: Mapping[str, np.ndarray], steps: int) -> Iterator[int]:
-    """Trains in place, and yields after each step."""
-    rng = np.random.default_rng(0)
-    count, blocks, _ = examples["blocks"].shape
-    named = dict(network.named_parameters())
-    matrices = {n for n in named if n.endswith("weight") and not n.startswith(("outputs", "final"))}
+@torch.no_grad()
+def score(network: nn.Module, examples: Examples) -> dict[str, float]:
+    count = len(examples["image"])
+    weights = dict(network.named_parameters())
+    found = [
+        _losses_of(weights, _batch(examples, rows))
+        for rows in np.array_split(range(count), -(-count // 32))
+    ]
+    return {name: round(float(torch.cat([f[name] for f in found]).mean()), 4) for name in found[0]}
+
+
+def fit(
+    network: nn.Module,
+    shards: Sequence[Examples],
+    steps: int,
+    rate: float = 3e-3,
+    compiled: bool = False,
+) -> Iterator[int]:
+    """Trains in place, and yields after each step. A step takes a batch from each of two shards."""
+    torch.set_flush_denormal(True)
+    rng, named = np.random.default_rng(0), dict(network.named_parameters())
+    matrices = {n for n in named if n.endswith("weight") and not n.startswith(("guess", "speak"))}
     optimisers = [
         torch.optim.Muon(
-            [named[n] for n in sorted(matrices)], 3e-3, 0.05, adjust_lr_fn="match_rms_adamw"
+            [named[n] for n in sorted(matrices)], rate, 0.05, adjust_lr_fn="match_rms_adamw"
         ),
-        torch.optim.Adam([p for n, p in named.items() if n not in matrices], 2e-3, fused=True),
+        torch.optim.Adam(
+            [p for n, p in named.items() if n not in matrices], rate / 1.5, fused=True
+        ),
     ]
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(o, lambda step: min((step + 1) / 50, 1 - step / steps))
         for o in optimisers
     ]
+    losses_of = torch.compile(_losses_of, dynamic=False) if compiled else _losses_of
     for step in range(steps):
-        first = int(rng.integers(blocks - BLOCKS_A_STEP + 1))
-        batch = _batch(
-            examples, rng.integers(count, size=BATCH), slice(first, first + BLOCKS_A_STEP)
-        )
         network.zero_grad()
-        torch.stack(list(_losses_of(network, batch).values())).sum().backward()
+        for shard in (shards[index] for index in rng.integers(len(shards), size=2)):
+            rows = rng.integers(len(shard["image"]), size=CELLS_A_BATCH // shard["active"][0].size)
+            found = losses_of(named, _batch(shard, rows, int(rng.integers(4))))
+            torch.stack(list(found.values())).sum(0).mean().backward()
         if math.isfinite(nn.utils.clip_grad_norm_(network.parameters(), 1.0)):
             for optimiser, schedule in zip(optimisers, schedules, strict=True):
                 optimiser.step()

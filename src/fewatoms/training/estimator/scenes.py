@@ -1,113 +1,87 @@
-"""Clean images from 0 to 255: crops of photos, and drawings of what instruments see."""
+"""Clean scenes from about 0 to 255: crops of pictures, and drawings."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
-from scipy.ndimage import gaussian_filter
+from PIL import Image
 
-SIDE = 240
-Rng = np.random.Generator
+from fewatoms.training.draws import Rng, blurred, log_uniform
+from fewatoms.training.estimator import documents, drawings
+from fewatoms.training.estimator.squares import SIDE, region
 
+Pictures = list[list[Image.Image]]
+"""One list for each source. The first source, the photos, is drawn from most."""
 
-def log_uniform(rng: Rng, low: float, high: float) -> float:
-    return float(low * (high / low) ** rng.random())
-
-
-def blurred(image: np.ndarray, width: float) -> np.ndarray:
-    return gaussian_filter(image, width, truncate=3, axes=(0, 1))
-
-
-def smooth_field(rng: Rng, cells: int) -> np.ndarray:
-    """(SIDE, SIDE) of about unit size, with this many bumps a side."""
-    coarse = Image.fromarray(rng.standard_normal((cells, cells), np.float32))
-    return np.asarray(coarse.resize((SIDE, SIDE), Image.Resampling.BICUBIC))
-
-
-def read_photos(paths: Sequence[Path]) -> list[np.ndarray]:
-    """Each photo at three sizes."""
-    photos = []
-    for path in paths:
-        photo = Image.open(path).convert("RGB")
-        for scale in (1, 0.7, 0.5):
-            size = round(photo.width * scale), round(photo.height * scale)
-            if min(size) >= SIDE:
-                photos.append(np.asarray(photo.resize(size, Image.Resampling.LANCZOS)))
-    return photos
+_DRAWINGS = {
+    drawings.ramp: 2,
+    drawings.spots: 4,
+    drawings.figures: 3,
+    drawings.grains: 3,
+    drawings.two_tones: 2,
+    drawings.lattice: 1,
+    drawings.blobs: 2,
+    documents.page: 3,
+}
 
 
-def _photo(rng: Rng, photos: Sequence[np.ndarray], channels: int, soft: bool) -> np.ndarray:
-    photo = photos[int(rng.integers(len(photos)))]
-    side = round(SIDE / log_uniform(rng, 1.1, 3)) if soft and rng.random() < 0.35 else SIDE
-    top, left = (rng.integers(size - side + 1) for size in photo.shape[:2])
-    crop = np.rot90(photo[top : top + side, left : left + side], int(rng.integers(4)))
-    if side < SIDE:
-        crop = np.asarray(Image.fromarray(crop).resize((SIDE, SIDE), Image.Resampling.BICUBIC))
-    image = crop.astype(np.float32)
+def read_pictures(folders: list[Path], held_out: bool) -> Pictures:
+    """A sixteenth of each folder is held out."""
+    sources = []
+    for folder in folders:
+        paths = sorted(path for path in folder.rglob("*") if path.suffix in (".jpg", ".png"))
+        chosen = [path for i, path in enumerate(paths) if (i % 16 == 0) == held_out]
+        sources.append([Image.open(path).convert("RGB") for path in chosen])
+    return sources
+
+
+def _crop(rng: Rng, pictures: Pictures, channels: int, soft: bool) -> np.ndarray:
+    is_photo = len(pictures) == 1 or rng.random() < 0.62
+    source = pictures[0 if is_photo else rng.integers(1, len(pictures))]
+    picture = source[rng.integers(len(source))]
+    # Shrinking takes out the picture's own noise, and makes it sharp to the last pixel.
+    zoom = log_uniform(rng, 0.7, 3) if soft else 1 / log_uniform(rng, 1, rng.choice([1, 3, 8]))
+    width, height = (min(size, SIDE / zoom) for size in picture.size)
+    left, top = rng.integers(
+        [picture.width - int(width), picture.height - int(height)], endpoint=True
+    )
+    box = left, top, min(left + width, picture.width), min(top + height, picture.height)
+    how = Image.Resampling.BOX if zoom < 0.6 and rng.random() < 0.4 else Image.Resampling.LANCZOS
+    image = np.asarray(picture.resize((round(width * zoom), round(height * zoom)), how, box), "f4")
+    image = np.pad(image, [(0, SIDE - len(image)), (0, SIDE - image.shape[1]), (0, 0)], "symmetric")
     if channels == 1:
         image = image @ rng.dirichlet([3, 6, 1]).astype(np.float32)[:, None]
     elif rng.random() < 0.3:
         image = image[..., ::-1]
     if soft:
-        return blurred(image, log_uniform(rng, 0.4, 1.8))
+        return blurred(image, log_uniform(rng, 0.5, 1.8))
     if rng.random() < 0.15:
         return (image + rng.uniform(0, 1) * (image - blurred(image, 1))).clip(0, 255)
     return image
 
 
-def _ramp(rng: Rng) -> np.ndarray:
-    if rng.random() < 0.3:
-        return np.full((SIDE, SIDE), rng.uniform(0.1, 0.9), np.float32)
-    if rng.random() < 0.5:
-        return np.linspace(rng.random() ** 3, rng.random(), SIDE) * np.ones((SIDE, 1))
-    return 0.5 + rng.uniform(0, 0.25) * smooth_field(rng, int(rng.integers(2, 10)))
+def _drawn(rng: Rng, channels: int) -> np.ndarray:
+    odds = np.array(list(_DRAWINGS.values()))
+    chosen = rng.choice(len(odds), 1 if channels == 1 else rng.integers(1, 3), p=odds / odds.sum())
+    layers = np.stack([list(_DRAWINGS)[index](rng) for index in chosen], -1)
+    if rng.random() < 0.15 or list(_DRAWINGS)[chosen[0]] is documents.page:
+        layers = 1 - layers.clip(0, 1)
+    colours = rng.dirichlet([1] * len(chosen), channels).T * rng.uniform(0.5, 1, channels)
+    return (255 * layers @ (colours / colours.sum(0).max())).astype(np.float32)
 
 
-def _spots(rng: Rng) -> np.ndarray:
-    """Stars or vesicles, over a glow."""
-    points, count = np.zeros((SIDE, SIDE), np.float32), int(log_uniform(rng, 10, 1500))
-    points[tuple(rng.integers(SIDE, size=(2, count)))] = rng.pareto(1.5, count) + 0.2
-    spots = blurred(points, log_uniform(rng, 0.7, 4))
-    glow = log_uniform(rng, 0.003, 0.15) * np.exp(rng.uniform(0, 0.7) * smooth_field(rng, 4))
-    return spots / np.quantile(spots[::2, ::2], 0.9995) + glow
+def scene(rng: Rng, pictures: Pictures, channels: int, softness: float) -> tuple[np.ndarray, float]:
+    """(SIDE, SIDE, channels), and the variance of the noise that it may have of its own.
 
-
-def _drawing(rng: Rng) -> np.ndarray:
-    """Phantoms, filaments, stripes or print."""
-    canvas = Image.new("L", (SIDE, SIDE), int(rng.choice([0, 255, *rng.integers(256, size=2)])))
-    draw, style = (
-        ImageDraw.Draw(canvas),
-        rng.choice(["discs", "lines", "text"], p=[0.5, 0.35, 0.15]),
-    )
-    if style == "text":
-        size = int(rng.integers(8, 22))
-        letters = rng.choice(list("abcdefghiklmnoprstuvwy    "), (SIDE // size, 2 * SIDE // size))
-        text, ink = "\n".join(map("".join, letters)), int(rng.integers(256))
-        draw.text((0, 0), text, ink, ImageFont.load_default(size), spacing=2)
+    `softness` is the chance that a picture is limited by its optics.
+    """
+    if rng.random() < (0.3 if channels == 1 else 0.15):
+        image, own = _drawn(rng, channels), 0.01
     else:
-        count = int(log_uniform(rng, 4, 400))
-        for radius in np.sort(np.minimum(4 / rng.random(count), 120))[::-1]:
-            centre, ink = rng.random(2) * SIDE, int(rng.integers(256))
-            if style == "discs":
-                reach = radius * rng.uniform(0.6, 1.4, 2)
-                draw.ellipse([*(centre - reach), *(centre + reach)], ink)
-            else:
-                steps = rng.normal(0, 8, 2) + rng.normal(0, 2, (8, 2)).cumsum(0)
-                draw.line((centre + steps.cumsum(0)).ravel().tolist(), ink, int(rng.integers(1, 4)))
-    image = np.asarray(canvas, np.float32) / 255
-    if rng.random() < 0.25:
-        phase = np.tensordot(rng.normal(0, 0.8, 2), np.indices(image.shape), 1)
-        weave = np.sin(phase + rng.uniform(0, 6) * smooth_field(rng, 5))
-        image = image + log_uniform(rng, 0.01, 0.2) * weave * (smooth_field(rng, 3) > -0.5)
-    return blurred(image, log_uniform(rng, 0.3, 2)) if rng.random() < 0.75 else image
-
-
-def scene(rng: Rng, photos: Sequence[np.ndarray], channels: int, softness: float) -> np.ndarray:
-    """(SIDE, SIDE, channels). `softness` is the chance that a photo is limited by its optics."""
-    if rng.random() < (0.8 if channels == 1 else 0.88):
-        return _photo(rng, photos, channels, rng.random() < softness)
-    makers = _ramp, _spots, _drawing, _drawing
-    layers = np.stack([makers[rng.integers(4)](rng) for _ in range(min(channels, 2))], -1)
-    colours = rng.dirichlet([1] * layers.shape[2], channels).T
-    return (255 * (layers @ colours).clip(0, 1)).astype(np.float32)
+        soft = rng.random() < softness
+        image, own = _crop(rng, pictures, channels, soft), 0.05 if soft else 0.25
+    if rng.random() < 0.08:  # a smooth sky above a texture is no sign that the texture is noise
+        image = np.where(region(rng)[..., None], image, 255 * drawings.ramp(rng)[..., None])
+    if rng.random() < 0.15:  # stretched for display
+        gain = min(255 / (float(np.ptp(image)) + 1), 4)
+        image, own = (image - image.min()) * gain, own * gain**2
+    return image.astype(np.float32), own

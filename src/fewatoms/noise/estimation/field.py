@@ -1,0 +1,99 @@
+"""The noise field: the size and the spectrum of stabilised noise, cell by cell."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewatoms.base.arrays import Array, like, namespace
+from fewatoms.base.tile import Halo, Spectra, Tile
+from fewatoms.noise.estimation import cells, network
+from fewatoms.noise.estimation.cells import STEP, Cells, Gauge
+from fewatoms.noise.estimation.network import Features, Ranges
+from fewatoms.noise.estimation.refinement import pixel_levels
+from fewatoms.noise.spectrum import RING_OF_BIN, RINGS, areas
+
+HALO = Halo(3 * STEP)
+"""The network sees further, but what it sees there hardly counts."""
+_LOWEST_LEVEL = 1e-4
+_EVEN_LEVEL, _EVEN_SPECTRUM = 0.05, 0.15
+"""In log sigma and in log power: departures from the mean that are within the estimate's error."""
+_MOST_OF_MEASURED = 2.0
+"""By chance, a cell's noise can seem to be this many times the power that is measured in it."""
+
+
+def detail_power(power: Array) -> Array:
+    """The variance in (..., BINS) powers, less that of the rings that hold a cell's mean."""
+    return power @ like(areas() * (RING_OF_BIN > 1), power)
+
+
+def noise_power(
+    found: Cells, ranges: Ranges, context: list[np.ndarray] | None = None
+) -> tuple[Array, list[Array]]:
+    """(planes, rows, columns, C, BINS) in each cell, and the network's context."""
+    xp, weights = namespace(found.power), network.shipped_weights()
+    weights = {name: like(array, found.power) for name, array in weights.items()}
+    given = context and [like(part, found.power) for part in context]
+    logs, pooled = network.judge(weights, Features.of(found, ranges), given)
+    power = xp.exp(logs[0].clip(-60, 60))
+    # A picture only adds to its noise.
+    room = _MOST_OF_MEASURED * detail_power(found.power) / detail_power(power)
+    return power * room.clip(1e-9, 1)[..., None], pooled
+
+
+def _beyond(logs: Array, tolerance: float) -> Array:
+    """0 within the tolerance, and unchanged from twice as far."""
+    return logs * (abs(logs) / tolerance - 1).clip(0, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseField:
+    """What a sample showed, from which the field over any tile of the same image follows."""
+
+    gauge: Gauge
+    ranges: Ranges
+    context: list[np.ndarray]
+    power: np.ndarray
+    """(C, BINS) in the gauge's unit: the noise where the level is 1."""
+    added: float = 0.0
+    """The share of that variance that is not in the pixels' own noise, and is even: JPEG's."""
+
+    def relative(self, power: Array, active: Array) -> tuple[Array, Array]:
+        """Each cell's level, and its spectrum at that level over the mean one, in logarithms."""
+        xp, area = namespace(power), like(areas(), power)
+        usual = like(self.power + 1e-3 * float(np.mean(self.power @ areas())), power)
+        variance = (power @ area).sum(-1) / float(np.sum(self.power @ areas())) + _LOWEST_LEVEL**2
+        excess = (power / variance[..., None, None] - like(self.power, power)) / usual
+        # A cell with too little data takes after its neighbours.
+        near = network.near(variance[..., None], active[..., None], 2)[..., 0] + _LOWEST_LEVEL**2
+        variance = (1 - self.added) * xp.where(active > 0, variance, near)
+        excess = excess * (active * variance / (variance + self.added))[..., None, None]
+        level = _beyond(xp.log(variance + self.added) / 2, _EVEN_LEVEL)
+        return level, _beyond(xp.log((1 + excess).clip(0.02, 50)), _EVEN_SPECTRUM)
+
+    def over(self, tile: Tile) -> tuple[Array | None, Spectra | None]:
+        """The level of each pixel and the spectra of the cells, of a tile whose holes are filled.
+
+        Either is None where it is as the mean says.
+        """
+        xp = namespace(tile.pixels)
+        # Cells are anchored to the image.
+        top, left = (-start % STEP for start in tile.origin[1:])
+        valid = None if tile.valid is None else tile.valid.all(-1)
+        anchored = (None if x is None else x[:, top:, left:] for x in (tile.pixels, valid))
+        found = cells.measure(next(anchored), next(anchored), self.gauge)
+        power, _ = noise_power(found, self.ranges, self.context)
+        logs, gains = self.relative(power, found.active)
+        level = spectra = None
+        if logs.any():
+            finest = like(areas() * (RING_OF_BIN >= RINGS - 2), power)
+            share = power[..., 0, :] @ finest / (found.power[..., 0, :] @ finest + 1e-30)
+            plane = (tile.pixels - self.gauge.centre) @ like(
+                self.gauge.axes[0] / self.gauge.unit, tile.pixels
+            )
+            level = pixel_levels(logs, (2 * share - 0.4).clip(0, 1), (top, left), plane, valid)
+        if gains.any():
+            z, y, x = tile.origin
+            corner = z, y + top + STEP // 2, x + left + STEP // 2
+            local = xp.exp(gains).reshape(*logs.shape, -1)
+            spectra = Spectra(local, corner, STEP, self.power, self.gauge.axes)
+        return level, spectra

@@ -1,0 +1,51 @@
+"""What a sample's values show alone: where they are clipped, and whether they are counts."""
+
+import numpy as np
+
+
+def clipping_ends(values: np.ndarray, limits: tuple[float, float] | None) -> tuple[float, float]:
+    """The limits, or the extremes where values pile up short of them, as floats clipped to 1 do."""
+    ends = list(limits or (-np.inf, np.inf))
+    distinct, counts = np.unique(values, return_counts=True)
+    for end, inner in [(0, 1), (-1, -2)] if len(distinct) > 16 else []:
+        if counts[end] > max(0.001 * values.size, 2 * counts[inner]):
+            ends[end] = distinct[end]
+    return float(ends[0]), float(ends[1])
+
+
+def count_lattice(left: np.ndarray, right: np.ndarray) -> tuple[float, float] | None:
+    """If the darkest values are photon counts: the value of no count, and the step of one.
+
+    Two neighbours split their sum like coin tosses, so their squared difference averages the sum.
+    """
+    values = np.unique(left)[:12]
+    if len(values) < 2:
+        return None
+    black, step = float(values[0]), float(values[1] - values[0])
+    steps = (values - black) / step
+    if np.abs(steps - steps.round()).max() > 0.01:
+        return None
+    total = (left + right - 2 * black) / step
+    dark = (total > 0.5) & (total < 10.5)
+    if np.count_nonzero(dark) < 50:
+        return None
+    dispersion = np.sum(((left - right)[dark] / step) ** 2) / total[dark].sum()
+    return (black, step) if 0.85 < dispersion < 1.25 else None
+
+
+def only_counts(left: np.ndarray, right: np.ndarray, black: float, step: float) -> bool:
+    """Whether a mostly dark image differs as photon counts do, at every brightness."""
+    left, right = (left - black) / step, (right - black) / step
+    total = left + right
+    few, many = (total > 1.5) & (total < 10.5), total > 10.5
+    if np.median(left) > 6 or np.count_nonzero(few) < 10:
+        return False
+    near, far = (
+        np.abs(a - b) / np.sqrt((a + b).clip(min=1))
+        for a, b in [(left, right), (left[:-1], right[1:])]
+    )
+    # Edges add to the differences, and the median of unit noise is 0.67.
+    bright = np.count_nonzero(many) < 30 or 0.5 < np.median(near[many]) < 1
+    # Counts differ as much from their neighbours as from the next pixel on, and a picture less.
+    white = far.clip(max=2).mean() < 1.25 * near.clip(max=2).mean()
+    return bool(bright and white and 0.7 < np.mean(near[few] ** 2) < 1.4)

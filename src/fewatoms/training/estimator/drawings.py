@@ -1,0 +1,117 @@
+"""Drawn scenes, (SIDE, SIDE) and from about 0 to 1, that instruments see or that mimic noise."""
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy.ndimage import distance_transform_edt
+
+from fewatoms.training.draws import Rng, blurred, log_uniform
+from fewatoms.training.estimator.squares import SIDE, smooth_field, white
+
+
+def ramp(rng: Rng) -> np.ndarray:
+    if rng.random() < 0.3:
+        return np.full((SIDE, SIDE), rng.uniform(0.1, 0.9), np.float32)
+    if rng.random() < 0.5:
+        return np.linspace(rng.random() ** 3, rng.random(), SIDE) * np.ones((SIDE, 1))
+    return 0.5 + rng.uniform(0, 0.25) * smooth_field(rng, int(rng.integers(2, 10)))
+
+
+def spots(rng: Rng) -> np.ndarray:
+    """Stars or vesicles over a glow, from a few to a crowd."""
+    points, count = np.zeros((SIDE, SIDE), np.float32), int(log_uniform(rng, 10, 12_000))
+    heights = np.exp(rng.uniform(0.2, 1.8) * rng.standard_normal(count))
+    points[tuple(rng.integers(SIDE, size=(2, count)))] = heights
+    image = blurred(points, log_uniform(rng, 0.5, 3.5))
+    glow = log_uniform(rng, 0.003, 0.2) * np.exp(rng.uniform(0, 0.7) * smooth_field(rng, 4))
+    return image / (np.quantile(image[::2, ::2], rng.choice([0.9995, 0.97])) + 1e-3) + glow
+
+
+def figures(rng: Rng) -> np.ndarray:
+    """Phantoms or filaments, sometimes with a weave."""
+    canvas = Image.new("L", (SIDE, SIDE), int(rng.choice([0, 255, *rng.integers(256, size=2)])))
+    draw, discs = ImageDraw.Draw(canvas), rng.random() < 0.6
+    for radius in np.sort(np.minimum(4 / rng.random(int(log_uniform(rng, 4, 400))), 120))[::-1]:
+        centre, ink = rng.random(2) * SIDE, int(rng.integers(256))
+        if discs:
+            reach = radius * rng.uniform(0.6, 1.4, 2)
+            draw.ellipse([*(centre - reach), *(centre + reach)], ink)
+        else:
+            steps = rng.normal(0, 8, 2) + rng.normal(0, 2, (8, 2)).cumsum(0)
+            draw.line((centre + steps.cumsum(0)).ravel().tolist(), ink, int(rng.integers(1, 4)))
+    image = np.asarray(canvas, np.float32) / 255
+    if rng.random() < 0.25:
+        image = image + log_uniform(rng, 0.01, 0.2) * _waves(rng) * (smooth_field(rng, 3) > -0.5)
+    return blurred(image, log_uniform(rng, 0.3, 2)) if rng.random() < 0.75 else image
+
+
+def _waves(rng: Rng) -> np.ndarray:
+    phase = np.tensordot(rng.normal(0, 0.8, 2), np.indices((SIDE, SIDE)), 1).astype(np.float32)
+    return np.sin(phase + rng.choice([0, rng.uniform(0, 6)]) * smooth_field(rng, 5))
+
+
+def grains(rng: Rng) -> np.ndarray:
+    """A heap of stones, or a mosaic of touching cells."""
+    size = log_uniform(rng, 1.5, 12)
+    count = int(min(2 * SIDE**2 / size**2, 4000))
+    if rng.random() < 0.5:
+        seeds = rng.random((SIDE, SIDE)) < 1 / size**2
+        distance, nearest = distance_transform_edt(~seeds, return_indices=True)
+        shades = rng.random((SIDE, SIDE)) ** log_uniform(rng, 0.4, 2.5)
+        image = shades[*nearest] * (1 - rng.choice([0, 0.6]) * np.tanh(distance / size))
+    else:
+        canvas, size = Image.new("F", (2 * SIDE,) * 2), max(size, 4)
+        draw, rim = ImageDraw.Draw(canvas), rng.choice([0.1, 0.5])
+        for x, y, a, b, shade in (rng.random((count, 5)) * [2 * SIDE, 2 * SIDE, 1, 1, 1]).tolist():
+            a, b = size * (2 * a + 0.6), size * (2 * b + 0.6)
+            draw.ellipse((x - a, y - b, x + a, y + b), 0.2 + 0.8 * shade, rim * shade)
+        image = np.asarray(canvas.reduce(2))
+    return blurred(image.astype(np.float32), rng.uniform(0.3, 1))
+
+
+def two_tones(rng: Rng) -> np.ndarray:
+    """Codes, labyrinths and halftones."""
+    if rng.random() < 0.3:
+        pattern = _waves(rng) + _waves(rng) + smooth_field(rng, int(rng.integers(3, 30)))
+    else:
+        count = int(SIDE / log_uniform(rng, 1.7, 10))
+        how = Image.Resampling.NEAREST if rng.random() < 0.6 else Image.Resampling.BICUBIC
+        pattern = np.asarray(Image.fromarray(white(rng, (count, count))).resize((SIDE,) * 2, how))
+    ink = (pattern > rng.normal(0, 0.4)).astype(np.float32)
+    return 0.08 + 0.84 * blurred(ink, rng.uniform(0.1, 1))
+
+
+def lattice(rng: Rng) -> np.ndarray:
+    """Crystals and fabrics."""
+    image = sum(rng.random() * _waves(rng) for _ in range(rng.integers(1, 5)))
+    return 0.5 + 0.25 * np.tanh(image) * np.exp(rng.uniform(0, 0.3) * smooth_field(rng, 4))
+
+
+def blobs(rng: Rng) -> np.ndarray:
+    """A smooth random field through a curve, which is what sets it apart from noise."""
+    field = blurred(white(rng, (SIDE, SIDE)), log_uniform(rng, 1, 6))
+    field /= field.std()
+    if rng.random() < 0.25:
+        return 0.1 + 0.8 * np.exp(-log_uniform(rng, 1, 10) * field**2)
+    image = np.exp(rng.uniform(0.5, 1.3) * field)
+    return image / (4 * image.mean())
+
+
+def _marbled(rng: Rng) -> np.ndarray:
+    """Structure at every scale, of about unit size."""
+    slope = rng.uniform(0.3, 1)
+    field = sum(smooth_field(rng, cells) * cells**-slope for cells in (4, 9, 20, 45))
+    return field / np.std(field)
+
+
+def body(rng: Rng) -> tuple[np.ndarray, np.ndarray]:
+    """A slice in Hounsfield units, and the distance from its middle in radii."""
+    y, x = np.indices((SIDE, SIDE), np.float32) - rng.uniform(0.2, 0.8, (2, 1, 1)) * SIDE
+    distance = np.hypot(y, x * rng.uniform(0.7, 1.4)) / log_uniform(rng, 70, 260)
+    outline, organs, grain = distance + 0.02 * _marbled(rng), _marbled(rng), _marbled(rng)
+    image = 40 + log_uniform(rng, 1, 20) * np.tanh(2 * grain)
+    image[(organs < rng.uniform(-2.5, 0.3)) | (outline > 0.92)] = -100
+    bone = (organs > rng.uniform(0, 2.5)) | (np.abs(outline - 0.84) < rng.uniform(-0.03, 0.06))
+    image[bone] = (rng.uniform(200, 1100) * (1 + 0.4 * smooth_field(rng, 50)).clip(min=0))[bone]
+    air = (outline > 1) | (np.roll(organs.T, 60, 0) + 0.4 * grain > rng.uniform(0.3, 3.5))
+    image[air] = (log_uniform(rng, 0.3, 10) * grain - 1000)[air]
+    return blurred(image.astype(np.float32), rng.uniform(0.6, 1.8))[..., None], distance
