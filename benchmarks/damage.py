@@ -33,7 +33,8 @@ def impulses(data):
     for name, sigma, density, kind, target in [
         ("sigma 10, 30% salt and pepper", 10, 0.3, "auto", "32.0"),
         ("the same, clipped to 8 bits", 10, 0.3, "auto", "32.0"),
-        ("sigma 10, 0.1% hot and dead pixels", 10, 0.001, "auto", ""),
+        ("5% salt and pepper, then sigma 10", 10, 0.05, "auto", ""),
+        ("sigma 10, 0.1% hot and dead pixels, on request", 10, 0.001, "hot", ""),
         ("70% salt and pepper", 0, 0.7, "auto", ""),
         ("sigma 10, 20% random values, on request", 10, 0.2, "random", ""),
     ]:
@@ -41,6 +42,8 @@ def impulses(data):
             _hit(add_noise(clean, sigma, i), density, i, kind == "random")
             for i, clean in enumerate(cleans)
         ]
+        if "then" in name:
+            noisy = [add_noise(_hit(clean, density, i), sigma, i) for i, clean in enumerate(cleans)]
         if "8 bits" in name:
             noisy = [as_bytes(image) for image in noisy]
         medians = [_mean(cleans, [median_filter(x, size) for x in noisy]) for size in (3, 5, 7)]

@@ -60,7 +60,7 @@ def denoise(
     looks, speckle_scale: for speckle, the number of looks and what the pixels hold.
     strength: multiplies the noise's standard deviation; 0 returns the input.
     chroma_strength: multiplies it again for colour differences.
-    impulses: which outlying pixels to repair.
+    impulses: which outlying pixels to repair. "auto" keeps isolated ones, and "hot" does not.
     keep_faint: whether to restore faint features. By default, only for scientific files.
     channel_axis: by default a last axis of 3 is colour. None means no channels.
     axes: names every axis instead, such as "TZCYX". Without it, three axes are a volume.

@@ -97,6 +97,8 @@ class Image:
     unit: str = ""
     scientific: bool = False
     """A measurement, whose faint features matter more than its looks."""
+    is_array: bool = False
+    """Given as an array, so that nothing says whether it is a photo or a measurement."""
     shot_noise: bool = False
     """A sensor's linear counts, whose noise is known to grow with the signal."""
     jpeg: JpegCoding | None = None
@@ -122,5 +124,5 @@ class Image:
 
     @property
     def nodata_ranges(self) -> tuple[tuple[float, float], ...]:
-        """`nodata` as the first of the ranges that mean no data: padding may add others."""
+        """`nodata`, as none or one of the ranges that mean no data."""
         return (self.nodata,) if self.nodata else ()

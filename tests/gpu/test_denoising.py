@@ -126,12 +126,19 @@ MODELS = {
     "speckle": NoiseModel.speckle(4.0),
     "uneven": UNEVEN,
 }
+DOTTED = noisy(CLEAN, 3) + speckled(0 * CLEAN, np.arange(100.0, 900), 0.01)
 PIPELINES = {
     **{name: (add_noise(CLEAN, model), {"noise": model}) for name, model in MODELS.items()},
     "estimated": (noisy(scene(48, 56, 3), 40).clip(0, 255).astype(np.uint8), {}),
     "holes": (holed(noisy(CLEAN)), {"noise": 10.0, "valid": CLEAN < 150}),
     "stuck pixels": (speckled(noisy(CLEAN, 5), [0.0, 255.0], 0.05), {"noise": 5.0}),
-    "hot pixels": (noisy(CLEAN, 3) + speckled(0 * CLEAN, np.arange(100.0, 900), 0.01), {}),
+    "points": (DOTTED, {}),
+    "hot pixels": (DOTTED, {"impulses": "hot"}),
+    "stuck across frames": (
+        np.stack([np.where(DOTTED > 300, 999, noisy(CLEAN, 3, t)) for t in range(3)]),
+        {"noise": 3.0, "axes": "TYX"},
+    ),
+    "fill": (np.where(np.arange(56) < 20, 0, noisy(CLEAN - 100).round()), {"noise": 10.0}),
     "impulses": (speckled(noisy(CLEAN, 5), np.arange(256.0), 0.1), {"impulses": "random"}),
     "faint": (noisy(CLEAN), {"noise": 10.0, "keep_faint": True}),
     "volume": (noisy(np.stack([scene(16, 18)] * 8)), {"noise": 10.0}),

@@ -93,7 +93,7 @@ def test_hot_pixels_go_while_holes_stay():
     clean = 8 * scene(160, 160)
     image, hole = noisy(clean, 20).round().astype(np.uint16), wedge(clean.shape)
     image[70::23, 9::31] = 65535
-    result = fa.denoise(image, valid=~hole)
+    result = fa.denoise(image, valid=~hole, impulses="hot")
     assert np.array_equal(result[hole], image[hole])
     assert abs(result - clean)[~hole].max() < 120
 

@@ -36,6 +36,11 @@ def dots(a: Array, b: Array) -> Array:
     return (a * b).sum(-1) if is_tensor(a) else np.einsum("...i,...i->...", a, b)
 
 
+def in_order(x: Array) -> Array:
+    """Sorted along the last axis."""
+    return x.sort().values if is_tensor(x) else np.sort(x)
+
+
 def movable(x: Array) -> Array:
     """A view that can be indexed and selected from. PyTorch only casts its wide unsigned types."""
     if is_tensor(x) and not x.dtype.is_signed and x.itemsize > 1:

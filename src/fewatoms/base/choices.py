@@ -5,7 +5,7 @@ from typing import Literal, get_args
 MethodName = Literal["auto", "unrolled", "ksvd"]
 NoiseKind = Literal["auto", "white", "gaussian", "poisson", "rician", "speckle"]
 SpeckleScale = Literal["intensity", "amplitude", "db"]
-Impulses = Literal["auto", "none", "random"]
+Impulses = Literal["auto", "none", "hot", "random"]
 
 METHOD_NAMES = get_args(MethodName)
 NOISE_KINDS = get_args(NoiseKind)

@@ -2,12 +2,8 @@
 
 from collections.abc import Callable
 from functools import reduce
-from itertools import product
-
-import numpy as np
 
 from fewatoms.base.arrays import Array, namespace
-from fewatoms.base.regions import CACHE_VALUES, row_strips
 
 
 def bordered(x: Array, width: int, value: float = 0) -> Array:
@@ -34,17 +30,13 @@ def over_ring(combine: Callable[[Array, Array], Array], x: Array, outside: float
     return combine(combine(rows[:, :-2], rows[:, 2:]), sides[:, 1:-1])
 
 
-def in_strips(
-    judge: Callable[[np.ndarray, np.ndarray], np.ndarray], pixels: np.ndarray, valid: np.ndarray
-) -> np.ndarray:
-    """judge(pixels, valid), which looks 1 pixel far, in parts whose temporaries fit the cache."""
-    result, (depth, height) = np.empty_like(pixels), pixels.shape[:2]
-    slices, rows = (max(CACHE_VALUES // part.size, 1) for part in (pixels[0], pixels[0, 0]))
-    for z, y in product(row_strips(depth, slices), row_strips(height, rows, 2)):
-        # The strip before has judged this one's first row, and the next one will its last.
-        first = min(y.start, 1)
-        result[z, y.start + first : y.stop] = judge(pixels[z, y], valid[z, y])[:, first:]
-    return result
+def middle_two(padded: Array, distance: int) -> tuple[Array, Array]:
+    """Of the 4 pixels this far along the axes, in either order. `padded` has that border."""
+    xp, inner, span = namespace(padded), slice(distance, -distance), 2 * distance
+    left, right = padded[:, inner, :-span], padded[:, inner, span:]
+    up, down = padded[:, :-span, inner], padded[:, span:, inner]
+    first = xp.minimum(xp.maximum(left, right), xp.maximum(up, down))
+    return first, xp.maximum(xp.minimum(left, right), xp.minimum(up, down))
 
 
 def box_sum(x: Array, radius: int) -> Array:

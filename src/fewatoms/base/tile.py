@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
-from fewatoms.base.arrays import Array
+from fewatoms.base.arrays import Array, namespace
 from fewatoms.base.regions import relative, whole
 
 ALIGNMENT = 8
@@ -90,6 +90,12 @@ class Tile:
         return Tile(
             self.pixels[kept], within(self.core, kept), (z, y, x), valid, level, self.spectra
         )
+
+
+def data_of(tile: Tile) -> Array:
+    """`tile.valid`, spelled out where it is None."""
+    xp = namespace(tile.pixels)
+    return xp.ones_like(tile.pixels, dtype=bool) if tile.valid is None else tile.valid
 
 
 class Stage(Protocol):

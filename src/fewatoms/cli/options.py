@@ -113,7 +113,11 @@ noise_options = _together(
     _noise("--flat", type=region, metavar="X,Y,W,H", help="Measure the noise in this flat region."),
     _noise("--looks", type=_AMOUNT, help="The looks of speckle, if known."),
     _noise("--speckle-scale", type=click.Choice(SPECKLE_SCALES), help="What radar pixels hold."),
-    _noise("--impulses", type=click.Choice(IMPULSES), help="Which outlying pixels to repair."),
+    _noise(
+        "--impulses",
+        type=click.Choice(IMPULSES),
+        help="Which outlying pixels to repair. In scientific files, auto keeps isolated ones.",
+    ),
 )
 
 method_options = _together(

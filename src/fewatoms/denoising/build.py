@@ -18,6 +18,7 @@ from fewatoms.stages.faint import KeepFaint
 from fewatoms.stages.holes import FillHoles
 from fewatoms.stages.inpainting import RemoveImpulses, Schedule, passes_for
 from fewatoms.stages.jpeg import KeepConsistent
+from fewatoms.stages.points import KeepPoints, Points
 from fewatoms.stages.stabilise import Stabilise, Standardiser
 
 
@@ -85,6 +86,9 @@ class Builder:
             return method, Unchanged()
         needed = method.learns or self.findings.depth > 1
         samples = list(map(standardise, problem.samples)) if needed else []
+        points = Points.of(standardise.scene.noise, problem.noise.transform)
+        if group.has_outliers:
+            samples = [points.aside(sample)[0] for sample in samples]
         scene = volumes.measured(self.scene(standardise), samples)
         method = method.fit(samples, scene, self.threads)
         stage = volumes.stage_of(method, scene)
@@ -92,6 +96,8 @@ class Builder:
         keep_faint = self.settings.keep_faint
         if self.findings.image.scientific if keep_faint is None else keep_faint:
             stage = KeepFaint(stage, scene.noise)
+        if group.keeps_points:
+            stage = KeepPoints(stage, points)
         return method, Stabilise(stage, standardise)
 
     def standardiser(self, group: Group, problem: Problem) -> Standardiser | None:

@@ -76,7 +76,7 @@ def as_image(
     mask = None if valid is None else _mask(valid, array, axes)
     if hidden is not None:
         mask = ~hidden if mask is None else mask & ~hidden
-    return overridden(Image(array, axes, valid=mask), nodata, spacing)
+    return overridden(Image(array, axes, valid=mask, is_array=True), nodata, spacing)
 
 
 def labelled_like(array: Any, result: Any) -> Any:

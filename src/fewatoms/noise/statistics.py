@@ -2,13 +2,26 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from fewatoms.base.tile import Tile
+from fewatoms.base.tile import Tile, data_of
 
 MEDIAN_SIZE = 0.6745
 """Of unit Gaussian noise."""
+
+
+def side_by_side(windows: Sequence[Tile], most_values: int = 2**21) -> Tile:
+    """Windows of one size as the slices of one tile, as many as are worth looking at."""
+    alike = [w for w in windows if w.pixels.shape[1:] == windows[0].pixels.shape[1:]]
+    alike = alike[:: -(-sum(window.pixels.size for window in alike) // most_values)]
+    if len(alike) == 1:
+        return alike[0]
+    stack = Tile.whole(np.concatenate([window.pixels for window in alike]))
+    if all(window.valid is None for window in alike):
+        return stack
+    return replace(stack, valid=np.concatenate([data_of(window) for window in alike]))
 
 
 def neighbour_pairs(tiles: Sequence[Tile], count: int = 2**14) -> tuple[np.ndarray, np.ndarray]:

@@ -18,6 +18,7 @@ from fewatoms.base.atomic import staged
 from fewatoms.base.regions import Slices, extent, overlap, relative
 from fewatoms.base.tile import Tile
 from fewatoms.batch.task import Outcome
+from fewatoms.denoising.analysis.fill import without_fills
 from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.layout import Layout, without_nodata
 from fewatoms.denoising.settings import Settings
@@ -93,7 +94,8 @@ class Report:
         channels = list(self.channels)
         channels = channels[:: len(channels) // 3][:3] if len(channels) > 3 else channels
         before, after = (self.layout.to_block(each)[0][..., channels] for each in self.pair)
-        valid = without_nodata(Tile.whole(before[None]), self.findings.nodata).valid
+        tile = without_nodata(Tile.whole(before[None]), self.findings.nodata)
+        valid = without_fills(tile, self.branch.fills if self.branch else ()).valid
         data = np.full(before.shape, True) if valid is None else valid[0]
         low, high = 0.0, 255.0
         if data.any() and (self.image.scientific or self.image.pixels.dtype != np.uint8):

@@ -9,9 +9,9 @@ import numpy as np
 
 from fewatoms.base.arrays import Array, namespace
 from fewatoms.base.neighbours import over_ring
-from fewatoms.base.tile import Halo, Stage, Tile
+from fewatoms.base.tile import Halo, Stage, Tile, data_of
 from fewatoms.noise import NoiseModel
-from fewatoms.noise.impulses.detection import Impulses, data_of
+from fewatoms.noise.impulses.detection import Impulses
 from fewatoms.stages.holes import FILL_REACH, filled
 
 _MARGIN = Halo(16)

@@ -6,7 +6,6 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import gaussian_filter
 
 from fewatoms.base.tile import Tile
-from fewatoms.errors import InputError
 from fewatoms.noise.impulses.detection import find_impulses
 from tests.scenes import hit, noisy, scene, tile
 
@@ -108,11 +107,8 @@ def test_holes_are_not_pepper():
     assert find_impulses([holed]) is None
 
 
-def test_kinds_and_pickling():
+def test_pickling():
     image, where = hit(noisy(scene()), 0.1)
-    assert find_impulses([tile(image)], kind="none") is None
-    with pytest.raises(InputError, match="impulses"):
-        find_impulses([tile(image)], kind="salt")
     found = pickle.loads(pickle.dumps(find_impulses([tile(image)])))
     assert np.array_equal(found.masked(tile(image)).valid.squeeze(), ~where)
 

@@ -8,12 +8,12 @@ from fewatoms.base.parallel import serial_blas
 from fewatoms.denoising.analysis import channels
 from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.analysis.measuring import with_noise
+from fewatoms.denoising.analysis.outliers import with_impulses
 from fewatoms.denoising.analysis.repair import between_impulses
 from fewatoms.denoising.analysis.sampling import sample
 from fewatoms.denoising.deviations import with_levels
 from fewatoms.denoising.settings import Settings
 from fewatoms.image import Image, JpegCoding
-from fewatoms.noise.impulses.detection import find_impulses
 from fewatoms.noise.quantisation import leaves_artefacts
 from fewatoms.noise.subspace import Subspace
 
@@ -42,11 +42,10 @@ def analyse(
 
 def _examined(group: Group, findings: Findings, settings: Settings, threads: int | None) -> Group:
     jpeg = _jpeg_of(group, findings.image) if settings.estimates_noise else None
-    # JPEG smears an impulse over its block, so a lone pixel in such a file is part of the picture.
-    kind = "none" if jpeg and settings.impulses == "auto" else settings.impulses
     many_bands = len(group.channels) > 3
-    if not many_bands and (impulses := find_impulses(group.samples, kind=kind)):
-        return between_impulses(replace(group, impulses=impulses), findings, settings, threads)
+    group = with_impulses(group, findings, settings.impulses, compressed=bool(jpeg))
+    if group.impulses:
+        return between_impulses(group, findings, settings, threads)
     group = with_noise(group, findings, settings, threads)
     noise, repaired = group.noise, group.repaired
     return replace(

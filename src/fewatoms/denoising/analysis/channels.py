@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from fewatoms.base.tile import Tile
+from fewatoms.denoising.analysis.fill import find_fills, without_fills
 from fewatoms.denoising.analysis.findings import Findings, Group
-from fewatoms.denoising.analysis.sampling import distinct_channels, find_padding, holds_classes
-from fewatoms.denoising.layout import channels_of, without_nodata
+from fewatoms.denoising.analysis.labels import holds_classes
+from fewatoms.denoising.analysis.sampling import distinct_channels
+from fewatoms.denoising.layout import channels_of
 from fewatoms.denoising.settings import Settings
 from fewatoms.errors import InputError
 
@@ -32,10 +34,6 @@ def grouped(
     distinct = tuple(copies) or channels
     if settings.splits_colour and not whole_colour:
         channels = distinct
-    if padding := find_padding([channels_of(tile, distinct) for tile in samples]):
-        findings = replace(findings, nodata=findings.nodata + padding)
-        findings = findings.noting(*(f"padding at {value:g} left as it is" for value, _ in padding))
-        samples = [without_nodata(tile, padding) for tile in samples]
 
     if classes := _class_maps(findings, channels, samples, settings):
         which = "" if classes == channels else f"band {', '.join(str(c + 1) for c in classes)} "
@@ -47,9 +45,14 @@ def grouped(
         sets = [rest] if rest else []
     else:
         rest = tuple(distinct_channels(samples, rest, merge_copies=False))
-        together = _suits_components(rest, samples, settings)
-        sets = [rest] if together else _ones_and_threes(findings, frame, rest, samples, settings)
+        # The edge of a fill would make any bands seem alike.
+        fills = find_fills(samples, whole_pixels=False) if len(rest) > 2 else ()
+        data = [without_fills(tile, fills) for tile in samples]
+        together = _suits_components(rest, data, settings)
+        sets = [rest] if together else _ones_and_threes(findings, frame, rest, data, settings)
     groups = [_group(findings, frame, each, samples) for each in sets]
+    # JPEG leaves its artefacts in flat areas too.
+    groups = groups if findings.image.jpeg else list(map(_with_fills, groups))
     if channels == distinct:
         groups = [replace(g, copies=tuple(copies.get(g.channels[0], ()))) for g in groups]
     return findings, groups
@@ -74,6 +77,12 @@ def _group(findings: Findings, frame: int, channels: tuple[int, ...], samples: l
     if own[0].pixels.itemsize > 4 and max(abs(tile.pixels).max() for tile in own) > _LARGEST:
         raise InputError(f"values must stay within {_LARGEST:g}: scale them down")
     return Group(frame, channels, own, _is_picture(findings, channels))
+
+
+def _with_fills(group: Group) -> Group:
+    fills = find_fills(group.samples, whole_pixels=group.is_picture)
+    samples = [without_fills(tile, fills) for tile in group.samples]
+    return replace(group, samples=samples, fills=fills)
 
 
 def _class_maps(

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fewatoms.base.tile import Tile
+from fewatoms.denoising.analysis.fill import Fill
 from fewatoms.denoising.layout import Layout, dtype_of
 from fewatoms.errors import InputError
 from fewatoms.image import Image, JpegCoding
@@ -49,7 +50,13 @@ class Group:
     """Why the estimate may be wrong, and what to try."""
     repaired: list[Tile] = dataclasses.field(default_factory=list)
     """The samples with their holes and impulses filled."""
+    fills: tuple[Fill, ...] = ()
+    """Areas of one value. Those that are holes are not valid in the samples."""
     impulses: Impulses | None = None
+    keeps_points: bool = False
+    """Whether isolated points are data."""
+    has_outliers: bool = False
+    """Whether some of those might be hot pixels. They are not valid in the samples."""
     jpeg: JpegCoding | None = None
     """How it was compressed, if that left artefacts."""
     subspace: Subspace | None = None
@@ -76,6 +83,13 @@ class Group:
 
     @property
     def notes(self) -> list[str]:
+        notes = [f"fill at {fill.value:g} left as it is" for fill in self.fills if fill.was_seen]
+        if self.has_outliers:
+            notes.append("isolated outliers kept as data (--impulses hot repairs them)")
+        return self._damage + notes
+
+    @property
+    def _damage(self) -> list[str]:
         if self.subspace:
             return [f"{len(self.channels)} bands as {len(self.subspace.basis)} components"]
         if self.jpeg:
@@ -87,7 +101,7 @@ class Group:
 class Findings:
     image: Image
     nodata: tuple[tuple[float, float], ...] = ()
-    """Ranges of stored values that are not data: the declared one, and any padding."""
+    """Ranges of stored values that are declared not to be data."""
     groups: tuple[Group, ...] = ()
     """Channels that are in no group pass through."""
     notes: tuple[str, ...] = ()

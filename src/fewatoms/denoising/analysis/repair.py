@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from fewatoms.base.parallel import map_threads
-from fewatoms.base.tile import Tile
+from fewatoms.base.tile import Tile, data_of
 from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.analysis.measuring import with_noise
 from fewatoms.denoising.analysis.reference import reference_denoiser
 from fewatoms.denoising.settings import Settings
-from fewatoms.noise.impulses.detection import Impulses, data_of
+from fewatoms.noise.impulses.detection import Impulses
 from fewatoms.noise.impulses.statistics import roughness
 from fewatoms.stages.inpainting import Schedule, first_guess, passes_for
 

@@ -1,4 +1,4 @@
-"""A bounded sample of an image's windows, and what it shows about the kind of data."""
+"""A bounded sample of an image's windows."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,18 +9,15 @@ import numpy as np
 from fewatoms.base.arrays import to_numpy
 from fewatoms.base.regions import Slices
 from fewatoms.base.tile import ALIGNMENT, Tile
-from fewatoms.denoising.analysis.labels import looks_like_labels
 from fewatoms.denoising.deviations import level_in
 from fewatoms.denoising.layout import Layout, as_floats, read, without_nodata
 from fewatoms.image import Image
-from fewatoms.noise.statistics import neighbour_pairs
 
 SAMPLE_PIXELS = 2**20
 SAMPLE_VALUES = 2**24
 WINDOW_SIDE = 128
 WINDOW_DEPTH = 8
 MAX_TRIES = 4096
-_PAIRS = 2**14
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -106,28 +103,6 @@ def slices_of(tiles: Sequence[Tile]) -> list[Tile]:
     ]
 
 
-def _neighbours(tiles: Sequence[Tile]) -> tuple[np.ndarray, np.ndarray]:
-    left, right = neighbour_pairs(tiles, _PAIRS // tiles[0].pixels.shape[-1] + 1)
-    return left.ravel(), right.ravel()
-
-
-def find_padding(tiles: Sequence[Tile]) -> tuple[tuple[float, float], ...]:
-    """An extreme value that fills whole areas and lies far from all the data."""
-    left, right = _neighbours(tiles)
-    found = []
-    for value in {left.min(), left.max()} if left.size else ():
-        padded = left == value
-        data = ~padded & (right != value)
-        filled = np.count_nonzero(padded & (right == value))
-        if filled < max(0.005 * left.size, 0.8 * padded.sum()) or not data.any():
-            continue
-        gap = np.quantile(abs(left[data] - float(value)), 0.002)
-        roughness = np.median(abs(left[data] - right[data]))
-        if gap > 4 * roughness > 0:
-            found.append((float(value), float(value)))
-    return tuple(found)
-
-
 def distinct_channels(
     tiles: Sequence[Tile], channels: Sequence[int], merge_copies: bool = True
 ) -> dict[int, list[int]]:
@@ -147,8 +122,3 @@ def distinct_channels(
         else:
             found[original].append(channel)
     return found
-
-
-def holds_classes(tiles: Sequence[Tile]) -> bool:
-    """Whether the values are labels, whose average would mean nothing."""
-    return looks_like_labels(np.stack(_neighbours(tiles), axis=-1))

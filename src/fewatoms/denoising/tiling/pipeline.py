@@ -13,9 +13,11 @@ from fewatoms.base.devices import Device, beside
 from fewatoms.base.parallel import serial_blas
 from fewatoms.base.regions import Slices
 from fewatoms.base.tile import Halo, Stage, Tile, grown, within
+from fewatoms.denoising.analysis.fill import REACH, Fill, without_fills
 from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.deviations import level_in
 from fewatoms.denoising.layout import Layout, as_floats, channels_of, dtype_of, without_nodata
+from fewatoms.denoising.tiling.bounds import Bounds
 from fewatoms.denoising.tiling.dither import dithered
 from fewatoms.methods.protocol import Method
 from fewatoms.noise import NoiseModel
@@ -33,11 +35,14 @@ class Branch:
     noise: NoiseModel
     stage: Stage
     method: Method
+    fills: tuple[Fill, ...]
+    bounds: Bounds
 
     @classmethod
     def of(cls, group: Group, stage: Stage, method: Method) -> Self:
         """Without the group's samples, which no worker needs."""
-        return cls(group.frame, group.channels, group.copies, group.noise, stage, method)
+        place, bounds = (group.frame, group.channels, group.copies), Bounds.of(group.samples)
+        return cls(*place, group.noise, stage, method, group.fills, bounds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +83,7 @@ class Pipeline:
     @cached_property
     def halo(self) -> Halo:
         halos = [branch.stage.halo for branch in self.branches]
+        halos += [REACH for branch in self.branches if branch.fills]
         return Halo(*np.max([Halo(0), *halos], axis=0).tolist())
 
     def written(self, tile: Tile) -> Array | bool:
@@ -121,10 +127,14 @@ class Pipeline:
         return layout.from_block(result)
 
     def _denoise_into(self, result: Array, branch: Branch, tile: Tile) -> None:
+        tile = without_fills(tile, branch.fills)
         changed = self.written(tile)
+        for fill in branch.fills:
+            if not fill.is_hole and (marks := fill.marks(tile)) is not None:
+                changed = changed & ~marks[tile.core]
         if changed is False or (changed is not True and not changed.any()):
             return
-        denoised = branch.stage(tile)
+        denoised = branch.bounds.clipped(branch.stage(tile).clip(*self.limits), tile)
         if dtype_of(result).kind in "iu":
             denoised = dithered(denoised, branch.noise, tile)
         denoised = self._storable(denoised, tile.pixels[tile.core], result)

@@ -17,9 +17,8 @@ import numpy as np
 from fewatoms.base.neighbours import box_sum, over_ring
 from fewatoms.base.parallel import map_threads
 from fewatoms.base.regions import size_of
-from fewatoms.base.tile import ALIGNMENT, Box, Halo, Stage, Tile
+from fewatoms.base.tile import ALIGNMENT, Box, Halo, Stage, Tile, data_of
 from fewatoms.noise import NoiseModel
-from fewatoms.noise.impulses.detection import data_of
 from fewatoms.noise.laws import Additive
 from fewatoms.noise.simulation import gaussian_field
 

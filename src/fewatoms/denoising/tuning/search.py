@@ -9,7 +9,7 @@ import numpy as np
 
 from fewatoms.base.devices import DeviceName, chosen
 from fewatoms.base.parallel import serial_blas
-from fewatoms.base.tile import Stage, Tile
+from fewatoms.base.tile import Stage, Tile, data_of
 from fewatoms.denoising.analysis.analyse import analyse
 from fewatoms.denoising.analysis.findings import Group, Problem
 from fewatoms.denoising.build import Builder
@@ -19,7 +19,6 @@ from fewatoms.errors import InputError
 from fewatoms.image import Image
 from fewatoms.methods.ksvd import KSVD
 from fewatoms.methods.unrolled import Unrolled
-from fewatoms.noise.impulses.detection import data_of
 
 STRENGTHS = 0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 1.8
 _SCORED_PIXELS = 2**18

@@ -2,34 +2,40 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from fewatoms.base.arrays import Array, namespace
-from fewatoms.base.checks import one_of
-from fewatoms.base.choices import IMPULSES
-from fewatoms.base.neighbours import in_strips, over_ring
-from fewatoms.base.tile import Tile
-from fewatoms.noise.impulses.spikes import RandomValues, Spikes, find_random, find_spikes
-from fewatoms.noise.impulses.stuck import StuckValue, find_stuck, ordinary_data
+from fewatoms.base.tile import Tile, data_of
+from fewatoms.noise.impulses.fixed import FixedPixels
+from fewatoms.noise.impulses.spikes import (
+    Peaks,
+    RandomValues,
+    Spikes,
+    find_hot_pixels,
+    find_random,
+    standing_apart,
+)
+from fewatoms.noise.impulses.statistics import FEWEST
+from fewatoms.noise.impulses.stuck import StuckValue, find_stuck, stuck_marks
+from fewatoms.noise.statistics import neighbour_pairs, side_by_side
 
-_MOST_VALUES = 2**21
+Search = Literal["dense", "photo", "hot", "random"]
 
-
-def data_of(tile: Tile) -> Array:
-    """`tile.valid`, spelled out where it is None."""
-    xp = namespace(tile.pixels)
-    return xp.ones_like(tile.pixels, dtype=bool) if tile.valid is None else tile.valid
+_DENSE = 0.003
+_GLANCE_VALUES, _GLANCE_ROWS = 2**15, 8
 
 
 @dataclass(frozen=True, eq=False)
 class Impulses:
-    """Rules that judge each pixel by those within 4 pixels of it, the same in every tile."""
+    """Rules that judge each pixel by its place or by those within 4 pixels, in every tile alike."""
 
     stuck: tuple[StuckValue, ...] = ()
     outliers: Spikes | RandomValues | None = None
     density: float = 0.0
     """The share of the sample that they mark."""
+    fixed: FixedPixels | None = None
 
     @property
     def are_guessed(self) -> bool:
@@ -39,10 +45,9 @@ class Impulses:
     def marks(self, tile: Tile) -> Array:
         """(Z, Y, X, C), True at an impulse."""
         pixels, valid = tile.pixels, data_of(tile)
-        ordinary = ordinary_data(pixels, valid, [stuck.value for stuck in self.stuck])
-        sound = valid
-        for stuck in self.stuck:
-            sound = sound & ~stuck.marks(pixels, ordinary)
+        sound = valid & ~stuck_marks(self.stuck, pixels, valid) if self.stuck else valid
+        if self.fixed:
+            sound = sound & ~self.fixed.marks(tile)
         if self.outliers:
             sound = sound & ~self.outliers.marks(pixels, sound)
         return valid & ~sound
@@ -60,44 +65,82 @@ class Impulses:
     def describe(self) -> str:
         if self.are_guessed:
             kind = "random impulses"
+        elif self.stuck and self.density >= _DENSE:
+            kind = "salt and pepper"
         else:
-            kind = "salt and pepper" if self.density >= 0.005 else "hot or dead pixels"
+            kind = "pixels stuck across frames" if self.fixed else "hot or dead pixels"
         return f"{kind} ({100 * self.density:.2g}%)"
 
 
-def _side_by_side(windows: Sequence[Tile]) -> Tile:
-    """Windows of one size as the slices of one tile, as many as are worth looking at."""
-    alike = [w for w in windows if w.pixels.shape[1:] == windows[0].pixels.shape[1:]]
-    alike = alike[:: -(-sum(window.pixels.size for window in alike) // _MOST_VALUES)]
-    stack = Tile.whole(np.concatenate([window.pixels for window in alike]))
-    return replace(stack, valid=np.concatenate([data_of(window) for window in alike]))
+def find_outliers(windows: Sequence[Tile]) -> Impulses | None:
+    """Isolated pixels that stand apart from both the noise and the detail, faults or not."""
+    sample = side_by_side(windows)
+    spikes = Spikes.among(sample.pixels, valid := data_of(sample))
+    found = standing_apart(Peaks.of(sample.pixels, valid, spikes.floor), spikes)
+    return next((Impulses(outliers=rule) for rule, _ in found), None)
 
 
-def _peaks(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    enclosed = valid & (over_ring(np.add, valid.view(np.uint8), 0) == 8)
-    return np.where(enclosed, pixels - over_ring(np.add, pixels, 0) / 8, 0)
+def _glance(x: np.ndarray) -> np.ndarray:
+    """Evenly spread strips of rows as slices: enough to show whatever is dense."""
+    depth, height, width, channels = x.shape
+    if x.size <= _GLANCE_VALUES or height < _GLANCE_ROWS:
+        return x
+    count = max(_GLANCE_VALUES // (_GLANCE_ROWS * width * channels), 4)
+    spread = (np.arange(count) + 0.5) / count * depth * (height - _GLANCE_ROWS + 1)
+    z, top = np.divmod(spread.astype(int)[:, None], height - _GLANCE_ROWS + 1)
+    return x[z, top + np.arange(_GLANCE_ROWS)]
 
 
-def find_impulses(windows: Sequence[Tile], *, kind: str = "auto") -> Impulses | None:
+def _is_drawing(sample: Tile, sound: np.ndarray) -> bool:
+    left, right = neighbour_pairs([replace(sample, valid=sound)], 2**12)
+    return bool(np.count_nonzero(left == right) > 0.75 * left.size)
+
+
+def _is_salt_and_pepper(pixels: np.ndarray, marks: np.ndarray) -> bool:
+    """Two values that strike all channels alike, as the dots of a plot do not."""
+    channels = np.nonzero(marks)[3]
+    values, which = np.unique(pixels[marks], return_inverse=True)
+    counts = np.bincount(2 * channels + which, minlength=2 * pixels.shape[3])
+    return len(values) == 2 and counts.min() > counts.max() / 3
+
+
+def find_impulses(windows: Sequence[Tile], search: Search = "photo") -> Impulses | None:
     """The impulses in these windows of an image, or None.
 
-    "auto" finds only what cannot be part of a picture: salt and pepper, and hot or dead pixels.
-    "random" takes any pixel that is unlike its neighbours, stars and fine dots included.
+    "dense" finds only salt and pepper. "photo" also finds hot or dead pixels, where they cannot
+    be stars or print. "hot" takes every isolated outlier, and "random" any pixel that is unlike
+    its neighbours.
     """
-    one_of("impulses", kind, IMPULSES)
-    if kind == "none" or not windows:
-        return None
-    sample = _side_by_side(windows)
+    sample = side_by_side(windows)
     pixels, valid = sample.pixels, data_of(sample)
-    peaks = in_strips(_peaks, pixels, valid)
-    if not peaks.any():
+    if not valid.any():
+        return None
+    on_request = search in ("hot", "random")
+    rare = on_request or (search == "photo" and _has_spikes(pixels, valid))
+    if not (rare or find_stuck(_glance(pixels), _glance(valid))):
         return None
 
-    impulses = Impulses(tuple(find_stuck(pixels, valid, peaks)))
-    sound = valid & ~impulses.marks(sample) if impulses.stuck else valid
-    find_outliers = find_random if kind == "random" else find_spikes
-    impulses = replace(impulses, outliers=find_outliers(pixels, sound))
-    if impulses.outliers:
-        sound = sound & ~impulses.outliers.marks(pixels, sound)
-    density = 1 - np.count_nonzero(sound) / np.count_nonzero(valid)
-    return replace(impulses, density=float(density)) if density else None
+    stuck = tuple(find_stuck(pixels, valid))
+    marks = Impulses(stuck).marks(sample)
+    sound, outliers = valid & ~marks, None
+    is_dense = np.count_nonzero(marks) >= _DENSE * np.count_nonzero(valid)
+    if on_request:
+        outliers = (find_random if search == "random" else Spikes.among)(pixels, sound)
+    elif _is_drawing(sample, sound):
+        stuck = stuck if is_dense and _is_salt_and_pepper(pixels, marks) else ()
+    elif search == "photo":
+        outliers = find_hot_pixels(pixels, sound)
+    elif not is_dense:
+        stuck = ()
+    if not (stuck or outliers):
+        return None
+    if outliers:
+        sound &= ~outliers.marks(pixels, sound)
+    density = float(1 - np.count_nonzero(sound) / np.count_nonzero(valid))
+    # The sample of a large image may hold none of its few hot pixels.
+    return Impulses(stuck, outliers, density) if density or search == "hot" else None
+
+
+def _has_spikes(pixels: np.ndarray, valid: np.ndarray) -> bool:
+    spikes = Spikes.among(pixels, valid)
+    return len(Peaks.of(pixels, valid, spikes.floor).pixels) >= FEWEST

@@ -1,13 +1,18 @@
 """Impulses of any value: lone hot and dead pixels, and a share of pixels set at random."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fewatoms.base.arrays import Array, astype, namespace
-from fewatoms.base.neighbours import in_strips, over_ring, ring, ring_sums
+from fewatoms.base.neighbours import over_ring, ring, ring_sums
 from fewatoms.noise.impulses.statistics import FEWEST, all_over_a_scene, roughness
+
+_PROMINENCES = 1.5, 3.0, 6.0, 12.0, 24.0
+_AROUND = np.arange(-2, 3)
 
 
 def _prominence(pixels: Array, valid: Array, floor: float) -> Array:
@@ -29,44 +34,97 @@ def _rings(pixels: Array, valid: Array) -> list[Array]:
 
 @dataclass(frozen=True)
 class Spikes:
-    """Single pixels that no lens could have drawn: they have no wings, and only one colour."""
+    """Single pixels that no lens could have drawn, since they have no wings."""
 
-    prominence: float
     floor: float
     """Added to the neighbours' range, which may be small by chance."""
+    prominence: float = _PROMINENCES[0]
+    one_colour: bool = False
+    """Whether to spare what shows in several channels, as a glint does."""
+
+    @classmethod
+    def among(cls, pixels: np.ndarray, valid: np.ndarray) -> Self:
+        sigma, step = roughness(pixels, valid)
+        return cls(2 * max(sigma, 2 * step))
 
     def marks(self, pixels: Array, valid: Array) -> Array:
         prominence = _prominence(pixels, valid, self.floor)
         near, far = _rings(pixels, valid)
         wings = (near - far) * namespace(pixels).sign(pixels - far)
-        wingless = wings < 0.04 * abs(pixels - far) + 0.4 * self.floor
-        alone = (prominence > self.prominence / 3).sum(axis=-1, keepdims=True) == 1
-        return (prominence > self.prominence) & wingless & alone
+        marks = (prominence > self.prominence) & (
+            wings < 0.04 * abs(pixels - far) + 0.4 * self.floor
+        )
+        if self.one_colour:
+            marks &= (prominence > self.prominence / 3).sum(axis=-1, keepdims=True) == 1
+        return marks
 
 
-def find_spikes(pixels: np.ndarray, valid: np.ndarray) -> Spikes | None:
-    """Fine detail and heavy-tailed noise thin out steadily with prominence. Faults stand apart."""
-    sigma, step = roughness(pixels, valid)
-    if sigma == 0:
-        return None
-    floor = 2 * max(sigma, 2 * step)
-    prominence = in_strips(partial(_prominence, floor=floor), pixels, valid)
-    largest = prominence[prominence > 0.75]
-    for least in (1.5, 3.0, 6.0, 12.0, 24.0):
-        standing = np.count_nonzero(largest > least)
-        needed = max(FEWEST, 1.5 * (np.count_nonzero(largest > least / 2) - standing), standing / 2)
-        if standing < needed:
-            continue
-        spikes = Spikes(least, floor)
-        dots = spikes.marks(pixels, valid)
+class Peaks(NamedTuple):
+    """The few pixels that could be spikes. Judging only these keeps the search cheap."""
+
+    places: tuple[np.ndarray, ...]
+    pixels: np.ndarray
+    """(N, 5, 5, C): their surroundings."""
+    valid: np.ndarray
+
+    @classmethod
+    def of(cls, pixels: np.ndarray, valid: np.ndarray, floor: float, most: int = 4096) -> Self:
+        """Up to `most` that lie well off the mean of two opposite neighbours, in all directions."""
+        flat, (_, height, width, across) = pixels.ravel(), pixels.shape
+        down, least = width * across, 4 * floor
+        sides = flat[: -2 * across] + flat[2 * across :]
+        found = across + np.flatnonzero(abs(2 * flat[across:-across] - sides) > least)
+        for step in down, down - across, down + across:
+            before, after = (flat.take(found + way, mode="wrap") for way in (-step, step))
+            found = found[abs(2 * flat[found] - before - after) > least]
+        found = found[valid.ravel()[found]]
+        places = z, y, x, _ = np.unravel_index(found[:: len(found) // most + 1], pixels.shape)
+        rows, columns = y[:, None, None] + _AROUND[:, None], x[:, None, None] + _AROUND
+        index = z[:, None, None], rows.clip(0, height - 1), columns.clip(0, width - 1)
+        inside = (rows == index[1]) & (columns == index[2])
+        return cls(places, pixels[index], valid[index] & inside[..., None])
+
+    def judged(self, judge: Callable[[Array, Array], Array]) -> np.ndarray:
+        """What `judge(pixels, valid)` says of each."""
+        # Side by side in one row, they make a few long loops in place of many short ones.
+        count, channels = len(self.pixels), self.pixels.shape[-1]
+        row = (x.swapaxes(0, 1).reshape(1, 5, 5 * count, channels) for x in self[1:])
+        return judge(*row)[0, 2, 2::5][np.arange(count), self.places[3]]
+
+
+def standing_apart(peaks: Peaks, spikes: Spikes) -> Iterator[tuple[Spikes, np.ndarray]]:
+    """Fine detail and heavy-tailed noise thin out steadily with prominence, and outliers do not.
+
+    For each prominence at which they show: the rule, and which of the peaks it marks.
+    """
+    if not len(peaks.pixels) or spikes.floor == 0:
+        return
+    prominence = peaks.judged(partial(_prominence, floor=spikes.floor))
+    for least in _PROMINENCES:
+        standing = np.count_nonzero(prominence > least)
+        lower = np.count_nonzero(prominence > least / 2) - standing
+        needed = max(FEWEST * _PROMINENCES[0] / least, 1.5 * lower, standing / 2)
+        rule = replace(spikes, prominence=least)
+        if standing >= needed and np.count_nonzero(marked := peaks.judged(rule.marks)) >= needed:
+            yield rule, marked
+
+
+def find_hot_pixels(pixels: np.ndarray, valid: np.ndarray) -> Spikes | None:
+    """The rule for a photo's spikes, if it has some that are neither stars, glints nor print."""
+    spikes = replace(Spikes.among(pixels, valid), one_colour=True)
+    peaks = Peaks.of(pixels, valid, spikes.floor)
+    for rule, marked in standing_apart(peaks, spikes):
+        dots = np.zeros(pixels.shape, bool)
+        dots[peaks.places] = marked
         values, counts = np.unique(pixels[dots], return_counts=True)
-        if len(values) < FEWEST or counts.sum() - counts.max() < needed:
+        if len(values) < FEWEST or counts.sum() - counts.max() < max(FEWEST, counts.sum() / 2):
             continue  # dots of one value that are not stuck pixels are print
-        bright = np.mean(pixels[dots] > _rings(pixels, valid)[0][dots])
+        bright = np.mean(peaks.judged(lambda x, known: x > _rings(x, known)[0])[marked])
         if min(bright, 1 - bright) * counts.sum() >= max(FEWEST, counts.sum() / 5):
-            return spikes
-        if all_over_a_scene(pixels if bright > 0.5 else -pixels, valid, dots, valid, sigma):
-            return spikes
+            return rule
+        heights = pixels if bright > 0.5 else -pixels
+        if all_over_a_scene(heights, valid, dots, valid, rule.floor / 2):
+            return rule
     return None
 
 

@@ -1,23 +1,28 @@
 """Measures of a sample that tell faulty pixels from dots that belong to the picture."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from fewatoms.base.neighbours import over_ring
+from fewatoms.base.tile import Tile
+from fewatoms.noise.statistics import neighbour_pairs, robust_sigma, rounding_step
 
 FEWEST = 4
 """Fewer odd pixels than this are no evidence of a fault."""
 
 
 def roughness(pixels: np.ndarray, valid: np.ndarray) -> tuple[float, float]:
-    """A rough standard deviation of the noise, and the smallest step between two neighbours."""
-    rows = slice(None, None, pixels.size // 2**16 + 1)
-    pairs = valid[:, rows, 1:] & valid[:, rows, :-1]
-    sizes = abs(np.diff(pixels[:, rows], axis=2)[pairs]).astype(np.float64)
+    """A rough standard deviation of the noise, and the step that the values were rounded to."""
+    tile = replace(Tile.whole(pixels), valid=valid)
+    sizes = abs(np.subtract(*neighbour_pairs([tile], 2**12 // pixels.shape[-1])))
     if not sizes.any():
         return 0.0, 0.0
-    step = sizes.min(where=sizes > 0, initial=np.inf)
-    # In sparse photon counts most neighbours are equal, and the median sees no noise.
-    return float(max(np.median(sizes), min(step, np.sqrt(np.mean(sizes**2))))), float(step)
+    step = rounding_step(sizes)
+    # In sparse photon counts most neighbours are equal, and the robust sigma sees no noise.
+    faint = min(step, float(np.sqrt(np.mean(sizes**2))))
+    return max(robust_sigma(sizes) / math.sqrt(2), faint), step
 
 
 def all_over_a_scene(

@@ -5,15 +5,17 @@ scene. So they are as common in any kind of surroundings as in any other, and wh
 much more common than that, it belongs to the picture.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from fewatoms.base.arrays import Array, astype, like, namespace
-from fewatoms.base.neighbours import line_sums, over_ring, ring_sums
+from fewatoms.base.neighbours import bordered, line_sums, middle_two, over_ring, ring_sums
 from fewatoms.noise.impulses.statistics import FEWEST, all_over_a_scene, roughness
+from fewatoms.noise.statistics import MEDIAN_SIZE
 
 _DENSEST = 0.85
 _SURROUNDINGS = 9, 5, 8, 3, 2
@@ -26,6 +28,8 @@ class StuckValue:
     """From the value to the middle of the scene: negative for salt, positive for pepper."""
     genuine: np.ndarray
     """For each kind of surroundings, whether the value is part of the picture there."""
+    width: float = 0.0
+    """How far noise that came afterwards has moved them off the value."""
 
     def marks(self, pixels: Array, ordinary: Array) -> Array:
         """`ordinary` is True at data that has none of the stuck values."""
@@ -53,10 +57,63 @@ def _surroundings(pixels: Array, ordinary: Array, value: float, contrast: float)
     return xp.where(line, astype(distance, "int32") * 6 + 1, 2 * kind)
 
 
-def ordinary_data(pixels: Array, valid: Array, values: Sequence[float]) -> Array:
+def _ordinary_data(pixels: Array, valid: Array, values: Sequence[float]) -> Array:
     for value in values:
         valid = valid & (pixels != value)
     return valid
+
+
+def _snapped(pixels: Array, widths: Mapping[float, float]) -> Array:
+    """With all that lies within a value's width set to that value."""
+    for value, width in widths.items():
+        if width:
+            pixels = namespace(pixels).where(abs(pixels - value) <= width, value, pixels)
+    return pixels
+
+
+def stuck_marks(stuck: Sequence[StuckValue], pixels: Array, valid: Array) -> Array:
+    pixels = _snapped(pixels, {each.value: each.width for each in stuck})
+    ordinary = _ordinary_data(pixels, valid, [each.value for each in stuck])
+    return reduce(namespace(pixels).logical_or, (each.marks(pixels, ordinary) for each in stuck))
+
+
+def _top_cluster(values: np.ndarray, start: float) -> tuple[float, float]:
+    """The centre and the standard deviation of the highest values, by sigma clipping.
+
+    Only the lower half gives the deviation, since the upper half may be saturated. It
+    grows from `start`, and so stops before it takes in the picture's own peaks.
+    """
+    values = np.sort(values)
+    centre, sigma = float(values[-1 - len(values) // 50]), start
+    for _ in range(8):
+        near = values[values >= centre - 3 * max(sigma, start)]
+        centre = float(near[len(near) // 2])
+        below = near[near < centre]
+        sigma = (centre - float(below[len(below) // 2])) / MEDIAN_SIZE if len(below) else 0.0
+    return centre, sigma if 4 * len(below) > len(near) else 0.0
+
+
+def _noisy_pair(pixels: np.ndarray, heights: np.ndarray) -> dict[float, float]:
+    """Salt and pepper with noise on top: the two values that peaks gather at, and how widely."""
+    sizes = np.sort(abs(heights.ravel()[:: heights.size // 2**12 | 1]))
+    tall, usual = sizes[-1 - len(sizes) // 1000], sizes[len(sizes) // 3]
+    if tall < 8 * usual:
+        return {}
+    found = {}
+    for sign in 1, -1:
+        values, grounds = sign * pixels, sign * (pixels - heights)
+        peaks = values - grounds > max(tall / 3, 6 * usual)
+        if np.count_nonzero(peaks) < 5 * FEWEST:
+            return {}
+        centre, sigma = _top_cluster(values[peaks], float(max(usual, tall / 100)))
+        # A tail of the noise only grows denser inwards. Impulses leave a valley there.
+        depths = centre - values[grounds < min(centre - 5 * sigma, np.median(grounds[peaks]))]
+        valley = np.count_nonzero(abs(depths - 2.5 * sigma) < sigma / 2)
+        if not sigma or np.count_nonzero(depths < sigma) <= 4 * valley + FEWEST:
+            return {}
+        found[sign * centre] = 3.5 * sigma
+    narrow, wide = sorted(found.values())
+    return dict.fromkeys(found, narrow) if wide < 3 * narrow else {}
 
 
 def _commonest_peak(pixels: np.ndarray, height: np.ndarray) -> list[float]:
@@ -86,7 +143,7 @@ def _examine(
     pixels: np.ndarray, valid: np.ndarray, value: float, suspects: Sequence[float]
 ) -> _Finding | None:
     """What is known of impulses of this value; None if it is a clipped tail, or forms strokes."""
-    ordinary = ordinary_data(pixels, valid, suspects)
+    ordinary = _ordinary_data(pixels, valid, suspects)
     depth = (pixels - value) * ordinary  # several times quicker than selecting
     contrast = float(depth.sum(dtype=np.float64)) / max(int(np.count_nonzero(ordinary)), 1)
     if contrast == 0:
@@ -129,21 +186,35 @@ def _genuine(kinds: np.ndarray, hit: np.ndarray, density: float) -> np.ndarray:
     )
     chance = sites * min(2 * density, (1 + density) / 2) + 4 * np.sqrt(sites * density)
     chance[:2, 0, :, 0, 0] += 2.5  # two rare impulses that touch are two hits, but one coincidence
-    return (hits >= chance).ravel()
+    return ((hits >= np.maximum(chance, 2)) | (sites == 0)).ravel()
 
 
-def find_stuck(pixels: np.ndarray, valid: np.ndarray, peaks: np.ndarray) -> list[StuckValue]:
-    """`peaks` is how far each pixel lies above the mean of its neighbours."""
-    suspects = sorted({*_commonest_peak(pixels, peaks), *_commonest_peak(pixels, -peaks)})
+def find_stuck(pixels: np.ndarray, valid: np.ndarray) -> list[StuckValue]:
+    if min(pixels.shape[1:3]) < 3:
+        return []
+    enclosed = over_ring(np.logical_and, valid, False) & valid
+    first, second = middle_two(bordered(pixels, 1), 1)
+    heights = np.where(enclosed, pixels - (first + second) / 2, 0)
+    if len(noisy := _confirmed(pixels, valid, _noisy_pair(pixels, heights))) == 2:
+        return noisy
+    suspects = sorted({*_commonest_peak(pixels, heights), *_commonest_peak(pixels, -heights)})
+    return _confirmed(pixels, valid, dict.fromkeys(suspects, 0.0))
+
+
+def _confirmed(
+    pixels: np.ndarray, valid: np.ndarray, widths: dict[float, float]
+) -> list[StuckValue]:
+    pixels, suspects = _snapped(pixels, widths), list(widths)
     found = {v: finding for v in suspects if (finding := _examine(pixels, valid, v, suspects))}
     if len(found) == 1 < len(suspects):
         found = {v: finding for v in found if (finding := _examine(pixels, valid, v, [v]))}
     findings = found.values()
     if not any(f.certain for f in findings) or sum(f.density for f in findings) > _DENSEST:
         return []
-    ordinary = ordinary_data(pixels, valid, list(found))
+    ordinary = _ordinary_data(pixels, valid, list(found))
     result = []
     for value, (density, contrast, _) in found.items():
         kinds = _surroundings(pixels, ordinary, value, contrast)[valid]
-        result.append(StuckValue(value, contrast, _genuine(kinds, pixels[valid] == value, density)))
+        genuine = _genuine(kinds, pixels[valid] == value, density)
+        result.append(StuckValue(value, contrast, genuine, widths[value]))
     return result

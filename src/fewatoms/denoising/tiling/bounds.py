@@ -1,0 +1,55 @@
+"""Keeps a result within the range of its data: what is positive, or at most 1, stays so."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fewatoms.base.arrays import Array, like, namespace
+from fewatoms.base.neighbours import over_ring
+from fewatoms.base.tile import Halo, Tile
+
+_REACH = 3
+
+
+class Bounds(NamedTuple):
+    """The lowest and the highest value of each channel in a sample."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, samples: Sequence[Tile]) -> Self:
+        def extreme(combine: np.ufunc, neutral: float) -> np.ndarray:
+            # Over rows first, which is many times quicker than over all pixels at once.
+            rows = (
+                combine.reduce(_data(tile, neutral).reshape(-1, *tile.pixels.shape[2:]))
+                for tile in samples
+            )
+            return combine.reduce(np.concatenate(list(rows)))
+
+        return cls(extreme(np.minimum, np.inf), extreme(np.maximum, -np.inf))
+
+    def clipped(self, result: Array, tile: Tile) -> Array:
+        """The result of the tile's core. It may pass a bound only as far as the data nearby does,
+        since the sample may have missed the darkest and the brightest parts."""
+        xp = namespace(result)
+        for bound, beyond, outer, inner, neutral in [
+            (self.low, xp.less, xp.minimum, xp.maximum, np.inf),
+            (self.high, xp.greater, xp.maximum, xp.minimum, -np.inf),
+        ]:
+            # A channel of which the sample holds no data has no bounds.
+            limit = like(np.where(bound == neutral, -neutral, bound), result)
+            if beyond(result, limit).any():
+                near = tile.trimmed(Halo(_REACH))
+                extremes = _data(near, neutral)
+                for _ in range(_REACH):
+                    extremes = outer(extremes, over_ring(outer, extremes, neutral))
+                result = inner(result, outer(limit, extremes[near.core]))
+        return result
+
+
+def _data(tile: Tile, elsewhere: float) -> Array:
+    if tile.valid is None:
+        return tile.pixels
+    return namespace(tile.pixels).where(tile.valid, tile.pixels, elsewhere)
