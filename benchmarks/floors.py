@@ -11,8 +11,7 @@ from benchmarks.common import timed
 from fewatoms import OMP
 from fewatoms.methods.ksvd.whitening import Whitening
 from fewatoms.methods.unrolled.stage import UnrolledStage
-from fewatoms.noise.estimation import blocks
-from fewatoms.noise.estimation.measurement import shipped_weights
+from fewatoms.noise.estimation import cells, network
 
 
 @cache
@@ -36,11 +35,17 @@ def _whitening(result, whitening, rows):
     return 0 if whitening.forward is None else len(rows) * whitening.forward.size
 
 
-def _estimate(spectra, pixels):
-    """Each block's Fourier transform, as two products, and the layers that see each block."""
-    layers = ("block", "widen", "narrow", "attend", "outputs")
-    network = sum(w.size for name, w in shipped_weights().items() if name.startswith(layers))
-    return 3 * blocks.SIDE * pixels.size + len(pixels) * network
+def _spectra(power, planes):
+    """Each cell's Fourier transform, as two products, and the sums over its bins."""
+    waves, squares, crosses = cells._transform()
+    a_cell = waves.size * (cells.STEP + len(waves)) + squares.size + crosses.size
+    return a_cell * math.prod(power.shape[:3])
+
+
+def _network(_, weights, features, *context):
+    """The layers that see each cell."""
+    layers = ("cell", "first", "near", "own", "update", "guess")
+    return features.active.size * sum(w.size for n, w in weights.items() if n.startswith(layers))
 
 
 _COUNTED = [
@@ -48,7 +53,8 @@ _COUNTED = [
     (OMP, "code", _pursuit),
     (Whitening, "whiten", _whitening),
     (Whitening, "colour", _whitening),
-    (blocks, "spectra", _estimate),
+    (cells, "powers", _spectra),
+    (network, "judge", _network),
 ]
 
 

@@ -27,7 +27,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(page):
     assert NAME not in page
     assert unescape(re.search("<h1>(.*)</h1>", page)[1]) == NAME
     sources = re.findall(r'<img [^>]*src="(.{10})', page)
-    assert sources == ["data:image"] * 7
+    assert sources == ["data:image"] * 8
 
 
 def test_its_command_repeats_the_run(page, run):
@@ -44,7 +44,7 @@ def test_a_stack_with_holes_and_an_image_without_noise(run):
         np.save(f"{name}.npy", array)
         run("denoise", f"{name}.npy", "--axes", "TCYX", "--report", f"{name}.html")
     assert [Path(f"{n}.html").read_text("utf-8").count("<figure>") for n in ("stack", "flat")] == [
-        3,
+        4,
         0,
     ]
 

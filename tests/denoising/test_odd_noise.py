@@ -78,6 +78,11 @@ def test_a_lattice_is_not_taken_for_noise(sigma):
     assert fa.estimate_noise(clean + white(sigma)).sigma == pytest.approx(sigma, rel=0.1)
 
 
+def test_a_dither_is_kept():
+    dither = 255 * (SMOOTH + white(60) > 128).astype(np.uint8)
+    np.testing.assert_array_equal(denoise(dither), dither)
+
+
 def test_a_clean_chequered_pattern_is_kept():
     clean = ((X + Y) % 2 * 100 + X // 4).astype(np.uint8)
     np.testing.assert_array_equal(denoise(clean), clean)

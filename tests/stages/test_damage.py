@@ -166,7 +166,7 @@ def test_no_coefficient_leaves_its_quantisation_interval():
 class Blur:
     """A stand-in method that takes tensors too, and its own stage."""
 
-    halo, spans_slices, any_channels = Halo(0), False, True
+    halo, spans_slices, learns, any_channels = Halo(0), False, False, True
 
     def fit(self, *_):
         return self

@@ -35,7 +35,7 @@ def tile_of(image):
 class Halve:
     """A method that works on tensors too."""
 
-    spans_slices = False
+    spans_slices = learns = False
     halo = Halo(0)
 
     def fit(self, samples, scene, threads):

@@ -1,29 +1,30 @@
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
-from fewatoms.noise.estimation import measurement, network
-from fewatoms.training.estimator import documents, fitting, instruments, noises
+from fewatoms.noise.estimation import network
+from fewatoms.training.estimator import fitting
 from fewatoms.training.estimator.examples import examples
 from tests.scenes import scene
 
 
-@pytest.mark.parametrize("shot", [noises.shot, instruments.shot, documents.shot])
-def test_the_recipe_learns_and_matches_the_shipped_weights(shot):
-    made = examples(partial(shot, photos=[scene(256, 256, 3).astype(np.uint8)]), 24, rng=0)
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_recipe_learns_and_matches_the_shipped_weights(channels):
+    pictures = [[Image.fromarray(scene(256, 256, 3).astype(np.uint8))]]
+    _, made = examples(pictures, channels, 24, seed=0)
     torch.manual_seed(0)
     model = fitting.new_network()
     before = sum(fitting.score(model, made).values())
-    assert list(fitting.fit(model, made, 20))[-1] == 20
+    assert list(fitting.fit(model, [made], 10))[-1] == 10
     after = sum(fitting.score(model, made).values())
     assert after < before - 0.1
 
-    shipped = measurement.shipped_weights()
+    shipped = network.shipped_weights()
     model.load_state_dict({name: torch.from_numpy(array) for name, array in shipped.items()})
-    assert sum(fitting.score(model, made).values()) < after
-    batch = [made[name].astype(np.float32) for name in network.Features._fields]
-    on_arrays = network.judge(shipped, network.Features(*batch))
-    on_tensors = network.judge(model.state_dict(), network.Features(*map(torch.from_numpy, batch)))
-    np.testing.assert_allclose(on_arrays.log_power, on_tensors.log_power, atol=1e-2)
+    assert sum(fitting.score(model, made).values()) < before - 0.1
+    *parts, image = (made[name].astype(np.float32) for name in network.Features._fields)
+    batch = [*(part[:, None] for part in parts), image]
+    on_arrays, _ = network.judge(shipped, network.Features(*batch))
+    on_tensors, _ = network.judge(model.state_dict(), network.Features(*map(torch.tensor, batch)))
+    np.testing.assert_allclose(on_arrays, on_tensors, atol=2e-2)

@@ -86,7 +86,7 @@ class Builder:
             return method, Unchanged()
         needed = method.learns or self.findings.depth > 1
         samples = list(map(standardise, problem.samples)) if needed else []
-        points = Points.of(standardise.scene.noise, problem.noise.transform)
+        points = Points.of(standardise.scene.noise, problem.noise.transform, standardise.unit)
         if group.has_outliers:
             samples = [points.aside(sample)[0] for sample in samples]
         scene = volumes.measured(self.scene(standardise), samples)

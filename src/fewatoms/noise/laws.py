@@ -212,6 +212,13 @@ class Speckle:
         return math.sqrt(polygamma(1, self.looks))
 
     @property
+    def log_bias(self) -> float:
+        """How far the mean of log intensity lies below the log of its mean."""
+        from scipy.special import digamma
+
+        return math.log(self.looks) - float(digamma(self.looks))
+
+    @property
     def _power(self) -> int:
         return 2 if self.scale == "amplitude" else 1
 
@@ -222,9 +229,7 @@ class Speckle:
         return xp.log(xp.clip(pixels, self.floor, None)) * self._power
 
     def restore(self, pixels: Array) -> Array:
-        from scipy.special import digamma
-
-        unbiased = pixels + (math.log(self.looks) - float(digamma(self.looks)))
+        unbiased = pixels + self.log_bias
         if self.scale == "db":
             return unbiased / self._PER_DECIBEL
         return namespace(pixels).exp(unbiased / self._power)

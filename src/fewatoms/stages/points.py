@@ -44,10 +44,15 @@ class Points:
     noise: GaussianNoise
     skew: float = 1.0
     """Of the log of speckle: how many times shorter its upper tail is, and longer its lower."""
+    bias: float = 0.0
+    """What restoring speckle's mean will add. A point is no speckle, and must not get it."""
 
     @classmethod
-    def of(cls, noise: GaussianNoise, law: Transform) -> Self:
-        return cls(noise, 1 + law.log_sigma if isinstance(law, Speckle) else 1.0)
+    def of(cls, noise: GaussianNoise, law: Transform, unit: float) -> Self:
+        """`unit` is what the stabilised pixels were divided by."""
+        if isinstance(law, Speckle):
+            return cls(noise, 1 + law.log_sigma, law.log_bias / unit)
+        return cls(noise)
 
     def aside(self, tile: Tile) -> tuple[Tile, Array | None]:
         """The tile without its points, and from 0 to 1, how much each pixel is one."""
@@ -94,4 +99,4 @@ class KeepPoints:
         result = self.inner(rest)
         if shares is None:
             return result
-        return result + shares[tile.core] * (tile.pixels[tile.core] - result)
+        return result + shares[tile.core] * (tile.pixels[tile.core] - self.points.bias - result)

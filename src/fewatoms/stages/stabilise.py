@@ -13,11 +13,13 @@ from fewatoms.errors import InputError
 from fewatoms.methods.protocol import Scene
 from fewatoms.noise import GaussianNoise, NoiseModel
 from fewatoms.noise.estimation.field import HALO, NoiseField
+from fewatoms.noise.laws import Speckle
 
 _PERIOD = 2.0**17
 """In sigmas. float32 would round larger values by a noticeable part of the noise, so they wrap
 around. A method takes that for one more edge, and only the noise that it finds is used."""
 _SAMPLED_PIXELS = 20_000
+_MOST_BIASED = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +97,10 @@ class Stabilise:
         standard = self.standardise.scaled(replace(tile, pixels=stabilised))
         # Only the noise passes through float32, so float64 pixels keep their precision.
         removed = standard.pixels[tile.core] - self.inner(replace(standard, valid=None))
+        if isinstance(noise.transform, Speckle) and standard.level is not None:
+            # Restoring undoes the bias of the usual level, and a quiet caption has none.
+            excess = standard.level[tile.core][..., None].clip(max=_MOST_BIASED) ** 2 - 1
+            removed = removed - excess * (noise.transform.log_bias / unit)
         return noise.restore(stabilised[tile.core] - like(removed, stabilised) * unit)
 
 

@@ -28,6 +28,7 @@ _LEAST_VISIBLE = 0.02
 """Noise of which less than this share could be removed is as good as none."""
 _PLAINLY_CLIPPED = 0.25
 """The most misfit at which one sigma is enough to undo the bias of clipping."""
+_FEW_ZEROS, _FEW_CLIPPED = 0.01, 0.003
 
 Measure = Callable[[Sample], Measurement]
 
@@ -72,9 +73,8 @@ def estimate(
         elif kind == "rician":
             found = _rician(sample, measured, shape, calibration)
         else:
-            zero = -calibration[1] / calibration[0]
             pairs = neighbour_pairs(windows)
-            found = _fitted(sample, measured, shape, kind, pairs, limits, zero)
+            found = _fitted(sample, measured, shape, kind, pairs, limits, calibration)
     if kind == "white" or found.model.sigma == 0:
         return Estimate(NoiseModel.white(found.model.sigma, channels))
     return found
@@ -101,9 +101,9 @@ def _fitted(
     kind: str,
     pairs: tuple[np.ndarray, np.ndarray],
     limits: tuple[float, float] | None,
-    zero: float,
+    calibration: tuple[float, float],
 ) -> Estimate:
-    left, right = pairs
+    (left, right), zero = pairs, -calibration[1] / calibration[0]
     lattice, (low, high), counts = count_lattice(left, right), clipping_ends(left, limits), None
     if lattice:
         low = -math.inf  # a count of 0 is not a clipped value
@@ -119,15 +119,26 @@ def _fitted(
     if kind == "poisson" and not np.sum(found.weight * found.brightness) > zero:
         raise InputError("Poisson noise needs pixels above 0, and these average 0 or less")
 
-    transform, curve = regression.best_law(found, kind, zero, (low, high), counts)
-    law = NoiseModel(found.mean.sigma, found.mean, transform, curve)
+    speckle = None
+    if (
+        calibration[0] > 0
+        and (left >= zero).all()
+        and np.sum(left == zero) < _FEW_ZEROS * left.size
+    ):
+        speckle = Speckle(1.0, floor=_floor(left - zero))
+    transform, curve = regression.best_law(found, kind, zero, (low, high), counts, speckle)
+    law = NoiseModel(found.mean.sigma, found.mean, transform, curve).calibrated(*calibration)
+    at_ends = np.isin(left, (low, high)).sum()
     if curve or not isinstance(transform, Additive):
         found = measured(sample.mapped(law.stabilise))
         if isinstance(transform, PoissonGaussian) and transform is not counts and not curve:
             # The second look is the more exact, and the gain hardly changes what it saw.
             ratio = found.typical / math.sqrt(transform.gain)
             law = replace(law, transform=transform.scaled(float(np.clip(ratio, 0.7, 1.4))))
-    elif kind == "auto" and found.mean.radius == 0 and np.isin(left, (low, high)).mean() > 0.003:
+        elif speckle and transform is speckle and found.mean.sigma:
+            looks = Speckle.looks_for(found.mean.sigma)
+            law = replace(law, transform=replace(speckle, looks=looks))
+    elif kind == "auto" and found.mean.radius == 0 and at_ends > _FEW_CLIPPED * left.size:
         # Only white noise was cut off where it arose, so that its bias can be undone.
         misfit, sigma = regression.clipped_sigma(found, low, high)
         if misfit < _PLAINLY_CLIPPED:
@@ -152,6 +163,11 @@ def _rician(
     return found_again._replace(model=replace(found_again.model, sigma=sigma))
 
 
+def _floor(values: np.ndarray) -> float:
+    """What stands in for 0 under a logarithm."""
+    return max(float(values[values > 0].min()) / 2, 1e-37)
+
+
 def _speckle(
     sample: Sample,
     measured: Measure,
@@ -167,7 +183,7 @@ def _speckle(
         if np.mean(values < 0) > 0.25:
             raise InputError(f"{scale} cannot be negative: for decibels, give the scale 'db'")
         if (values > 0).any():
-            transform = replace(transform, floor=max(float(values[values > 0].min()) / 2, 1e-37))
+            transform = replace(transform, floor=_floor(values))
     found = measured(sample.mapped(replace(law, transform=transform).stabilise))
     if found.mean.sigma == 0:
         return Estimate(NoiseModel.white(0))

@@ -11,6 +11,7 @@ from fewatoms.noise.estimation.measurement import Measurement
 from fewatoms.noise.laws import (
     Additive,
     PoissonGaussian,
+    Speckle,
     Transform,
     clipping_moments,
     rician_moments,
@@ -147,11 +148,12 @@ def best_law(
     zero: float,
     ends: tuple[float, float],
     counts: PoissonGaussian | None,
+    speckle: Speckle | None,
 ) -> Law:
     """The laws that this kind of noise allows are tried from the simplest on.
 
     `zero` is the value of no light, `ends` are where values are clipped, and `counts` is the exact
-    law if the values look like photon counts.
+    law if the values look like photon counts. `speckle` is given if they have a logarithm.
     """
     cells = _Cells.of(found)
     candidates: list[tuple[float, Law]] = []
@@ -173,6 +175,9 @@ def best_law(
             misfit, centre = cells.misfit(exact)
             shots.insert(0, (float(misfit + max(abs(centre) - 0.1, 0)), counts))
         candidates += [(score, Law(shot)) for score, shot in shots]
+        if speckle and kind == "auto" and apart:
+            share = np.log((cells.brightness - zero).clip(min=speckle.floor))
+            candidates.append((float(cells.misfit(share)[0]), Law(speckle)))
         # A curve has so many knots that it would also fit what the field explains better.
         bases: list[Transform] = [Additive()] * (kind != "poisson")
         bases += [min(shots, key=lambda each: each[0])[1]] if shots else []
