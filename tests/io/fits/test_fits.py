@@ -81,21 +81,42 @@ def test_chips_are_denoised_but_not_their_weights(tmp_path):
 
 @pytest.mark.parametrize(
     "method, dtype",
-    [("RICE_1", "u2"), ("HCOMPRESS_1", "i2"), ("GZIP_1", "i4"), ("RICE_1", "f4"), ("GZIP_2", "f8")],
+    [
+        ("RICE_1", "u2"),
+        ("HCOMPRESS_1", "i2"),
+        ("GZIP_1", "i4"),
+        ("GZIP_2", "f8"),
+        ("NOCOMPRESS", "i2"),
+    ],
 )
 def test_tile_compression_is_kept_and_loses_nothing(tmp_path, method, dtype):
     values = (noise((32, 48), top=200) + 20).astype(dtype)
     if values.dtype.kind == "f":
         values[3, 3] = np.nan
-    unit = fits.CompImageHDU(values, fits.Header(WCS), "SCI", method, (16, 24))
+    unit = fits.CompImageHDU(values, fits.Header(WCS), "SCI", method, (16, 24), quantize_level=0)
     source = saved(tmp_path / "a.fits.fz", primary(), unit, fits.ImageHDU(values, name="DQ"))
     target, document = rewrite(source, darker, "b.fits.fz")
     with fits.open(source) as old, fits.open(target) as new:
         assert np.array_equal(new[1].data, old[1].data - 20, equal_nan=True)
-        assert new[1].compression_type == (method if values.dtype.kind != "f" else "GZIP_2")
+        assert new[1].compression_type == method.replace("NOCOMPRESS", "GZIP_2")
         assert tuple(new[1].tile_shape) == (16, 24) and WCS.items() <= dict(new[1].header).items()
         assert np.array_equal(new["DQ"].data, values, equal_nan=True)
-    assert any("quantised" in note for note in document.notes) == (values.dtype.kind == "f")
+    assert not any("quantised" in note for note in document.notes)
+    assert_sealed(target)
+
+
+@pytest.mark.parametrize("method", ["RICE_1", "GZIP_1", "HCOMPRESS_1"])
+def test_quantised_floats_stay_small_and_keep_zeros_and_blanks(tmp_path, method):
+    rng = np.random.default_rng(0)
+    unit = fits.CompImageHDU(rng.normal(100, 20, (96, 160)), compression_type=method)
+    source = saved(tmp_path / "a.fits.fz", primary(), unit)
+    clean = rng.normal(100, 2, (96, 160))
+    clean[:8], clean[20, :9], clean[20, 30] = 0, 0, np.nan
+    target, document = rewrite(source, lambda _: clean, "b.fits.fz")
+    result = fits.getdata(target)
+    assert np.array_equal(result == 0, clean == 0) and np.isnan(result).sum() == 1
+    assert np.nanmax(abs(result - clean)) < 0.06 and "quantised again" in document.notes[0]
+    assert target.stat().st_size < 1.3 * source.stat().st_size
     assert_sealed(target)
 
 
@@ -140,6 +161,15 @@ def test_a_wrong_datasum_is_refused_and_an_edited_header_noted(tmp_path):
     source.write_bytes(data[:2890] + bytes(8) + data[2898:])
     with pytest.raises(FileError, match="DATASUM"):
         first_image(source)
+
+
+def test_a_checksum_is_checked_without_a_datasum_too(tmp_path):
+    unit = primary(noise((9, 11)))
+    unit.add_checksum(override_datasum=True)
+    source = saved(tmp_path / "a.fits", unit)
+    assert not rewrite(source)[1].notes
+    source.write_bytes(source.read_bytes()[:2890] + bytes(8) + source.read_bytes()[2898:])
+    assert "damaged" in rewrite(source)[1].notes[0]
 
 
 def test_what_is_no_image_or_too_large(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from dataclasses import replace
 from io import BytesIO
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from astropy.io import fits
@@ -31,6 +31,8 @@ _REQUIRED = re.compile(r"XTENSION|BITPIX|NAXIS\d?|PCOUNT|GCOUNT|TFIELDS")
 _ABOUT_TILES = re.compile(
     r"T(TYPE|FORM|UNIT)\d+|THEAP|Z(CMPTYPE|TILE\d+|NAME\d+|VAL\d+|QUANTIZ|DITHER0|SCALE|ZERO|MASKCMP)"
 )
+_STEPS = 32
+_QUANTISED = f"its floats are quantised again, to 1/{_STEPS} of the noise that is left"
 _AUXILIARY = "it holds errors, weights, a mask or a calibration"
 _filters_lock = threading.Lock()
 
@@ -91,22 +93,21 @@ class Fits(Convertible):
             if (rest := file.read(8)) and b"XTENSION".startswith(rest):
                 raise FileError(f"it is truncated or damaged in header {len(units)}")
             for unit in units:
-                stated = str(value(unit.header, "DATASUM", str | int, "")).strip()
-                if not stated.isdigit():
-                    continue
-                if cards.sum_in_file(file, unit.data_start, unit.end - unit.data_start) != int(
-                    stated
-                ):
-                    raise FileError(
-                        f"it is damaged: the data after header {unit.number} fails its DATASUM. "
-                        "If it was edited on purpose, fitscheck --force --write renews the sum"
-                    )
-                if "CHECKSUM" in unit.header and not cards.is_sealed(
-                    unit.raw_header(file), int(stated)
-                ):
-                    self.notes.append(
-                        f"header {unit.number} was edited after its CHECKSUM was made"
-                    )
+                self._check_sums(unit, file)
+
+    def _check_sums(self, unit: Unit, file: BinaryIO) -> None:
+        stated = str(value(unit.header, "DATASUM", str | int, "")).strip()
+        if not (stated.isdigit() or "CHECKSUM" in unit.header):
+            return
+        found = cards.sum_in_file(file, unit.data_start, unit.end - unit.data_start)
+        if stated.isdigit() and int(stated) != found:
+            raise FileError(
+                f"it is damaged: the data after header {unit.number} fails its DATASUM. "
+                "If it was edited on purpose, fitscheck --force --write renews the sum"
+            )
+        if "CHECKSUM" in unit.header and not cards.is_sealed(unit.raw_header(file), found):
+            what = "was edited" if stated.isdigit() else "or its data was edited or damaged"
+            self.notes.append(f"header {unit.number} {what} after its CHECKSUM was made")
 
     def _image(self, unit: Unit, unsuitable: str | None) -> Image:
         pixels: Pixels = Block(self.path, unit.data_start, unit.sides, unit.dtype)
@@ -172,29 +173,19 @@ class Fits(Convertible):
 
     def _compressed(self, unit: Unit, header: Sequence[bytes], pixels: np.ndarray) -> bytes:
         """astropy codes the tiles. Its cards about them replace the old ones."""
-        method = unit.header["ZCMPTYPE"].replace("RICE_ONE", "RICE_1")
-        if pixels.dtype.kind == "f" and (unit.header.get("TFIELDS", 1) > 1 or "GZIP" not in method):
-            method, note = (
-                "GZIP_2",
-                "its floats were quantised, and are now compressed without loss",
-            )
-            self.notes += [note] * (note not in self.notes)
-        count = len(unit.shape)
-        tile = [
-            unit.header.get(f"ZTILE{n}", unit.shape[-1] if n == 1 else 1)
-            for n in range(count, 0, -1)
-        ]
-        options = {"compression_type": method, "tile_shape": tile, "quantize_level": 0}
-        fits.CompImageHDU(pixels.reshape(unit.shape), **options).writeto(file := BytesIO())
+        fits.CompImageHDU(pixels.reshape(unit.shape), **_coding(unit)).writeto(file := BytesIO())
+        if unit.is_quantised and _QUANTISED not in self.notes:
+            self.notes.append(_QUANTISED)
         table = file.getvalue()[cards.RECORD :]
         own = cards.split(table[: 4 * cards.RECORD])
         data = table[-(-80 * (len(own) + 1) // cards.RECORD) * cards.RECORD :]
 
         def is_structure(card: bytes) -> bool:
             name = cards.keyword(card)
-            return bool(_REQUIRED.fullmatch(name) or _ABOUT_TILES.fullmatch(name))
+            for_nan = name == "ZBLANK" and pixels.dtype.kind == "f"
+            return bool(for_nan or _REQUIRED.fullmatch(name) or _ABOUT_TILES.fullmatch(name))
 
-        stale = "ZHECKSUM", "ZDATASUM", "ZBLANK" if pixels.dtype.kind == "f" else "ZDATASUM"
+        stale = "ZHECKSUM", "ZDATASUM"
         rest = [
             card for card in header if not is_structure(card) and cards.keyword(card) not in stale
         ]
@@ -223,6 +214,19 @@ class Fits(Convertible):
 
     def close(self) -> None:
         self._cleanup.close()
+
+
+def _coding(unit: Unit) -> dict[str, Any]:
+    """Quantised floats stay so: after lossless ones, CFITSIO misreads a quantised extension."""
+    header, count = unit.header, len(unit.shape)
+    method = header["ZCMPTYPE"].replace("RICE_ONE", "RICE_1")
+    if method == "NOCOMPRESS" or (unit.dtype.kind == "f" and "GZIP" not in method):
+        method = "RICE_1" if unit.is_quantised else "GZIP_2"  # which every reader takes
+    tile = [header.get(f"ZTILE{n}", unit.shape[-1] if n == 1 else 1) for n in range(count, 0, -1)]
+    options = {"compression_type": method, "tile_shape": tile, "quantize_level": 0}
+    if unit.is_quantised:  # with the dither that keeps zeros
+        options |= {"quantize_level": _STEPS, "quantize_method": 2, "dither_seed": 1}
+    return options
 
 
 def _other_sign(values: np.ndarray) -> np.ndarray:

@@ -58,6 +58,12 @@ class Unit:
         return half if self.dtype.kind == "i" and self.calibration == (1, half) else 0
 
     @property
+    def is_quantised(self) -> bool:
+        """Whether it is compressed with its floats rounded to steps."""
+        scaled = "ZSCALE" in self.header or "ZSCALE" in self.header["TTYPE*"].values()
+        return self.compressed and self.dtype.kind == "f" and scaled
+
+    @property
     def names_bayer(self) -> bool:
         return bool(re.fullmatch("[RGB]{4}", value(self.header, "BAYERPAT", default="").strip()))
 
