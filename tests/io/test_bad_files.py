@@ -1,5 +1,6 @@
 """Truncated, damaged, mislabelled and oversized files."""
 
+import re
 import struct
 import tracemalloc
 import zlib
@@ -60,7 +61,8 @@ def test_a_truncated_file_gets_one_line(tmp_path, capfd, name):
         path.write_bytes(data[:length])
         with pytest.raises(FileError, match="truncated" if length > 140 else None) as failure:
             read(path)
-        assert "\n" not in str(failure.value) and not isinstance(failure.value, NotAnImageError)
+        assert not re.search(r"\n|\\x\w\w|<python", str(failure.value))
+        assert not isinstance(failure.value, NotAnImageError)
     assert capfd.readouterr() == ("", "")
 
 

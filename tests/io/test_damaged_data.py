@@ -40,6 +40,8 @@ CHECKSUMMED = {
     "tiles.tif": geotiff(compress="deflate", tiled=True),
     "strips.tif": geotiff(compress="deflate", interleave="band", blockysize=64, predictor=2),
     "packed.tif": geotiff(compress="deflate", nbits=11),
+    "runs.tif": geotiff(compress="packbits", tiled=True),
+    "runs.dcm": lambda path: write_dicom(path, PIXELS, uid.RLELossless),
 }
 
 
@@ -67,21 +69,23 @@ def stopping_half_way(stream):
     return stream[: len(stream) // 2] + b"\xff\xd9"
 
 
-@pytest.mark.parametrize("container", ["jpg", "tif", "dcm"])
+@pytest.mark.parametrize("container", ["jpg", "tif", "gtiff", "dcm"])
 def test_jpeg_data_that_stops_early_is_refused_in_any_container(tmp_path, container):
     pixels, path = noise((64, 64)), tmp_path / f"a.{container}"
 
     def save(stream):
         if container == "jpg":
             path.write_bytes(stream)
-        elif container == "tif":
-            tifffile.imwrite(path, iter([stream]), shape=(64, 64), dtype="u1", compression="jpeg")
+        elif "tif" in container:
+            scale = [(33550, "d", 3, (10, 10, 0))] * (container == "gtiff")
+            options = {"shape": (64, 64), "dtype": "u1", "compression": "jpeg", "extratags": scale}
+            tifffile.imwrite(path, iter([stream]), **options)
         else:
             write_dicom(path, pixels, uid.JPEGBaseline8Bit, [stream])
         return path
 
     stream = bytes(imagecodecs.jpeg8_encode(pixels))
-    assert np.array_equal(read(save(stream))[0], imagecodecs.jpeg8_decode(stream))
+    assert np.array_equal(read(save(stream))[0].squeeze(), imagecodecs.jpeg8_decode(stream))
     with pytest.raises(FileError, match="damaged"):
         read(save(stopping_half_way(stream)))
 

@@ -58,6 +58,28 @@ def test_the_result_lies_at_the_same_place(names, strength):
     assert Path(sidecar).exists()
 
 
+@pytest.mark.parametrize("suffix", ["tif", "jpg"])
+def test_a_mapinfo_file_goes_along_and_names_the_result(suffix):
+    points = "(500,400) (0,0) Label a", "(900,400) (40,0) Label b", "(500,80) (0,32) Label c"
+    text = f'!table\nDefinition Table\n File "a.{suffix}"\n Type "RASTER"\n' + ",\n".join(points)
+    Path("a.tab").write_text(text + "\n")
+    fa.denoise_file(picture(f"a.{suffix}"), f"b.{suffix}")
+    assert Path("b.tab").read_text() == text.replace('"a.', '"b.') + "\n"
+    with rasterio.open(f"b.{suffix}") as result:
+        assert result.transform[:6] == pytest.approx(PLACE)
+    Path("a.tab").write_text("cell\tarea\n1\t20\n")
+    fa.denoise_file(f"a.{suffix}", f"c.{suffix}")
+    assert not Path("c.tab").exists()
+
+
+def test_an_erdas_sidecar_is_named_and_latexs_is_not():
+    Path("a.aux").write_bytes(b"EHFA_HEADER_TAG\0")
+    assert "a.aux" in fa.denoise_file(picture("a.png", "a_RPC.txt"), "b.png")[0].notes[0]
+    assert Path("b_rpc.txt").exists()
+    Path("a.aux").write_text(r"\relax")
+    assert not fa.denoise_file("a.png", "c.png")[0].notes
+
+
 def test_rpcs_in_a_file_of_their_own_are_kept():
     terms = [1.0] + [0.0] * 19
     rpcs = RPC(1, 2, 3, 4, terms, terms, 5, 6, 7, 8, terms, terms, 9, 10)

@@ -1,6 +1,7 @@
 """Whatever a file library raises becomes a one-line `FileError` here."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,6 +10,9 @@ from typing import Any
 from fewatoms.base.regions import Slices
 from fewatoms.errors import FewatomsError, FileError
 from fewatoms.image import Pixels
+
+_NOT_FOR_USERS = re.compile(r"""\bb(['"])(\\.|(?!\1)[^\\])*\1|'<python_buffer>'""")
+"""Raw bytes, and what OpenEXR calls a file in memory."""
 
 # These log what they take for damage and carry on. The readers check for it, and raise one error.
 for _library in ("tifffile", "imagecodecs"):
@@ -37,7 +41,12 @@ def failing_as(action: str) -> Iterator[None]:
 def _cause(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
-    text = error.args[0].decode() if error.args and type(error.args[0]) is bytes else str(error)
+    text = (
+        error.args[0].decode(errors="replace")
+        if error.args and type(error.args[0]) is bytes
+        else str(error)
+    )
+    text = _NOT_FOR_USERS.sub("", text)
     return " ".join(text.split())[:200] or type(error).__name__
 
 

@@ -52,10 +52,7 @@ class OpenDocument(Document):
             elif content.axes_error:
                 raise content.axes_error
             elif content.guessed_axes:
-                self._opening_notes.append(
-                    f"it does not name its axes: took them as {content.guessed_axes}, "
-                    "which --axes overrides"
-                )
+                self._opening_notes.append(_guess_note(content.guessed_axes))
         if axes is not None:
             content.images = with_axes(content.images, axes)
 
@@ -96,6 +93,12 @@ class OpenDocument(Document):
 
     def close(self) -> None:
         self.content.close()
+
+
+def _guess_note(axes: str) -> str:
+    others = ", ".join(axis for axis in axes if axis not in "TZYXSBC")
+    meaning = f" ({others}: frames, like T)" if others else ""
+    return f"it does not name its axes: took them as {axes}{meaning}, which --axes overrides"
 
 
 def _guarded(image: Image, action: str) -> Image:

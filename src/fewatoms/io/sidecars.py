@@ -7,17 +7,21 @@ from xml.etree import ElementTree
 
 from fewatoms.base.atomic import SIDECARS
 
-_PLACING = ".wld", ".prj", ".rpb", "_rpc.txt", ".imd"
+_PLACING = ".wld", ".prj", ".rpb", ".rpc", "_rpc.txt", ".imd", ".tab"
 _AUX_XML, _OVERVIEWS = ".aux.xml", ".ovr"
 _GEO_ELEMENT = re.compile(
     rb"<(GeoTransform|GCPList|SRS|NoDataValue|Scale|Offset|MDI key=.LINE_OFF)"
 )
+_MAPINFO_RASTER = re.compile(rb'(?is)\W*!table.*?\bType\s+"?RASTER')
+_MAPINFO_NAME = re.compile(rb'(?im)^(\s*File\s+)"[^"\n]*"')
 
 
 def by_stem(path: Path) -> dict[str, Path]:
     """Those that share the picture's stem, by their ending. A world file's is "w" or "ww"."""
     stem = os.fspath(path).removesuffix(path.suffix)
     found = {kind: _in_either_case(stem, ending) for kind, ending in _endings(path).items()}
+    if (tab := found[".tab"]) and not _MAPINFO_RASTER.match(_start(tab)):
+        del found[".tab"]  # tables of measurements have this ending too
     return {kind: sidecar for kind, sidecar in found.items() if sidecar}
 
 
@@ -42,7 +46,11 @@ def carried(source: Path, target: Path, *, with_appended: bool = True) -> dict[P
     for kind, sidecar in by_stem(source).items():
         if ending := endings.get(kind):
             ending = ending.upper() if sidecar.suffix.isupper() else ending
-            files[target.with_name(target.stem + ending)] = sidecar.read_bytes()
+            data = sidecar.read_bytes()
+            if kind == ".tab":  # results are written hidden, and then renamed
+                name = b'"%s"' % os.fsencode(target.name.removeprefix("."))
+                data = _MAPINFO_NAME.sub(rb"\1" + name.replace(b"\\", rb"\\"), data, count=1)
+            files[target.with_name(target.stem + ending)] = data
     for ending, sidecar in appended(source).items() if with_appended else ():
         if ending != _OVERVIEWS:
             data = sidecar.read_bytes()
@@ -53,7 +61,11 @@ def carried(source: Path, target: Path, *, with_appended: bool = True) -> dict[P
 
 
 def left_behind(source: Path) -> list[str]:
-    return ["the overviews in its .ovr file"] if _OVERVIEWS in appended(source) else []
+    lost = ["the overviews in its .ovr file"] if _OVERVIEWS in appended(source) else []
+    for start in os.fspath(source), os.fspath(source).removesuffix(source.suffix):
+        if (aux := _in_either_case(start, ".aux")) and _start(aux).startswith(b"EHFA_HEADER_TAG"):
+            lost.append(f"{aux.name}, which may place it on the map")
+    return lost
 
 
 def in_the_way(source: Path, target: Path) -> list[Path]:
@@ -78,7 +90,14 @@ def _endings(path: Path) -> dict[str, str]:
 
 
 def _in_either_case(start: str, ending: str) -> Path | None:
-    return next(map(Path, filter(os.path.isfile, (start + ending, start + ending.upper()))), None)
+    spellings = dict.fromkeys([ending, ending.upper(), ending.replace("_rpc", "_RPC")])
+    names = (start + each for each in spellings)
+    return next(map(Path, filter(os.path.isfile, names)), None)
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(4096)
 
 
 def _without_statistics(aux_xml: bytes) -> bytes:

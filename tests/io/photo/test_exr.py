@@ -38,6 +38,7 @@ def halved(source):
 def test_light_is_denoised_and_data_is_not(tmp_path, dtype):
     light = "R G B View.Diffuse.R View.Diffuse.G View.Diffuse.B AO.Y S0.550nm"
     data = "A Z View.Diffuse.A N.X N.Y N.Z View.Normal.R uObject00.R uObject00.G View.Depth.V"
+    data += " variance.R"
     header = {"owner": "someone", "cryptomatte/1f/name": "uObject"}
     header |= {"compression": OpenEXR.PIZ_COMPRESSION, "pixelAspectRatio": 2.0}
     every = channels(f"{light} {data}", dtype) | channels("count", "u4")

@@ -1,6 +1,8 @@
 """Pixel data in every transfer syntax. This module is also a pydicom decoding plugin."""
 
+import re
 import struct
+import warnings
 from functools import cache
 from math import prod
 from typing import Any
@@ -47,12 +49,22 @@ def decode(dataset: Dataset) -> np.ndarray:
     decoder = _own_decoder(syntax) if syntax in _CODED else get_decoder(syntax)
     as_rgb: Any = photometric(dataset) == "RGB"
     try:
-        pixels, _ = decoder.as_array(dataset, as_rgb=as_rgb)
+        with warnings.catch_warnings(record=True) as caught:  # the reader holds the filters' lock
+            warnings.simplefilter("always")
+            pixels, _ = decoder.as_array(dataset, as_rgb=as_rgb)
+        if any(map(_is_overlong, caught)):
+            raise RuntimeError
     except (RuntimeError, StopIteration):
         raise FileError(f"its pixel data ({syntax.name}) is truncated or damaged") from None
     if pixels.size != prod(shape):
         raise FileError(f"it holds more than the {frames} frames that its header states")
     return pixels.astype(pixels.dtype.newbyteorder("="), copy=False).reshape(shape)
+
+
+def _is_overlong(warning: warnings.WarningMessage) -> bool:
+    """pydicom only warns of a run-length segment that is too long. One more byte is padding."""
+    lengths = re.search(r"RLE segment .* (\d+) vs. (\d+) bytes", str(warning.message))
+    return bool(lengths and int(lengths[1]) > int(lengths[2]) + 1)
 
 
 def photometric(dataset: Dataset) -> str:

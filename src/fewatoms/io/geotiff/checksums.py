@@ -1,13 +1,24 @@
-"""GDAL stops decoding a block once it is full, and so never reaches the block's checksum."""
+"""GDAL stops decoding a block once it is full, short of its checksum, and only warns of damage
+in JPEG and PackBits."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import tifffile
 
 from fewatoms.errors import FileError
+from fewatoms.io.photo.jpeg_check import check_jpeg
+from fewatoms.io.tiff.pages import JPEG
 
-_WITH_CHECKSUM = 8, 32946, 34925, 50000  # Deflate under two numbers, LZMA and Zstandard
+_CHECKED = (
+    JPEG,
+    8,
+    32946,
+    32773,
+    34925,
+    50000,
+)  # Deflate under two numbers, PackBits, LZMA, Zstandard
 
 
 class Checksums:
@@ -18,7 +29,7 @@ class Checksums:
         with tifffile.TiffFile(path) as tiff:
             size = tiff.pages.first.shaped[2:4]
             pages = [page.aspage() for page in tiff.pages]
-        self.pages = [p for p in pages if p.compression in _WITH_CHECKSUM and p.shaped[2:4] == size]
+        self.pages = [p for p in pages if p.compression in _CHECKED and p.shaped[2:4] == size]
         self.checked = [np.zeros(_grid(page), bool) for page in self.pages]
 
     def check(self, rows: slice, columns: slice) -> None:
@@ -35,16 +46,18 @@ class Checksums:
         if not (offset and length):
             return
         height, width = _block(page)
-        size = height * -(-width * page.shaped[4] * page.bitspersample // 8)
+        row = -(-width * page.shaped[4] * page.bitspersample // 8)
+        sizes = row * height, row * (page.imagelength % height)  # the last ones may stop short
         with self.path.open("rb") as file:
             file.seek(offset)
             data = file.read(length)
-        try:
-            tifffile.TIFF.DECOMPRESSORS[page.compression](data, out=size)
-        except RuntimeError as error:
-            raise FileError(
-                f"it is damaged: the block at byte {offset:,} fails its check"
-            ) from error
+        if page.compression == JPEG:
+            check_jpeg(data, page.jpegtables)
+            return
+        with suppress(RuntimeError):
+            if len(tifffile.TIFF.DECOMPRESSORS[page.compression](data, out=sizes[0])) in sizes:
+                return
+        raise FileError(f"it is damaged: the block at byte {offset:,} fails its check")
 
 
 def _block(page: tifffile.TiffPage) -> tuple[int, int]:

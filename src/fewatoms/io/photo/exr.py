@@ -25,7 +25,8 @@ OpenEXR = require("OpenEXR", "exr")
 _LOSSY = re.compile(r"B44|DWA|PXR24|LJ2K")
 _NOT_LIGHT = re.compile(
     r"(?<![a-z])(a|ar|ag|ab|alpha|z|zback|x|u|v|w|n|p|ry|by|uv|st|id|disparity[lr]?|forward|backward)(?![a-z])"
-    r"|depth|mist|normal|position|vector|motion|velocity|crypto|index|mask|matte|sample.?count",
+    r"|depth|mist|normal|position|vector|motion|velocity|crypto|index|mask|matte|sample.?count"
+    r"|variance",
     re.IGNORECASE,
 )
 _ITS_LINES = re.compile(rb"(?m)^<python_buffer>.*\n?")

@@ -16,8 +16,9 @@ _DEEP_FRAME = re.compile(rb"(\xff[\xc1\xc3]\0[\x0b\x11])[\x09-\x10]")
 _DECODED_AS = {"CMYK": "CMYK", "YCCK": "CMYK", "RGB": "RGB"}
 
 
-def check_jpeg(stream: bytes) -> None:
-    """Refuse a stream in which the decoder finds damage."""
+def check_jpeg(stream: bytes, tables: bytes | None = None) -> None:
+    """Refuse a stream in which the decoder finds damage. A TIFF keeps the tables apart."""
+    stream = tables[:-2] + stream[2:] if tables else stream
     # It takes only 8 bits, but the Huffman codes, in which damage shows, are alike at any depth.
     stream = _DEEP_FRAME.sub(lambda frame: frame[1] + b"\x08", stream, count=1)
     # Decoding it small is quicker. A lossless stream would overrun the small buffer.

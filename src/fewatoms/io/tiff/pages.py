@@ -133,7 +133,7 @@ class Pages:
             file.seek(frame.dataoffsets[index])
             data = file.read(frame.databytecounts[index])
         if self.page.compression == JPEG and not self.page.jpegheader:
-            check_jpeg(frame.jpegtables[:-2] + data[2:] if frame.jpegtables else data)
+            check_jpeg(data, frame.jpegtables)
         tables = {"jpegtables": frame.jpegtables, "jpegheader": self.page.jpegheader}
         return self.page.decode(data, index, **tables)[0][None]
 
