@@ -20,6 +20,7 @@ from fewatoms.image import Image, JpegCoding
 from fewatoms.io import convertible
 from fewatoms.io.convertible import QUALITY, Encoded, Metadata, picture, picture_array
 from fewatoms.io.limits import check_length, check_size, check_total
+from fewatoms.io.photo.chroma import for_subsampling
 from fewatoms.io.photo.jpeg_check import check_jpeg
 from fewatoms.io.tiff.directory import Directories, Entry
 
@@ -28,7 +29,7 @@ _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 _FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _HUFFMAN_DCT, _LOSSLESS = (0xC0, 0xC1, 0xC2), (0xC3, 0xC7, 0xCB, 0xCF)
 _SPACES = {1: "GRAYSCALE", 3: "RGB", 4: "CMYK"}
-_SUBSAMPLING = {(1, 1): "4:4:4", (1, 2): "4:2:2", (2, 2): "4:2:0"}
+_SUBSAMPLING = {(1, 2): "4:2:2", (2, 2): "4:2:0"}
 _MPF, _MP_ENTRIES, _MP_ENTRY = b"MPF\0", 0xB002, "IIIHH"
 _MP_UNDEFINED, _MP_VIEW = 0, 2  # a view is a panorama, stereo or multi-angle frame
 _GAIN_MAP = re.compile(rb"hdrgm|gainmap|iso:ts:21496", re.IGNORECASE)
@@ -104,11 +105,12 @@ class _Picture(_Stream):
             pixels = np.dstack([~luma_chroma, pixels[..., 3]])
         has_chroma = len(self.layers) == 3 and not self.is_rgb
         standard = _standard_tables()[[0, 1, 1] if has_chroma else [0] * len(self.layers)]
+        step = self.chroma_step if has_chroma else (1, 1)
         save = partial(
             _saved,
-            pixels,
+            for_subsampling(pixels, step) if step in _SUBSAMPLING else _for_pillow(pixels),
             qtables=np.clip(self.tables, 1, standard).tolist(),
-            subsampling=_SUBSAMPLING.get(self.chroma_step if has_chroma else (1, 1), "4:4:4"),
+            subsampling=_SUBSAMPLING.get(step, "4:4:4"),
             keep_rgb=self.is_rgb,
         )
         data = save()
@@ -207,23 +209,25 @@ def write_jpeg(target: Path, images: Sequence[Image], metadata: Metadata) -> Non
         pixels = np.delete(pixels, images[0].kept, axis=2)
         pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels
     target.write_bytes(
-        _saved(pixels, quality=QUALITY, subsampling="4:4:4", **metadata.for_pillow())
+        _saved(_for_pillow(pixels), quality=QUALITY, subsampling="4:4:4", **metadata.for_pillow())
     )
 
 
-def _saved(pixels: np.ndarray, **options: Any) -> bytes:
-    file = BytesIO()
+def _for_pillow(pixels: np.ndarray) -> Pillow.Image:
     if pixels.shape[2:] == (4,):
-        image = Pillow.frombytes("CMYK", pixels.shape[1::-1], pixels.tobytes())
-    else:
-        image = Pillow.fromarray(pixels)
+        return Pillow.frombytes("CMYK", pixels.shape[1::-1], pixels.tobytes())
+    return Pillow.fromarray(pixels)
+
+
+def _saved(image: Pillow.Image, **options: Any) -> bytes:
+    file = BytesIO()
     image.save(file, "JPEG", **options)
     return file.getvalue()
 
 
 @cache
 def _standard_tables() -> np.ndarray:
-    sample = JpegImageFile(BytesIO(_saved(np.zeros((8, 8, 3), np.uint8), quality=QUALITY)))
+    sample = JpegImageFile(BytesIO(_saved(Pillow.new("RGB", (8, 8)), quality=QUALITY)))
     return np.array([sample.quantization[0], sample.quantization[1]])
 
 
