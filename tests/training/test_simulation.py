@@ -7,7 +7,7 @@ from fewatoms.training.simulation import drawings, noises, simulate
 from fewatoms.training.simulation.estimates import Spectrum, in_cells
 from tests.scenes import rms
 
-KINDS = ["white", "correlated", "uneven", "streaks", "photons", "shadows", "grain", "camera"]
+KINDS = "white lopsided correlated uneven streaks photons shadows grain camera"
 
 
 def examples(kind, channels, count, side=64):
@@ -33,7 +33,7 @@ def test_a_spectrum_gives_and_measures_the_covariance_of_its_noise(channels):
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS.split())
 def test_the_told_size_is_near_the_truth_and_errs_low(kind, channels):
     ratios, biases = [], []
     for example in examples(kind, channels, 40):

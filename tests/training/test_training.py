@@ -50,8 +50,11 @@ def test_augmented_training_works_under_each_noise(channels, noise):
 
 def test_a_guide_teaches_as_the_clean_images_do():
     settings = replace(QUICK, noise="white", sigma=(8, 12))
-    plain, guided = (train(scenes(), replace(settings, guided=g), start=TINY) for g in (None, 4))
+    plain = train(scenes(), settings, start=TINY)
+    guided = train(scenes(), replace(settings, guide=shipped(1)), start=TINY)
     assert guided.after != plain.after and guided.after > plain.after - 0.5
+    with pytest.raises(InputError, match="as many channels"):
+        train(scenes(), replace(settings, guide=shipped(3)), start=TINY)
 
 
 def test_a_general_colour_model_also_learns_from_grey_images():

@@ -53,12 +53,8 @@ def model_shape(text: str) -> tuple[int, ...]:
     "--sigma", type=_AMOUNT, nargs=2, metavar="LOW HIGH", help="Its size, in physical units."
 )
 @click.option("--augment", is_flag=True, help="Rescale the images, mix colours and add drawings.")
-@click.option(
-    "--guided",
-    type=_AMOUNT,
-    metavar="WEIGHT",
-    help="On white noise, learn the full shipped model's result, with this weight.",
-)
+@click.option("--guide", type=options.PATH, help="On white noise, learn this model's result.")
+@click.option("--anchor", type=_AMOUNT, help="How firmly to keep to the guide; by default 30.")
 @click.option("--compile", is_flag=True, help="Quicker on long runs. It needs a C++ compiler.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the crops and the noise.")
 @click.option("--device", default="cpu", help="cpu, cuda, or any other that PyTorch knows.")
@@ -88,14 +84,15 @@ def train(
         raise click.UsageError("give only one of --model, --fast and --from-nothing")
     if flags["steps"] and flags["minutes"]:
         raise click.UsageError("give --steps or --minutes, not both")
-    if pairs and (flags["noise"] or flags["sigma"] or flags["augment"] or flags["guided"]):
+    if pairs and (flags["noise"] or flags["sigma"] or flags["augment"] or flags["guide"]):
         raise click.UsageError(
-            "pairs bring their own noise: leave out --noise, --sigma, --augment and --guided"
+            "pairs bring their own noise: leave out --noise, --sigma, --augment and --guide"
         )
     from fewatoms import training
     from fewatoms.base.parallel import thread_count
     from fewatoms.weights import Shape, shipped
 
+    flags["guide"] = flags["guide"] and _trained_weights(flags["guide"])
     try:
         settings = training.Training(**{name: v for name, v in flags.items() if v is not None})
     except InputError as error:

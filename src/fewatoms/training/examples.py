@@ -21,7 +21,7 @@ from fewatoms.training.crops import random_crop
 from fewatoms.training.draws import Rng
 from fewatoms.training.settings import Training
 from fewatoms.training.simulation import drawings, simulate
-from fewatoms.weights import Shape, shipped
+from fewatoms.weights import Shape
 
 _SCALES = (1, 0.9, 0.8, 0.65, 0.5)
 _SHAPES_SHARE = 1 / 40
@@ -37,7 +37,8 @@ class Batch(NamedTuple):
     """What the model is drawn to: the target, or a good guess of it from the noisy crop."""
     covariance: Tensor
     level: Tensor
-    weight: Tensor | float = 1.0
+    anchor: Tensor | float = 0.0
+    """An extra cost of leaving the guide. Unlike the loss, it counts in full on texture."""
 
 
 def _black_and_unit(plane: np.ndarray) -> tuple[float, float]:
@@ -76,14 +77,14 @@ class CleanExamples:
 
     def batch(self, rng: Rng) -> Batch:
         examples = [self._example(rng) for _ in range(self.settings.batch)]
-        noisy, target, guide, level, covariance, weight = zip(*examples, strict=True)
+        noisy, target, guide, level, covariance, anchor = zip(*examples, strict=True)
         return Batch(
             _stacked(noisy, self.device),
             _stacked(target, self.device),
             _stacked(guide, self.device),
             torch.tensor(np.stack(covariance), dtype=torch.float32, device=self.device),
             _stacked(level, self.device),
-            torch.tensor(weight, device=self.device),
+            torch.tensor(anchor, device=self.device),
         )
 
     def _example(self, rng: Rng) -> tuple[Any, ...]:
@@ -96,14 +97,14 @@ class CleanExamples:
             size = float(np.exp(rng.uniform(*sorted(np.log(settings.sigma))))) / unit
         example = simulate(rng, clean.astype(np.float32), settings.noise, size)
         sigma, covariance, level = example.told(self.shape.side)
-        guide, weight = example.target, 1.0
-        if settings.guided and example.white_sigma and not sketched:
-            stage = UnrolledStage(shipped(channels), GaussianNoise.white(1, channels))
+        guide, anchor = example.target, 0.0
+        if settings.guide and example.white_sigma and not sketched:
+            stage = UnrolledStage(settings.guide, GaussianNoise.white(1, channels))
             scaled = (example.noisy / example.white_sigma).astype(np.float32)
             guide = stage(Tile.whole(scaled[None]))[0] * example.white_sigma
-            weight = settings.guided if np.all(example.level == example.white_sigma) else 1.0
+            anchor = settings.anchor if np.all(example.level == example.white_sigma) else 0.0
         images, middle = (example.noisy, example.target, guide), example.noisy.mean()
-        return *((image - middle) / sigma for image in images), level, covariance, weight
+        return *((image - middle) / sigma for image in images), level, covariance, anchor
 
     def _crop(self, rng: Rng) -> tuple[np.ndarray, float]:
         """A crop from an image that is scaled to run from 0 to 255, and that scale's unit."""

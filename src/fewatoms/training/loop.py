@@ -20,7 +20,7 @@ from fewatoms.methods.unrolled import Unrolled
 from fewatoms.nn import UnrolledISTA
 from fewatoms.training.checkpoint import Checkpoint, fingerprint
 from fewatoms.training.crops import as_planes, split
-from fewatoms.training.examples import CleanExamples, PairedExamples
+from fewatoms.training.examples import Batch, CleanExamples, PairedExamples
 from fewatoms.training.optimiser import Optimiser
 from fewatoms.training.settings import Training
 from fewatoms.training.start import initial_weights
@@ -33,6 +33,8 @@ _QUIETEST = 0.3
 """Errors are relative to the noise's level, down to this share of a crop's usual one."""
 _LOSS_FLOOR = 0.03
 """In the noise's variance: keeps flat crops, which denoise almost perfectly, from dominating."""
+_SHIFT_COST = 30.0
+"""Of moving a crop's mean. The error alone hardly sees that, but sums of faint counts do."""
 
 Examples = CleanExamples | PairedExamples
 
@@ -84,19 +86,22 @@ def train(
     widest = (max if settings.augment else min)(plane.shape[2] for plane in planes)
     if second_shots is None and first.shape.channels > widest:
         raise InputError("a colour model cannot be trained on grey images")
+    if settings.guide and settings.guide.shape.channels != first.shape.channels:
+        raise InputError("the guide must have as many channels as the model")
     source: type[Examples] = CleanExamples
     if second_shots is not None:
         source, planes = PairedExamples, _paired(planes, second_shots, settings)
     training, held_out = split(planes, settings.crop)
     examples = source(training, first.shape, settings, where)
-    scored = source(held_out, first.shape, replace(settings, augment=False, guided=None), where)
+    scored = source(held_out, first.shape, replace(settings, augment=False, guide=None), where)
 
     model = UnrolledISTA(first).to(where)
     optimiser, before = Optimiser(model), _score(model, scored, seed)
     learner = _compiled(model) if settings.compile else model
     saved = None
     if checkpoint is not None:
-        job = fingerprint((settings, rate, seed), [*planes, *first.to_arrays().values()])
+        given = [a for each in (first, settings.guide) if each for a in each.to_arrays().values()]
+        job = fingerprint((settings, rate, seed), [*planes, *given])
         saved = Checkpoint(Path(checkpoint), job, optimiser.state())
     steps, seconds = saved.resume() if saved else (0, 0.0)
     began, last_saved = time.monotonic() - seconds, seconds
@@ -105,9 +110,7 @@ def train(
             batch = examples.batch(np.random.default_rng([seed, steps + 1]))
             with torch.autocast(where.type, torch.bfloat16, settings.compile):
                 result = learner(batch.noisy, batch.covariance, batch.level)
-            error = _error(result.detach(), batch.target, batch.level) + _LOSS_FLOOR
-            # With the target as the guide, this has the gradient of the error's logarithm.
-            loss = (batch.weight * _error(result, batch.guide, batch.level) / error).mean()
+            loss, error = _loss(result, batch)
             schedule = min(0.1 + fraction / _WARM_UP, 1, (1 - fraction) / 0.85 + 0.002)
             gradients = torch.autograd.grad(loss, list(model.parameters()))
             optimiser.step(gradients, rate * schedule, steps + 1)
@@ -115,9 +118,7 @@ def train(
             if saved and seconds > last_saved + _SAVE_EVERY:
                 saved.save(steps, last_saved := seconds)
             if callback:
-                callback(
-                    Progress(steps, settings.fraction(steps, seconds), error.log().mean().item())
-                )
+                callback(Progress(steps, settings.fraction(steps, seconds), error))
         after = _score(model, scored, seed)
     except KeyboardInterrupt:
         if saved:
@@ -128,8 +129,18 @@ def train(
     return Trained(model.to_weights() if after > before else first, before, after, steps)
 
 
-def _error(result: Tensor, target: Tensor, level: Tensor) -> Tensor:
-    return ((result - target) / level.clamp(min=_QUIETEST)).square().mean((1, 2, 3))
+def _loss(result: Tensor, batch: Batch) -> tuple[Tensor, float]:
+    """What to descend, and the mean over crops of the logarithm of the error."""
+
+    def squared(difference: Tensor) -> Tensor:
+        return (difference / batch.level.clamp(min=_QUIETEST)).square().mean((1, 2, 3))
+
+    error = squared(result.detach() - batch.target) + _LOSS_FLOOR
+    shift = (result - batch.noisy).mean((2, 3)).square().mean(1)
+    # With the target as the guide, the first term has the gradient of the error's logarithm.
+    departure = squared(result - batch.guide)
+    losses = (departure + _SHIFT_COST * shift) / error + batch.anchor * departure
+    return losses.mean(), error.log().mean().item()
 
 
 def _compiled(model: UnrolledISTA) -> UnrolledISTA:
@@ -160,8 +171,8 @@ def _first_weights(start: Weights | Shape | None, planes: list[np.ndarray], seed
 def _paired(
     planes: list[np.ndarray], second_shots: Sequence[Any], settings: Training
 ) -> list[np.ndarray]:
-    if settings.noise != Training.noise or settings.sigma or settings.augment or settings.guided:
-        raise InputError("pairs bring their own noise: leave out noise, sigma, augment and guided")
+    if settings.noise != Training.noise or settings.sigma or settings.augment or settings.guide:
+        raise InputError("pairs bring their own noise: leave out noise, sigma, augment and guide")
     seconds = as_planes("second_shots", second_shots, settings.crop)
     if [plane.shape for plane in planes] != [plane.shape for plane in seconds]:
         raise InputError("each image needs one second shot, of the same size and in the same order")

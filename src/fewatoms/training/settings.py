@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fewatoms.base.checks import one_of, positive, whole_number
 from fewatoms.base.choices import TRAINING_NOISES
 from fewatoms.errors import InputError
+from fewatoms.weights import Weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,10 +25,11 @@ class Training:
     """Its lowest and highest size, in the images' units. By default 0.3% to 43% of their range."""
     augment: bool = False
     """For a general model: also rescale the images, mix their channels and add drawings."""
-    guided: float | None = None
-    """On white noise, learn the full shipped model's result rather than the clean crop. That target
-    varies far less, so a short run keeps what the model knew. Crops that are told their noise
-    exactly count this many times."""
+    guide: Weights | None = None
+    """On white noise, learn what these weights give when told the true sigma, rather than the clean
+    crop. That target varies far less, so a short run keeps what a long one learned."""
+    anchor: float = 30.0
+    """How firmly crops that are told their white noise exactly are held to the guide."""
     compile: bool = False
     """Compile the model and use bfloat16 where it is safe. It needs a C++ compiler."""
 
@@ -40,7 +42,9 @@ class Training:
         one_of("noise", self.noise, TRAINING_NOISES)
         if self.sigma is not None and not (isinstance(self.sigma, tuple) and len(self.sigma) == 2):
             raise InputError(f"sigma must be a tuple (lowest, highest), not {self.sigma!r}")
-        optional = [("minutes", self.minutes), ("rate", self.rate), ("guided", self.guided)]
+        if not isinstance(self.guide, Weights | None):
+            raise InputError(f"guide must be Weights or None, not {self.guide!r}")
+        optional = [("minutes", self.minutes), ("rate", self.rate), ("anchor", self.anchor)]
         for name, value in optional + [("sigma", end) for end in self.sigma or ()]:
             if value is not None:
                 positive(name, value)

@@ -12,15 +12,16 @@ Kind = Callable[[Rng, np.ndarray, float | None], Example]
 
 _ODDS: dict[Kind, tuple[int, ...]] = {
     # white, mixed, camera, and all for grey and for colour
-    noises.white: (1, 45, 15, 42, 36),
-    noises.correlated: (0, 35, 10, 13, 8),
-    noises.uneven: (0, 20, 0, 8, 5),
-    noises.streaks: (0, 0, 0, 7, 0),
+    noises.white: (1, 45, 15, 44, 24),
+    noises.lopsided: (0, 0, 0, 6, 2),
+    noises.correlated: (0, 35, 10, 11, 7),
+    noises.uneven: (0, 20, 0, 6, 4),
+    noises.streaks: (0, 0, 0, 6, 0),
     noises.photons: (0, 0, 0, 14, 3),
-    noises.shadows: (0, 0, 0, 3, 3),
+    noises.shadows: (0, 0, 0, 2, 2),
     noises.grain: (0, 0, 0, 2, 2),
-    noises.jpeg: (0, 0, 0, 5, 13),
-    noises.camera: (0, 0, 75, 6, 30),
+    noises.jpeg: (0, 0, 0, 4, 25),
+    noises.camera: (0, 0, 75, 5, 31),
 }
 
 

@@ -84,9 +84,28 @@ def white(rng: Rng, clean: np.ndarray, sigma: float | None) -> Example:
     noisy = clean + sigma * rng.standard_normal(clean.shape, np.float32)
     example = Example(noisy, clean, Spectrum.white(clean.shape), sigma, white_sigma=sigma)
     choice = rng.random()
-    if choice < 0.14:
-        return replace(example, level=sigma * rng.uniform(0.78, 1.05))
-    return _estimated(rng, example, 0.06) if choice < 0.28 else example
+    if choice < 0.2:
+        return replace(example, level=sigma * rng.uniform(0.78, 1))
+    return _estimated(rng, example, 0.06) if choice < 0.32 else example
+
+
+def lopsided(rng: Rng, clean: np.ndarray, sigma: float | None) -> Example:
+    """White but far from Gaussian: speckle, its logarithm, rare counts, or two long tails."""
+    shape, order = clean.shape, log_uniform(rng, 0.8, 6)
+    match int(rng.integers(4)):
+        case 0:
+            noise = (rng.standard_gamma(order, shape) - order) / np.sqrt(order)
+        case 1:
+            noise = np.log(rng.standard_gamma(order, shape)) - special.digamma(order)
+            noise /= np.sqrt(special.polygamma(1, order))
+        case 2:
+            rate = log_uniform(rng, 0.03, 0.5)
+            noise = (rng.poisson(rate, shape) - rate) / np.sqrt(rate)
+        case _:
+            noise = rng.standard_normal(shape) * np.sqrt(rng.standard_gamma(order, shape) / order)
+    # Such noise mostly comes with faint, soft pictures.
+    clean, sigma = _softened(rng, clean, 0.7, 3), sigma or log_uniform(rng, 15, 300)
+    return _estimated(rng, Example(clean + sigma * noise, clean, Spectrum.white(shape), sigma), 0.1)
 
 
 def _random_spectrum(rng: Rng, shape: tuple[int, ...]) -> Spectrum:
