@@ -17,6 +17,7 @@ MODULES = [
     "noise",
     "damage",
     "files",
+    "formats",
     "instruments",
     "scale",
     "sweep",

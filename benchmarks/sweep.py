@@ -5,7 +5,6 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 import imagecodecs
 import numpy as np
@@ -15,8 +14,7 @@ import fewatoms as fa
 from benchmarks import THREADS
 from benchmarks.common import add_noise, as_bytes, timed
 from benchmarks.floors import arithmetic_seconds
-from benchmarks.samples import FORMATS, noisy_arrays, photo, pieces
-from fewatoms.denoising.tiling.pipeline import Pipeline
+from benchmarks.samples import noisy_arrays, photo, pieces
 
 METHODS = {"default": "auto", "fast": fa.Unrolled(fast=True), "ksvd": "ksvd"}
 HEADING = "s", "floor s", "ratio"
@@ -101,20 +99,6 @@ def speed_coders(data):
         yield name, *beside(timed(ours)[0], best(theirs))
 
 
-def speed_formats(data):
-    """File to file with a flipped bit in place of denoising, beside the format's library."""
-    yield "1.5 MP", "s", "library s", "ratio"
-    colour = as_bytes(add_noise(photo(data, 1000, 1500, 3), 3))
-    flipped = patch.object(Pipeline, "__call__", lambda self, place, stored, valid: stored ^ 1)
-    with tempfile.TemporaryDirectory() as folder, flipped:
-        for name, (suffix, write, copy) in FORMATS.items():
-            source, target = Path(folder, name + suffix), Path(folder, "copy" + name + suffix)
-            write(source, colour)
-            theirs = best(partial(copy, source, target))
-            ours = partial(fa.denoise_file, source, strength=0, force=True, threads=THREADS)
-            yield name, *beside(best(ours), theirs)
-
-
 # What any program that runs Numba kernels on a PNG must wait for.
 _IMPORTS = "import click, imagecodecs, numba"
 
@@ -159,4 +143,4 @@ def speed_commands(data):
             yield "1,000 PNGs of 64 x 64", method, *command(folder / "many", method, 1)
 
 
-TABLES = [speed_kinds, speed_sizes, speed_coders, speed_formats, speed_commands]
+TABLES = [speed_kinds, speed_sizes, speed_coders, speed_commands]

@@ -8,6 +8,7 @@ from fewatoms.base.regions import Slices
 
 STRIP_SAMPLES = 1 << 24
 SLAB_DEPTH = 32
+_FRAMES_SAMPLES = 1 << 18
 
 
 def strips(
@@ -25,9 +26,9 @@ def strips(
     # Unrelated channels (C) are denoised one after another, like frames.
     steps |= {axis: sizes[axis] for axis in axes if axis in ("XS" if "S" in axes else "XB")}
 
-    def grow(axis: str, most: int) -> None:
+    def grow(axis: str, most: int, samples: int = STRIP_SAMPLES) -> None:
         while steps.get(axis, most) < min(most, sizes.get(axis, 0)):
-            if 2 * prod(min(steps[a], sizes[a]) for a in axes) > STRIP_SAMPLES:
+            if 2 * prod(min(steps[a], sizes[a]) for a in axes) > samples:
                 return
             steps[axis] *= 2
 
@@ -35,6 +36,10 @@ def strips(
     grow("Z", SLAB_DEPTH)
     grow("Y", sizes["Y"])
     grow("Z", sizes.get("Z", 1))
+    for axis in reversed(axes):  # small frames go together, to share a window's fixed cost
+        grow(axis, sizes[axis], min(_FRAMES_SAMPLES, STRIP_SAMPLES))
+        if steps[axis] < sizes[axis]:
+            break
     return product(
         *(
             [slice(start, min(start + steps[axis], size)) for start in range(0, size, steps[axis])]

@@ -2,10 +2,12 @@
 
 import tracemalloc
 
+import mrcfile
 import numpy as np
 import pytest
 import tifffile
 import zarr
+from astropy.io import fits
 
 from fewatoms.errors import InputError, NotAnImageError
 from fewatoms.image import read_all
@@ -109,6 +111,7 @@ def test_xarrays_names_and_missing_value_are_used(tmp_path):
         ((100, 70, 3), "YXS", (16, 16, 3)),
         ((2, 40, 3, 50, 30), "TZCYX", None),
         ((50, 30, 9), "XYZ", (8, 8, 2)),
+        ((70, 3, 10, 12), "TCYX", (2, 1, 5, 12)),
     ],
 )
 def test_strips_cover_an_image_once_in_whole_chunks(monkeypatch, shape, axes, chunks):
@@ -126,6 +129,8 @@ WRITERS = {
     "plain.tif": tifffile.imwrite,
     "tiled.tif": lambda path, a: tifffile.imwrite(path, a, tile=(64, 64), compression="zstd"),
     "a.zarr": lambda path, a: zarr.create_array(path, data=a, chunks=(128, 512)),
+    "a.mrc": mrcfile.write,
+    "a.fits": fits.writeto,
 }
 
 
@@ -135,6 +140,7 @@ def test_memory_does_not_grow_with_the_image(tmp_path, monkeypatch, name, suffix
     monkeypatch.setattr(strips, "STRIP_SAMPLES", 1 << 16)
     monkeypatch.setattr(lazy, "_LEAST_CACHE_BYTES", 0)
     monkeypatch.setattr(lazy, "_COPY_BYTES", 1 << 16)
+    monkeypatch.setattr("fewatoms.io.fits.cards._PIECE", 1 << 16)
     array, source = noise((4096, 512), "f4"), tmp_path / name
     WRITERS[name](source, array)
     target = tmp_path / f"new{suffix or source.suffix}"
@@ -144,7 +150,8 @@ def test_memory_does_not_grow_with_the_image(tmp_path, monkeypatch, name, suffix
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < array.nbytes / 3
-    assert np.array_equal(read_all(first_image(target).pixels), array)
+    with open_document([target]) as document:
+        assert np.array_equal(read_all(document.images[0].pixels), array)
 
 
 def ome_zarr(path, axes, shape, **attributes):
