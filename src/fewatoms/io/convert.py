@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -15,6 +16,7 @@ from fewatoms.io.document import Document
 from fewatoms.io.formats import FORMATS, JPEG, NPY, TIFF, WEBP, Format, named_format, suffix_of
 from fewatoms.io.lazy import mapped
 from fewatoms.io.limits import check_size
+from fewatoms.io.tiff.directory import exif_block
 
 _JPEG_SEGMENT = 65_500
 _WRITABLE = [format for format in FORMATS if format.writer]
@@ -67,6 +69,12 @@ class Conversion:
             lost += [name for name, part in parts.items() if part]
         elif format.picture_dtypes:
             self._check_picture(self.images[0])
+        if format is TIFF and metadata.exif:  # which becomes part of the file's own directory
+            try:
+                self.metadata = replace(self.metadata, exif=exif_block(BytesIO(metadata.exif)))
+            except FileError:
+                lost.append("EXIF (damaged)")
+                self.metadata = replace(self.metadata, exif=None)
         if format is WEBP and (metadata.icc or b"")[16:20] == b"GRAY":
             lost.append("the grey ICC profile (WebP holds only colour)")
             self.metadata = replace(self.metadata, icc=None)

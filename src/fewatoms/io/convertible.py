@@ -23,6 +23,7 @@ COMPLEX_REASON = "it holds complex numbers"
 PALETTE_NOTE = "the palette is expanded to full colour"
 CREDENTIALS_NOTE = "content credentials (C2PA) are dropped: they sign the old pixels"
 _EXIF_PREFIX = b"Exif\0\0"
+_MOST_DPI = 2**32 * 0.0254  # what PNG can hold
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Metadata:
     others: tuple[str, ...] = ()
     """The names of what only the file's own format can hold."""
 
+    def __post_init__(self) -> None:
+        if self.dpi and not all(0 < dots < _MOST_DPI for dots in self.dpi):
+            object.__setattr__(self, "dpi", None)
+
     @classmethod
     def from_pillow(cls, info: Mapping[Any, Any], others: Sequence[str] = ()) -> Self:
         exif = (info.get("exif") or b"").removeprefix(_EXIF_PREFIX)
@@ -48,7 +53,7 @@ class Metadata:
             exif=exif or None,
             icc=info.get("icc_profile"),
             xmp=info.get("xmp"),
-            dpi=(dpi[0], dpi[1]) if min(dpi) > 0 else None,
+            dpi=(dpi[0], dpi[1]),
             others=tuple(others),
         )
 

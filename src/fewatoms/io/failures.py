@@ -2,6 +2,7 @@
 
 import logging
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -41,6 +42,8 @@ def failing_as(action: str) -> Iterator[None]:
 def _cause(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
+    if isinstance(error, LookupError | TypeError | AttributeError | struct.error):
+        return "a header is not valid"  # their own text is for programmers
     text = (
         error.args[0].decode(errors="replace")
         if error.args and type(error.args[0]) is bytes

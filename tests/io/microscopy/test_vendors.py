@@ -104,6 +104,16 @@ def test_lif_stacks_sweeps_sections_and_tiles(tmp_path):
     assert np.array_equal([tile[1] for tile in tiles], images["MYX"])
 
 
+def test_two_lif_images_of_one_name_keep_their_own_pixels(tmp_path):
+    images = {"ZYX": noise((1, 9, 11)), "TYX": noise((1, 9, 11), seed=1)}
+    source = write_lif(tmp_path / "a.lif", images)
+    old, new = (f"image {number}".encode("utf-16-le") for number in (1, 0))
+    source.write_bytes(source.read_bytes().replace(old, new))
+    with tifffile.TiffFile(rewrite(source, np.copy, "b.ome.tif")[0]) as file:
+        for series, values in zip(file.series, images.values(), strict=True):
+            assert np.array_equal(series.asarray(), values[0])
+
+
 def test_the_result_is_named_as_an_ome_tiff_and_has_less_noise(tmp_path):
     counts = np.random.default_rng(0).poisson(50, (2, 48, 48)).astype(np.uint16)
     (outcome,) = fa.denoise_file(write_lif(tmp_path / "a.lif", {"CYX": counts}), bands=[2])

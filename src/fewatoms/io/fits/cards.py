@@ -4,7 +4,9 @@ astropy corrects or refuses cards that break the standard, of which real files h
 they go back byte for byte.
 """
 
+import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import BinaryIO
 
 import numpy as np
@@ -12,13 +14,22 @@ import numpy as np
 RECORD = 2880
 _CARD, _PIECE = 80, 1 << 22
 _ALL_ONES = 0xFFFFFFFF
+_END = re.compile(rb"END(?![\w-])")
 _PUNCTUATION = b":;<=>?@[\\]^_`"
 
 
 def split(header: bytes) -> list[bytes]:
     """The cards before END."""
     cards = [header[start : start + _CARD] for start in range(0, len(header), _CARD)]
-    return cards[: [keyword(card) for card in cards].index("END")]
+    return cards[: [bool(_END.match(card)) for card in cards].index(True)]
+
+
+def is_one_header(header: bytes) -> bool:
+    """astropy reads on past an END card with junk in it, as far as the next header's."""
+    with suppress(ValueError):
+        end = len(split(header)) * _CARD
+        return end >= len(header) - RECORD and header[end : end + _CARD].strip(b" \0") == b"END"
+    return False
 
 
 def keyword(card: bytes) -> str:

@@ -93,6 +93,8 @@ class Fits(Convertible):
             if (rest := file.read(8)) and b"XTENSION".startswith(rest):
                 raise FileError(f"it is truncated or damaged in header {len(units)}")
             for unit in units:
+                if not cards.is_one_header(unit.raw_header(file)):
+                    raise FileError(f"it is damaged: header {unit.number} has no proper END")
                 self._check_sums(unit, file)
 
     def _check_sums(self, unit: Unit, file: BinaryIO) -> None:

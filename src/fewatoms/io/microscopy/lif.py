@@ -1,5 +1,6 @@
 """Leica's LIF, read a frame at a time."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from math import prod
@@ -24,6 +25,7 @@ _MICROMETRES = 1e6
 class Lif(VendorFile):
     def acquisitions(self, path: Path, stack: ExitStack) -> Iterator[Acquisition]:
         file = stack.enter_context(liffile.LifFile(stack.enter_context(path.open("rb"))))
+        _number_namesakes(file.xml_element)
         cache, others = BlockCache(), []
         for image in file.images:
             if (
@@ -39,6 +41,16 @@ class Lif(VendorFile):
         self.notes += dropped(
             [f"what is not a plain image ({', '.join(others)})"] if others else []
         )
+
+
+def _number_namesakes(root: Any) -> None:
+    """Of several images with one name, the library would keep only the last."""
+    for children in root.iter("Children"):
+        seen: Counter[str] = Counter()
+        for element in children.findall("Element"):
+            seen[name := element.get("Name", "")] += 1
+            if seen[name] > 1:
+                element.set("Name", f"{name} #{seen[name]}")
 
 
 def _acquisition(image: Any, cache: BlockCache) -> Acquisition:

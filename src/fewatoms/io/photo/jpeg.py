@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from io import BytesIO
@@ -42,8 +43,8 @@ class _Stream:
         self.extras: list[tuple[int, bytes]] = []
         """Application and comment segments."""
         self.coded: list[bytes] = []
-        self.index_base = None
-        """What the offsets of an MPO count from."""
+        self.index_base, self.index = None, b""
+        """What the offsets of an MPO count from, and the directory that starts there."""
         self.frame: tuple[int, ...] = ()
         position, marker = start + 2, 0
         while marker != _END:
@@ -59,7 +60,7 @@ class _Stream:
             if marker >> 4 == 0xE or marker == _COMMENT:
                 self.extras.append((marker, body))
                 if marker == _APP2 and body.startswith(_MPF):
-                    self.index_base = body_start + len(_MPF)
+                    self.index_base, self.index = body_start + len(_MPF), body[len(_MPF) :]
             else:
                 self.coded.append(data[found.start() : position])
             if marker in _FRAME_MARKERS:
@@ -180,11 +181,13 @@ class _Index:
     def of(cls, data: bytes, first: _Stream) -> "_Index | None":
         if first.index_base is None:
             return None
-        block = Directories(BytesIO(data[first.index_base : first.end]))
-        entry = block.read(block.first, [_MP_ENTRIES]).get(_MP_ENTRIES)
-        if not isinstance(entry, Entry) or not data[first.end :]:
-            return None  # editors often keep the table and drop the pictures
-        return cls(first.index_base, block.order, entry.data)
+        with suppress(FileError):  # a picture can do without a table that cannot be read
+            block = Directories(BytesIO(first.index))
+            entry = block.read(block.first, [_MP_ENTRIES]).get(_MP_ENTRIES)
+            # Editors often keep the table and drop the pictures.
+            if isinstance(entry, Entry) and len(entry.data) % 16 == 0 and len(data) > first.end:
+                return cls(first.index_base, block.order, entry.data)
+        return None
 
     def others(self) -> list[tuple[int, int]]:
         """The start and the class of each picture after the first."""
@@ -198,8 +201,9 @@ class _Index:
         for kind, size, offset, *links in self.format.iter_unpack(self.table):
             start = offset and self.base + offset
             moved = start + sum(by for other, by in growth.items() if other < start)
-            size = max(size + growth.get(start, 0), 0)
-            self.format.pack_into(data, position, kind, size, offset and moved - base, *links)
+            size, offset = max(size + growth.get(start, 0), 0), offset and moved - base
+            if offset >= 0 and max(size, offset) < 2**32:  # or they were nonsense
+                self.format.pack_into(data, position, kind, size, offset, *links)
             position += self.format.size
 
 

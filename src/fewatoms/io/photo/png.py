@@ -50,6 +50,8 @@ class Png(Encoded):
         # With a colour key, one colour stands for transparent.
         self.key = self.named.get(b"tRNS") if self.kind in (0, 2) else None
         frames = list(self._frames(*size))
+        if not frames:
+            raise FileError("it is damaged: it has no PNG image data")
         itemsize = 2 if self.bits == 16 else 1
         samples = 4 if self.kind == _PALETTE else _SAMPLES[self.kind]
         check_size((size[1], size[0], samples), f"u{itemsize}")
@@ -96,8 +98,11 @@ class Png(Encoded):
             unsuitable=convertible.TWO_LEVELS_REASON if self.bits == 1 else None,
         )
 
+    def _palette(self) -> np.ndarray:
+        return np.frombuffer(self.named[b"PLTE"].ljust(768, b"\0"), np.uint8).reshape(-1, 3)
+
     def _expanded(self, indices: np.ndarray) -> Image:
-        colours = np.frombuffer(self.named[b"PLTE"].ljust(768, b"\0"), np.uint8).reshape(-1, 3)
+        colours = self._palette()
         if b"tRNS" in self.named:
             alpha = np.frombuffer(self.named[b"tRNS"].ljust(256, b"\xff"), np.uint8)
             colours = np.column_stack([colours, alpha])
@@ -134,7 +139,7 @@ class Png(Encoded):
                 written &= name != b"fcTL"
                 yield name, body
             elif name == b"bKGD":
-                yield name, struct.pack(">3H", *self.named[b"PLTE"][3 * body[0] :][:3])
+                yield name, struct.pack(">3H", *self._palette()[int.from_bytes(body[:1])])
 
     def metadata(self) -> Metadata:
         from PIL.PngImagePlugin import PngImageFile

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Container, Iterable, Iterator
+from contextlib import nullcontext, suppress
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TypeAlias
@@ -25,14 +26,16 @@ class Entry(NamedTuple):
     data: bytes
 
 
+Span = tuple[int, int]
 Tree: TypeAlias = "dict[int, Entry | Tree]"
 
 
 class Directories:
     """The directories of an open TIFF file or EXIF block."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self.file = file
+    def __init__(self, file: BinaryIO, *, lenient: bool = False) -> None:
+        """If `lenient`, an entry that points out of the file is left out. Editors make many."""
+        self.file, self.lenient = file, lenient
         header = self._read(0, 8)
         self.order = "<" if header[:2] == b"II" else ">"
         self.big = b"+" in header[2:4]
@@ -62,8 +65,8 @@ class Directories:
         for index, (tag, type, length, field) in enumerate(self._entry.iter_unpack(table)):
             yield start + index * self._entry.size, tag, type, length, field
 
-    def tags(self, directory: int) -> set[int]:
-        return {entry[1] for entry in self._entries(directory)}
+    def tags(self, directory: int) -> list[int]:
+        return [entry[1] for entry in self._entries(directory)]
 
     def following(self, directory: int) -> int:
         """Where the next directory is, or 0."""
@@ -85,21 +88,35 @@ class Directories:
         data = struct.pack(f"{self.order}{len(values)}{_INTEGERS[type]}", *values)
         return Entry(type, len(values), data)
 
+    def _values(self, directory: int) -> Iterator[tuple[int, int, int, Span]]:
+        """The tag, type and length of each entry of a known type, and where its value lies."""
+        for position, tag, type, length, field in self._entries(directory):
+            if type in _SIZES:
+                size = _SIZES[type] * length
+                start = position + 4 + self.width if size <= self.width else self._offset(field)
+                yield tag, type, length, (start, start + size)
+
+    def spans(self, directory: int) -> list[Span]:
+        """What a directory and its values take up. A value that is cut off counts for nothing."""
+        self._seek_link(directory)
+        table, size = (directory, self.file.tell() + self.width), self.file.seek(0, 2)
+        return [table, *(span for *_, span in self._values(directory) if span[0] < span[1] <= size)]
+
     def read(self, directory: int, wanted: Container[int] | None = None, depth: int = 0) -> Tree:
         """The wanted entries, with the EXIF and GPS directories that they point to."""
         tree: Tree = {}
-        for _, tag, type, length, field in self._entries(directory):
-            if type not in _SIZES or tag == MAKER_NOTE or (wanted and tag not in wanted):
+        for tag, type, length, (start, stop) in self._values(directory):
+            if tag == MAKER_NOTE or (wanted and tag not in wanted):
                 continue
             if tag in tree:  # Micro-Manager writes two descriptions, and readers take the first
                 continue
-            size = _SIZES[type] * length
-            data = field[:size] if size <= self.width else self._read(self._offset(field), size)
-            if tag not in _POINTERS:
-                tree[tag] = Entry(type, length, data)
-            elif depth < 2 and type in _INTEGERS and any(data):
-                (inner,) = struct.unpack(self.order + _INTEGERS[type], data)
-                tree[tag] = self.read(inner, depth=depth + 1)
+            with suppress(FileError) if self.lenient else nullcontext():
+                data = self._read(start, stop - start)
+                if tag not in _POINTERS:
+                    tree[tag] = Entry(type, length, data)
+                elif depth < 2 and type in _INTEGERS and length == 1 and any(data):
+                    (inner,) = struct.unpack(self.order + _INTEGERS[type], data)
+                    tree[tag] = self.read(inner, depth=depth + 1)
         return tree
 
     def _append(self, data: bytes) -> int:
@@ -136,7 +153,7 @@ class Directories:
         """Change entries that exist. A value stays where it was if it fits there."""
         for position, tag, type, length, field in self._entries(directory):
             if entry := changes.pop(tag, None):
-                fits = len(entry.data) <= _SIZES[type] * length > self.width
+                fits = len(entry.data) <= _SIZES.get(type, 0) * length > self.width
                 packed = self._packed(tag, entry, self._offset(field) if fits else None)
                 self.file.seek(position)
                 self.file.write(packed)
@@ -145,7 +162,7 @@ class Directories:
 def first_tags(path: Path) -> set[int]:
     with path.open("rb") as file:
         directories = Directories(file)
-        return directories.tags(directories.first)
+        return set(directories.tags(directories.first))
 
 
 def first_value(path: Path, tag: int) -> bytes | None:
@@ -157,7 +174,7 @@ def first_value(path: Path, tag: int) -> bytes | None:
 
 def exif_block(file: BinaryIO, *, upright: bool = False, described: bool = True) -> bytes | None:
     """The descriptive tags of a TIFF-like file, as the EXIF block of any other format."""
-    source = Directories(file)
+    source = Directories(file, lenient=True)
     tree = source.read(source.first, EXIF_TAGS if described else EXIF_TAGS - {DESCRIPTION})
     if upright:
         tree[ORIENTATION] = source.integers([1], SHORT)

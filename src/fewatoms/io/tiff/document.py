@@ -28,7 +28,7 @@ from fewatoms.io.tiff.directory import (
 )
 from fewatoms.io.tiff.interpretation import describe, offset_chroma, tifffile_axes
 from fewatoms.io.tiff.pages import Pages
-from fewatoms.io.tiff.patching import Replacement, patch
+from fewatoms.io.tiff.patching import Replacement, can_patch, patch
 from fewatoms.io.tiff.writing import write_tiff
 
 _STORAGE_TAGS = {*range(254, 267), *range(273, 285), 296, 297, 317, 320, *range(322, 326), 330}
@@ -82,6 +82,10 @@ class Tiff(Convertible):
 
     def _read_structure(self) -> None:
         self._check_complete()
+        if self._is_misdescribed():
+            self.close()
+            self.file = tifffile.TiffFile(self.path, is_shaped=False)
+            self.notes.append(f"its description does not fit its {len(self.file.pages)} pages")
         levels = [(n, level) for n, s in enumerate(self.file.series) for level in s.levels]
         cache = BlockCache()
         self.series = [Pages(self.path, level, cache) for _, level in levels]
@@ -94,15 +98,24 @@ class Tiff(Convertible):
             axis in "IQ" and n > 1 for axis, n in zip(letters, self.series[0].shape, strict=True)
         ):
             self.guessed_axes = self.images[0].axes
-        self.in_place = True
-        for pages, image in zip(self.series, self.images, strict=True):
-            if self.in_place and not image.unsuitable:
-                expanded = image.pixels.shape != pages.shape
-                self.in_place = pages.can_encode and not expanded
-                if not self.in_place:
-                    self.notes += [convertible.PALETTE_NOTE] * expanded
-                    self.notes.append("it is written as a plain uncompressed TIFF")
-                    self.notes += convertible.dropped(self.metadata().others)
+        pairs = zip(self.series, self.images, strict=True)
+        wanted = [(pages, image) for pages, image in pairs if not image.unsuitable]
+        expanded = any(image.pixels.shape != pages.shape for pages, image in wanted)
+        self.in_place = (
+            not expanded
+            and all(pages.can_encode for pages, _ in wanted)
+            and can_patch(self.path, [pages for pages, _ in wanted])
+        )
+        if not self.in_place:
+            self.notes += [convertible.PALETTE_NOTE] * expanded
+            self.notes.append("it is written as a plain uncompressed TIFF")
+            self.notes += convertible.dropped(self.metadata().others)
+
+    def _is_misdescribed(self) -> bool:
+        """As when a writer was stopped early. tifffile would then take the first page alone."""
+        series = self.file.series
+        described = sum(len(level) for each in series for level in each.levels)
+        return series[0].kind == "shaped" and described < len(self.file.pages)
 
     def _check_complete(self) -> None:
         pages = self.file.pages

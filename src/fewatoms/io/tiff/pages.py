@@ -148,7 +148,8 @@ class Pages:
             colour = page.compression == JPEG and not page.extrasamples and page.planarconfig == 1
             return self._whole_bytes and (page.photometric != PHOTOMETRIC.YCBCR or colour)
         packed = self.dtype.kind == "u" and type(page.bitspersample) is int and page.predictor == 1
-        return page.compression in _BYTE_CODECS and (self._whole_bytes or packed)
+        known = page.compression in _BYTE_CODECS and page.predictor in TIFF.PREDICTORS
+        return known and (self._whole_bytes or packed)
 
     @property
     def _whole_bytes(self) -> bool:

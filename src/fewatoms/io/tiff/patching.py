@@ -6,6 +6,7 @@ microscope's private blocks stay valid without being understood.
 
 from collections import deque
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -42,6 +43,22 @@ class _FreeSpace:
             return start
         self.end += length
         return self.end - length
+
+
+def can_patch(path: Path, series: Sequence[Pages]) -> bool:
+    """Not if pixels overlap a directory, as under a wrong byte count, or have no tag to move."""
+    with path.open("rb") as file:
+        directories = Directories(file)
+        places = {directories.first}
+        for pages in series:
+            places |= {frame.offset for frame in pages.frames if frame.offset}
+            for frame in () if pages.offsets else pages.frames:
+                tags = directories.tags(frame.offset)
+                if any(sum(map(tags.count, kind)) != 1 for kind in (_OFFSET_TAGS, _LENGTH_TAGS)):
+                    return False
+        structure = _merged([(0, 8), *(s for place in places for s in directories.spans(place))])
+    pixels = _merged(span for pages in series for span in pages.extents())
+    return all(a[1] <= b[0] for a, b in pairwise(sorted(structure + pixels)))
 
 
 def patch(
