@@ -123,10 +123,18 @@ def test_a_tiff_with_fewer_pages_than_it_describes_is_read_as_far_as_it_goes(tmp
     assert any("does not fit its 5 pages" in note for note in document.notes)
 
 
-@pytest.mark.parametrize("junk", [b"\x08", b"\0"])
-def test_junk_in_an_end_card_does_not_join_two_fits_headers(tmp_path, junk):
+def test_a_tile_that_is_larger_than_its_file_is_refused(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", noise((9, 12)), tile=(16, 16))
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages[0].tags["TileWidth"].overwrite(2**24, dtype="I")
+    with pytest.raises(FileError, match="truncated"):
+        first_image(path)
+
+
+@pytest.mark.parametrize("card", [b"END \x08", b"END \0", b"  END"])
+def test_junk_in_an_end_card_does_not_join_two_fits_headers(tmp_path, card):
     units = [fits.PrimaryHDU(), fits.CompImageHDU(noise((9, 12)))]
     fits.HDUList(units).writeto(path := tmp_path / "a.fits")
-    path.write_bytes(path.read_bytes().replace(b"END".ljust(80), (b"END " + junk).ljust(80), 1))
+    path.write_bytes(path.read_bytes().replace(b"END".ljust(80), card.ljust(80), 1))
     with pytest.raises(FileError, match="no proper END"):
         first_image(path)

@@ -42,7 +42,7 @@ _KSVD_FIELDS = (
 
 
 def region(text: str) -> tuple[int, ...]:
-    if not re.fullmatch(r"( *\d+ *,){3} *\d+ *", text):
+    if not re.fullmatch(r"(\s*\d+\s*,){3}\s*\d+\s*", text):
         raise click.BadParameter("give four whole numbers: x,y,width,height")
     return tuple(map(int, text.split(",")))
 

@@ -81,7 +81,7 @@ def voxel_size(sizes: Sequence[float], units: Sequence[str]) -> Spacing | None:
 
 def with_axes(images: Sequence[Image], axes: str) -> list[Image]:
     """Give the user's axes to every image with that many."""
-    axes = axes.upper()
+    axes = axes.strip().upper()
     if not (axes.isascii() and axes.isalpha()):
         raise InputError(f"axes are letters, such as ZYX or TCYX, not {axes!r}")
     if all(len(image.axes) != len(axes) for image in images):

@@ -104,6 +104,14 @@ def test_lif_stacks_sweeps_sections_and_tiles(tmp_path):
     assert np.array_equal([tile[1] for tile in tiles], images["MYX"])
 
 
+def test_a_lif_or_czi_past_the_limits_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("fewatoms.io.limits.MAX_PIXELS", 50)
+    lif = write_lif(tmp_path / "a.lif", {"ZYX": noise((2, 9, 11))})
+    for source in lif, write_czi(tmp_path / "a.czi", {(): noise((9, 11))}):
+        with pytest.raises(FileError, match="limit"):
+            rewrite(source, np.copy, "b.ome.tif")
+
+
 def test_two_lif_images_of_one_name_keep_their_own_pixels(tmp_path):
     images = {"ZYX": noise((1, 9, 11)), "TYX": noise((1, 9, 11), seed=1)}
     source = write_lif(tmp_path / "a.lif", images)

@@ -165,7 +165,7 @@ def test_unnamed_pages_are_frames_unless_the_user_says(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", noise((3, 9, 11)), metadata=None, **GREY)
     _, document = rewrite(tmp_path / "a.tif")
     assert document.images[0].axes == "TYX" and "--axes" in document.notes[0]
-    _, document = rewrite(tmp_path / "a.tif", axes="zyx")
+    _, document = rewrite(tmp_path / "a.tif", axes=" zyx\r")
     assert document.images[0].axes == "ZYX" and document.notes == []
     tifffile.imwrite(tmp_path / "a.tif", noise((2, 5, 9, 11)))
     assert "TIYX (I: frames, like T)" in rewrite(tmp_path / "a.tif")[1].notes[0]

@@ -21,7 +21,7 @@ _PUNCTUATION = b":;<=>?@[\\]^_`"
 def split(header: bytes) -> list[bytes]:
     """The cards before END."""
     cards = [header[start : start + _CARD] for start in range(0, len(header), _CARD)]
-    return cards[: [bool(_END.match(card)) for card in cards].index(True)]
+    return cards[: [bool(_END.match(card[:8].lstrip())) for card in cards].index(True)]
 
 
 def is_one_header(header: bytes) -> bool:

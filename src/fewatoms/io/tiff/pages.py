@@ -69,6 +69,8 @@ class Pages:
             strip = 1, min(page.rowsperstrip, page.imagelength), page.imagewidth
             self.segment = (1, *(tile if page.is_tiled else strip), page.shaped[4])
             check_size(self.segment, self.dtype)
+            if page.is_tiled and page.compression == 1 and any(page.databytecounts):
+                check_length(prod(self.segment) * int(np.min(page.bitspersample)) // 8, size)
         self._grid = [-(-n // step) for n, step in zip(page.shaped, self.segment, strict=True)]
         if not self.offsets and any(len(f.dataoffsets) < prod(self._grid) for f in self.frames):
             raise FileError(f"it holds too few strips or tiles for its size of {page.shape}")
