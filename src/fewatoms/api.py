@@ -212,6 +212,7 @@ def denoise_file(
     model: Denoiser | PathLike | None = None,
     bands: Sequence[int] | None = None,
     force: bool = False,
+    quality: int | None = None,
     noise: Noise | None = None,
     method: MethodName | Method | None = None,
     sigma: float | None = None,
@@ -235,6 +236,7 @@ def denoise_file(
     target: by default NAME.denoised.EXT. An existing file is replaced only with `force`.
     model: a `Denoiser` to use, or its file. Settings given here override its own.
     bands: the bands to denoise, counted from 1.
+    quality: of JPEG, WebP and HEIC, from 1 to 100. By default it follows the source.
     channel_axis: for files that do not name their axes.
     nodata: a stored value that means no data, besides any that the file declares.
     spacing: overrides a volume's voxel size.
@@ -258,6 +260,7 @@ def denoise_file(
         valid=valid,
         nodata=nodata,
         spacing=spacing,
+        quality=quality,
     )
     devices.chosen(device)  # a missing GPU is one error, and not one for each file
     outcomes = list(run_jobs(task, plan_jobs([Path(source)], target)))

@@ -78,12 +78,18 @@ class FileTask:
     valid: Any = None
     nodata: float | None = None
     spacing: Spacing | None = None
+    quality: int | None = None
+    """Of lossy formats. By default it follows the source."""
+
+    def __post_init__(self) -> None:
+        if self.quality not in (None, *range(1, 101)) or isinstance(self.quality, bool | float):
+            raise InputError(f"quality must be a whole number from 1 to 100, not {self.quality!r}")
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for tasks that write the same result."""
         choices = version("fewatoms"), self.axes, self.channel_axis, self.bands, self.crop
-        digest = hashlib.sha256(repr((*choices, self.nodata, self.spacing)).encode())
+        digest = hashlib.sha256(repr((*choices, self.nodata, self.spacing, self.quality)).encode())
         if self.valid is not None:
             digest.update(to_numpy(self.valid).tobytes())
         for name, array in sorted(self.settings.to_arrays().items()):
@@ -131,6 +137,7 @@ class FileTask:
             document = stack.enter_context(
                 open_document(job.sources, axes=self.axes, channel_axis=self.channel_axis)
             )
+            document.quality = self.quality and int(self.quality)
             if not self.crop:
                 check_targets(document, targets)
             # A RAW's region is one of the picture that is developed from the whole mosaic.

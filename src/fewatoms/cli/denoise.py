@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 @options.output(
     "--crop", type=options.region, metavar="X,Y,W,H", help="Write only this region, as a preview."
 )
+@options.output(
+    "--quality",
+    type=click.IntRange(1, 100),
+    help="Of JPEG, WebP and HEIC. By default it follows the source.",
+)
 @options.output("--residual", type=options.PATH, help="Write the removed noise, as .tif or .npy.")
 @options.output("--report", type=options.PATH, help="Write an HTML page that shows the result.")
 @options.json_option
@@ -44,6 +49,7 @@ def denoise(
     axes: str | None,
     bands: tuple[int, ...] | None,
     crop: tuple[int, int, int, int] | None,
+    quality: int | None,
     residual: Path | None,
     report: Path | None,
     as_json: bool,
@@ -62,7 +68,8 @@ def denoise(
 
     if not scheduler:  # a cluster's GPUs are its workers'
         devices.chosen(device)
-    task = FileTask(options.denoiser_from(**flags), axes, bands, crop, force, device, threads)
+    denoiser = options.denoiser_from(**flags)
+    task = FileTask(denoiser, axes, bands, crop, force, device, threads, quality=quality)
     jobs = list_documents(inputs) if crop else plan_jobs(inputs, output)
     wanted = [job for job in jobs if job.problem is None]
     if (crop or residual or report) and len(wanted) > 1:

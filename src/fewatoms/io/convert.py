@@ -37,17 +37,20 @@ def conversion_for(
     suffix, wanted = suffix_of(target), named_format(target)
     if format.output_suffix is None and suffix in (suffix_of(source), *format.suffixes):
         return None
-    if suffix in TIFF.suffixes and format.output_suffix:
+    if suffix in (TIFF.suffixes if format.output_suffix == ".ome.tif" else [format.output_suffix]):
         return None
     if wanted and wanted in _WRITABLE:
         if isinstance(document, Convertible):
-            return Conversion(document.rendered_images(), document.metadata(), wanted)
+            metadata = replace(document.metadata(), quality=document.quality)
+            return Conversion(document.rendered_images(), metadata, wanted)
         header = f"the {format.name} header (its position, scale and units too)"
-        return Conversion(document.images, Metadata(others=(header,)), wanted)
+        return Conversion(
+            document.images, Metadata(others=(header,), quality=document.quality), wanted
+        )
     from PIL.Image import registered_extensions
 
     if wanted or format.output_suffix or suffix in registered_extensions():
-        own = "" if format.output_suffix else f"{format.suffixes[0]}, or to convert: "
+        own = f"{format.output_suffix or format.suffixes[0]}, or to convert: "
         raise FileError(
             f"{format.name} cannot be written as {suffix or 'a name with no suffix'}: "
             f"use {own}{_CHOICES}"

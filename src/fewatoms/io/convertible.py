@@ -14,7 +14,7 @@ from fewatoms.image import Image, Pixels, default_axes, read_all
 from fewatoms.io.document import Document
 
 QUALITY = 95
-"""The least that lossy formats are written at. Below it, the blocks come back."""
+"""What lossy formats are written at, where neither the user nor the source says."""
 FEW_COLOURS = 16
 FEW_COLOURS_REASON = f"a palette of at most {FEW_COLOURS} colours is a drawing or a class map"
 TWO_LEVELS_REASON = "it has only two levels"
@@ -40,6 +40,8 @@ class Metadata:
     premultiplied: bool = False
     others: tuple[str, ...] = ()
     """The names of what only the file's own format can hold."""
+    quality: int | None = None
+    """What the user asks of a lossy format."""
 
     def __post_init__(self) -> None:
         if self.dpi and not all(0 < dots < _MOST_DPI for dots in self.dpi):

@@ -15,6 +15,8 @@ class Document(ABC):
     images: Sequence[Image]
     notes: Sequence[str] = ()
     """One line for each thing that cannot be carried over. Never any patient's details."""
+    quality: int | None = None
+    """What the user asks of lossy compression, from 1 to 100. It is set before `write`."""
 
     @abstractmethod
     def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:

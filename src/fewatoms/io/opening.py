@@ -66,6 +66,7 @@ class OpenDocument(Document):
     def write(
         self, targets: Sequence[Path], pixels: Sequence[Pixels], changed: bool = True
     ) -> None:
+        self.content.quality = self.quality
         conversion = self.conversion(targets)
         computed = [ComputedPixels(each) for each in pixels]
         with failing_as("the result cannot be written"):
@@ -73,7 +74,7 @@ class OpenDocument(Document):
                 conversion.write(targets[0], self.content.rendered(computed))
             elif conversion:
                 conversion.write(targets[0], computed)
-            elif changed or self.format.output_suffix:
+            elif changed or self.format.output_suffix not in (None, *self.format.suffixes):
                 self.content.write(targets, computed)
             else:
                 self.content.notes = ()
@@ -156,6 +157,7 @@ def write_image(target: Path, image: Image, like: OpenDocument | None = None) ->
         metadata = Metadata()
         if like and isinstance(like.content, Convertible):
             metadata = _without_previews(like.content.metadata())
+        metadata = replace(metadata, quality=like.quality if like else None)
         if metadata.colour == "cielab":  # its samples are shifted while they are denoised
             metadata = replace(metadata, colour=None, icc=None)
         export(target, replace(image, pixels=ComputedPixels(image.pixels)), metadata)

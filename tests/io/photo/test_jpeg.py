@@ -37,8 +37,8 @@ def test_metadata_and_stored_orientation_are_kept(tmp_path, progressive):
         assert error(new, darker(np.asarray(old))) < 1
 
 
-@pytest.mark.parametrize(("quality", "written"), [(10, 95), (95, 95), (99, 99)])
-def test_quality_is_95_or_its_own_if_higher(tmp_path, quality, written):
+@pytest.mark.parametrize(("quality", "written"), [(10, 98), (95, 98), (99, 99)])
+def test_a_small_file_gets_quality_98_or_its_own_if_higher(tmp_path, quality, written):
     Pillow.fromarray(scene()).save(tmp_path / "a.jpg", quality=quality)
     target, document = rewrite(tmp_path / "a.jpg", darker)
     assert list(Pillow.open(target).quantization.values())[:2] == tables_at(written)

@@ -49,7 +49,7 @@ class GeoTiff(Document):
     def write(self, targets: Sequence[Path], pixels: Sequence[Pixels]) -> None:
         (target,), (result,) = targets, pixels
         with gdal(cache_for(self._dataset, result.dtype.itemsize)):
-            rewrite = Rewrite(self._dataset, self._path, self._storage, target)
+            rewrite = Rewrite(self._dataset, self._path, self._storage, target, self.quality)
             if self.images[0].unsuitable:
                 rewrite.copy()
             else:

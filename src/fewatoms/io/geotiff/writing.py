@@ -13,12 +13,12 @@ from rasterio.windows import Window
 
 from fewatoms.errors import FileError
 from fewatoms.image import Pixels
+from fewatoms.io.convertible import QUALITY
 from fewatoms.io.geotiff import overviews
 from fewatoms.io.geotiff.gdal import open_tiff
 from fewatoms.io.geotiff.storage import Storage, storage_of
 from fewatoms.io.strips import strips
 
-_LOSSY_QUALITY = 95
 _OVERVIEW_TILES = 64, 256, 512, 1024
 _PICTURE_CODECS = "JPEG", "OJPEG", "WEBP", "JXL"
 _ABOUT_OLD_PIXELS = "SimpleSource", "ComplexSource", "MaskBand", "OverviewList", "Histograms"
@@ -27,8 +27,11 @@ _ABOUT_OLD_PIXELS = "SimpleSource", "ComplexSource", "MaskBand", "OverviewList",
 class Rewrite:
     """One raster on its way from `path`, open as `source`, to `target`."""
 
-    def __init__(self, source: Any, path: Path, storage: Storage, target: Path) -> None:
+    def __init__(
+        self, source: Any, path: Path, storage: Storage, target: Path, quality: int | None = None
+    ) -> None:
         self.source, self.path, self.storage, self.target = source, path, storage, target
+        self.quality = quality
         self.notes: list[str] = []
         self.structure = source.tags(ns="IMAGE_STRUCTURE")
         self.codec = self.structure.get("COMPRESSION", "NONE").removeprefix("YCbCr ")
@@ -100,13 +103,13 @@ class Rewrite:
             return {"compress": "JXL"}
         if self.codec == "WEBP":
             exact |= self.structure.get("COMPRESSION_REVERSIBILITY") == "LOSSLESS"
-            quality = {"webp_lossless": True} if exact else {"webp_level": _LOSSY_QUALITY}
+            quality = {"webp_lossless": True} if exact else {"webp_level": self.quality or QUALITY}
             return {"compress": "WEBP", **quality}
         if exact:
             self.notes.append("JPEG compression becomes DEFLATE, to keep nodata and bands exact")
             return {}
         own = int(self.structure.get("JPEG_QUALITY", 0))
-        options = {"compress": "JPEG", "jpeg_quality": max(_LOSSY_QUALITY, own)}
+        options = {"compress": "JPEG", "jpeg_quality": self.quality or max(QUALITY, own)}
         if self.structure.get("SOURCE_COLOR_SPACE") == "YCbCr":
             options["photometric"] = "YCBCR"
         return options

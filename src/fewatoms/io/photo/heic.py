@@ -11,8 +11,9 @@ import numpy as np
 
 from fewatoms.errors import require
 from fewatoms.image import Image
-from fewatoms.io.convertible import QUALITY, Encoded, Metadata, dropped, picture
+from fewatoms.io.convertible import Encoded, Metadata, dropped, picture
 from fewatoms.io.limits import check_size, check_total
+from fewatoms.io.photo.quality import following
 
 _EXTRAS = {
     "depth maps": "depth_images",
@@ -39,18 +40,28 @@ class Heic(Encoded):
         self.notes = dropped(self.lost)
 
     def encode(self, arrays: Sequence[np.ndarray]) -> bytes:
-        new, result = self.library.HeifFile(), BytesIO()
+        new = self.library.HeifFile()
         for frame in self.file:
             # Pixels come upright, and the encoder adds the turn that the EXIF asks for.
             orientation = self.library.set_orientation(dict(frame.info))
             pixels = _as_stored(arrays[self.frames.index(frame)], orientation or 1)
             added = new.add_frombytes(frame.mode, pixels.shape[1::-1], pixels.tobytes())
             added.info = dict(frame.info)
-        info = self.frames[0].info
+        share = arrays[0].size / sum(array.size for array in arrays)
+        size = round(share * self.path.stat().st_size)
+        return self._saved(new, self.quality or following(size, arrays[0], self._alone))
+
+    def _alone(self, pixels: np.ndarray, quality: int) -> bytes:
+        new = self.library.from_bytes(self.frames[0].mode, pixels.shape[1::-1], pixels.tobytes())
+        new.info["bit_depth"] = self.frames[0].info["bit_depth"]
+        return self._saved(new, quality)
+
+    def _saved(self, new: Any, quality: int) -> bytes:
+        info, result = self.frames[0].info, BytesIO()
         nclx = {key: info["nclx_profile"][key] for key in _NCLX if "nclx_profile" in info}
         # The default preset is several times slower, for a few per cent of size.
         options = {"chroma": info.get("chroma"), "enc_params": {"preset": "ultrafast"}}
-        new.save(result, quality=QUALITY, **options, **nclx)
+        new.save(result, quality=quality, **options, **nclx)
         return result.getvalue()
 
     def metadata(self) -> Metadata:

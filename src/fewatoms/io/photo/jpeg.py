@@ -23,6 +23,7 @@ from fewatoms.io.convertible import QUALITY, Encoded, Metadata, picture, picture
 from fewatoms.io.limits import check_length, check_size, check_total
 from fewatoms.io.photo.chroma import for_subsampling
 from fewatoms.io.photo.jpeg_check import check_jpeg
+from fewatoms.io.photo.quality import following
 from fewatoms.io.tiff.directory import Directories, Entry
 
 _START, _END, _SCAN, _COMMENT, _APP2, _APP11 = b"\xff\xd8", 0xD9, 0xDA, 0xFE, 0xE2, 0xEB
@@ -99,25 +100,29 @@ class _Picture(_Stream):
             coding = JpegCoding(self.tables.reshape(-1, 8, 8), self.chroma_step)
             self.image = picture(pixels, jpeg=None if self.is_rgb else coding)
 
-    def encode(self, pixels: np.ndarray) -> bytes:
+    def encode(self, pixels: np.ndarray, quality: int | None) -> bytes:
         if self.transform == 2 and pixels.shape[2:] == (4,):
             # YCCK, which Pillow does not write. It stores what it takes for CMYK inverted.
             luma_chroma = np.asarray(Pillow.fromarray(pixels[..., :3]).convert("YCbCr"))
             pixels = np.dstack([~luma_chroma, pixels[..., 3]])
         has_chroma = len(self.layers) == 3 and not self.is_rgb
-        standard = _standard_tables()[[0, 1, 1] if has_chroma else [0] * len(self.layers)]
         step = self.chroma_step if has_chroma else (1, 1)
-        save = partial(
-            _saved,
-            for_subsampling(pixels, step) if step in _SUBSAMPLING else _for_pillow(pixels),
-            qtables=np.clip(self.tables, 1, standard).tolist(),
-            subsampling=_SUBSAMPLING.get(step, "4:4:4"),
-            keep_rgb=self.is_rgb,
-        )
-        data = save()
-        # Pillow fails on a progressive file of more than two bytes a pixel.
-        if "progressive" in self.info and len(data) < 1.8 * prod(pixels.shape[:2]):
-            data = save(progressive=True)
+
+        def save(values: np.ndarray, level: int) -> bytes:
+            tables = _standard_tables(level)[[0, 1, 1] if has_chroma else [0] * len(self.layers)]
+            coded = partial(
+                _saved,
+                for_subsampling(values, step) if step in _SUBSAMPLING else _for_pillow(values),
+                qtables=(tables if quality else np.clip(self.tables, 1, tables)).tolist(),
+                subsampling=_SUBSAMPLING.get(step, "4:4:4"),
+                keep_rgb=self.is_rgb,
+            )
+            # Pillow fails to optimise a file of more than two bytes a pixel.
+            if len(plain := coded()) >= 1.8 * prod(values.shape[:2]):
+                return plain
+            return coded(optimize=True, progressive="progressive" in self.info)
+
+        data = save(pixels, quality or following(sum(map(len, self.coded)), pixels, save))
         extras = (
             bytes([0xFF, marker]) + (len(body) + 2).to_bytes(2) + body
             for marker, body in self.extras
@@ -151,7 +156,7 @@ class Jpeg(Encoded):
     def encode(self, arrays: Sequence[np.ndarray]) -> bytes:
         data, position, growth = bytearray(), 0, {}
         for old, array in zip(self.pictures, arrays, strict=True):
-            new = old.encode(array)
+            new = old.encode(array, self.quality)
             data += self.data[position : old.start] + new
             position, growth[old.start] = old.end, len(new) - (old.end - old.start)
         data += self.data[position:]
@@ -212,9 +217,8 @@ def write_jpeg(target: Path, images: Sequence[Image], metadata: Metadata) -> Non
     if images[0].kept:
         pixels = np.delete(pixels, images[0].kept, axis=2)
         pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels
-    target.write_bytes(
-        _saved(_for_pillow(pixels), quality=QUALITY, subsampling="4:4:4", **metadata.for_pillow())
-    )
+    options = {"quality": metadata.quality or QUALITY, **metadata.for_pillow()}
+    target.write_bytes(_saved(_for_pillow(pixels), subsampling="4:4:4", **options))
 
 
 def _for_pillow(pixels: np.ndarray) -> Pillow.Image:
@@ -230,8 +234,8 @@ def _saved(image: Pillow.Image, **options: Any) -> bytes:
 
 
 @cache
-def _standard_tables() -> np.ndarray:
-    sample = JpegImageFile(BytesIO(_saved(Pillow.new("RGB", (8, 8)), quality=QUALITY)))
+def _standard_tables(quality: int) -> np.ndarray:
+    sample = JpegImageFile(BytesIO(_saved(Pillow.new("RGB", (8, 8)), quality=quality)))
     return np.array([sample.quantization[0], sample.quantization[1]])
 
 

@@ -13,8 +13,9 @@ from PIL import Image as Pillow
 from fewatoms.errors import FileError
 from fewatoms.image import Image
 from fewatoms.io import convertible
-from fewatoms.io.convertible import QUALITY, Encoded, Metadata, picture, picture_array
+from fewatoms.io.convertible import Encoded, Metadata, picture, picture_array
 from fewatoms.io.limits import check_length, check_size, check_total
+from fewatoms.io.photo.quality import following
 
 Chunk = tuple[bytes, bytes]
 
@@ -37,7 +38,7 @@ class WebP(Encoded):
         self.notes = [convertible.CREDENTIALS_NOTE] if _CREDENTIALS in dict(self.chunks) else []
 
     def encode(self, arrays: Sequence[np.ndarray]) -> bytes:
-        return _file(_recoded(self.chunks, iter(arrays)))
+        return _file(_recoded(self.chunks, iter(arrays), self.quality))
 
     def metadata(self) -> Metadata:
         named = dict(self.chunks)
@@ -47,26 +48,30 @@ class WebP(Encoded):
 
 def write_webp(target: Path, images: Sequence[Image], metadata: Metadata) -> None:
     pixels = picture_array(images[0], metadata)
-    target.write_bytes(_saved(pixels, lossless=True, **metadata.for_pillow()))
+    target.write_bytes(_saved(pixels, metadata.quality, **metadata.for_pillow()))
 
 
-def _saved(pixels: np.ndarray, *, lossless: bool, **options: Any) -> bytes:
+def _saved(pixels: np.ndarray, quality: int | None, **options: Any) -> bytes:
+    """Without loss if there is no quality."""
     file = BytesIO()
     # Without loss, quality is effort. `exact` keeps the colours under full transparency.
-    options |= {"quality": 25, "method": 1} if lossless else {"quality": QUALITY, "method": 2}
-    Pillow.fromarray(pixels).save(file, "WEBP", lossless=lossless, exact=True, **options)
+    options |= {"quality": quality, "method": 2} if quality else {"quality": 25, "method": 1}
+    Pillow.fromarray(pixels).save(file, "WEBP", lossless=not quality, exact=True, **options)
     return file.getvalue()
 
 
-def _recoded(chunks: Iterable[Chunk], arrays: Iterator[np.ndarray]) -> Iterator[Chunk]:
+def _recoded(
+    chunks: Iterable[Chunk], arrays: Iterator[np.ndarray], quality: int | None
+) -> Iterator[Chunk]:
     for name, body in chunks:
         if name == _FRAME:
-            inner = _recoded(_chunks(body[_FRAME_HEADER:]), arrays)
+            inner = _recoded(_chunks(body[_FRAME_HEADER:]), arrays, quality)
             yield name, body[:_FRAME_HEADER] + _joined(inner)
         elif name in (_LOSSY, _LOSSLESS):
             # A lossy picture's alpha is a chunk of its own, which is copied.
             pixels = next(arrays)[..., : 3 if name == _LOSSY else 4]
-            yield name, dict(_chunks(_saved(pixels, lossless=name == _LOSSLESS)[12:]))[name]
+            level = (quality or following(len(body), pixels, _saved)) if name == _LOSSY else None
+            yield name, dict(_chunks(_saved(pixels, level)[12:]))[name]
         elif name != _CREDENTIALS:
             yield name, body
 

@@ -142,7 +142,7 @@ class Tiff(Convertible):
             write_tiff(targets[0], [replace(i, pixels=p) for i, p in pairs], self.metadata())
             return
         replacements = [
-            Replacement(pages, image.axes, each)
+            Replacement(pages, image.axes, each, self.quality)
             for pages, image, each in zip(
                 self.series, self.images, self.rendered(pixels), strict=True
             )

@@ -157,7 +157,7 @@ class Pages:
     def _whole_bytes(self) -> bool:
         return self.page.bitspersample == 8 * self.dtype.itemsize
 
-    def encode(self, values: np.ndarray) -> bytes | bytearray:
+    def encode(self, values: np.ndarray, quality: int | None = None) -> bytes | bytearray:
         """A strip or tile, coded as the page's tags say."""
         page = self.page
         if page.is_tiled and values.shape != self.segment:
@@ -165,7 +165,7 @@ class Pages:
             values = np.pad(values, missing, mode="edge")
         values = np.ascontiguousarray(values).reshape(-1, *values.shape[3:])
         if page.compression == JPEG:
-            return self._jpeg(values)
+            return self._jpeg(values, quality or QUALITY)
         if page.compression in _LOSSLESS_IMAGE_CODECS:
             name, options = _LOSSLESS_IMAGE_CODECS[page.compression]
             return getattr(imagecodecs, name)(values, **options)
@@ -180,14 +180,14 @@ class Pages:
         data = _BYTE_CODECS[page.compression](values.reshape(len(values), -1).view(np.uint8))
         return imagecodecs.bitorder_encode(data) if page.fillorder == 2 else data
 
-    def _jpeg(self, values: np.ndarray) -> bytes | bytearray:
+    def _jpeg(self, values: np.ndarray, quality: int) -> bytes | bytearray:
         """With tables of its own, which take the place of the page's."""
         space = {1: "GRAYSCALE", 3: "RGB", 4: "CMYK"}.get(values.shape[2], "UNKNOWN")
         stored, steps = space, (1, 1)
         if self.page.photometric == PHOTOMETRIC.YCBCR:
             stored, steps = "YCBCR", self.page.subsampling or (2, 2)
         return imagecodecs.jpeg8_encode(
-            values, QUALITY, colorspace=space, outcolorspace=stored, subsampling=steps
+            values, quality, colorspace=space, outcolorspace=stored, subsampling=steps
         )
 
 

@@ -20,14 +20,17 @@ from fewatoms.io.tiff.pages import Pages
 
 _OFFSET_TAGS, _LENGTH_TAGS = (273, 324), (279, 325)
 
+Spans = Iterable[tuple[int, int]]
+
 
 class Replacement(NamedTuple):
     pages: Pages
     axes: str
     pixels: Pixels
+    quality: int | None = None
 
 
-class _FreeSpace:
+class FreeSpace:
     """Hands out the room that the old strips and tiles leave, and then the end of the file."""
 
     def __init__(self, holes: list[tuple[int, int]], size: int) -> None:
@@ -56,25 +59,36 @@ def can_patch(path: Path, series: Sequence[Pages]) -> bool:
                 tags = directories.tags(frame.offset)
                 if any(sum(map(tags.count, kind)) != 1 for kind in (_OFFSET_TAGS, _LENGTH_TAGS)):
                     return False
-        structure = _merged([(0, 8), *(s for place in places for s in directories.spans(place))])
-    pixels = _merged(span for pages in series for span in pages.extents())
-    return all(a[1] <= b[0] for a, b in pairwise(sorted(structure + pixels)))
+        return are_apart(directories, places, (span for each in series for span in each.extents()))
+
+
+def are_apart(directories: Directories, places: Iterable[int], pixels: Spans) -> bool:
+    """Whether these directories and their values lie outside the pixels."""
+    structure = _merged([(0, 8), *(s for place in places for s in directories.spans(place))])
+    return all(a[1] <= b[0] for a, b in pairwise(sorted(structure + _merged(pixels))))
+
+
+def copy_around(source: Path, new: BinaryIO, left_out: Spans, free: Spans) -> FreeSpace:
+    """Copy all of a file but some spans. New data may go into those of them that are `free`."""
+    size, position = source.stat().st_size, 0
+    with source.open("rb") as old:
+        for start, stop in [*_merged(left_out), (size, size)]:
+            new.seek(position)
+            copy_range(old, new, position, start)
+            position = stop
+    return FreeSpace(_merged(free), size)
 
 
 def patch(
     source: Path, target: Path, replacements: Sequence[Replacement], first: dict[int, Entry]
 ) -> None:
     """`first` holds new values for tags of the first directory."""
-    size = source.stat().st_size
-    coded = [each.pages for each in replacements if not each.pages.offsets]
-    space = _FreeSpace(_merged(span for pages in coded for span in pages.extents()), size)
-    with source.open("rb") as old, target.open("w+b") as new:
-        position = 0
-        replaced = _merged(span for each in replacements for span in each.pages.extents())
-        for start, stop in [*replaced, (size, size)]:
-            new.seek(position)
-            copy_range(old, new, position, start)
-            position = stop
+    coded = [
+        span for each in replacements if not each.pages.offsets for span in each.pages.extents()
+    ]
+    replaced = [span for each in replacements for span in each.pages.extents()]
+    with target.open("w+b") as new:
+        space = copy_around(source, new, replaced, coded)
         places = [_write_pixels(new, each, space) for each in replacements]
         directories = Directories(new)
         for each, by_page in zip(replacements, places, strict=True):
@@ -90,10 +104,10 @@ def patch(
 
 
 def _write_pixels(
-    file: BinaryIO, replacement: Replacement, space: _FreeSpace
+    file: BinaryIO, replacement: Replacement, space: FreeSpace
 ) -> dict[int, dict[int, tuple[int, int]]]:
     """Returns the offset and length of each strip or tile that moved, page by page."""
-    pages, axes, pixels = replacement
+    pages, axes, pixels, quality = replacement
     places: dict[int, dict[int, tuple[int, int]]] = {}
     for window in strips(pages.shape, axes, pages.chunks):
         for number, part, values in pages.split(window, np.asarray(pixels[window])):
@@ -101,13 +115,13 @@ def _write_pixels(
                 pages.block(number).store(file, part, values)
                 continue
             for index, _, in_part in pages.segments(part):
-                data = pages.encode(values[in_part])
+                data = pages.encode(values[in_part], quality)
                 offset = file.seek(space.take(len(data)))
                 places.setdefault(number, {})[index] = offset, file.write(data)
     return places
 
 
-def _merged(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+def _merged(spans: Spans) -> list[tuple[int, int]]:
     merged: list[tuple[int, int]] = []
     for start, stop in sorted(spans):
         if merged and start <= merged[-1][1]:
