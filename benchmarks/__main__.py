@@ -18,6 +18,7 @@ MODULES = [
     "damage",
     "files",
     "formats",
+    "raw",
     "instruments",
     "scale",
     "sweep",

@@ -62,10 +62,9 @@ def reopen(path):
 def check(source, folder):
     """Whether it changed, kept its layout, kept its metadata, and is exact at strength 0."""
     old, metadata, lossless = reopen(source)
-    suffix = ".tif" if source.suffix == ".dng" else source.suffix
     results = []
     for strength in (1, 0):
-        target = folder / f"{source.stem}.{strength}{suffix}"
+        target = folder / f"{source.stem}.{strength}{source.suffix}"
         fa.denoise_file(source, target, strength=strength, threads=THREADS)
         results.append(reopen(target))
     (new, new_metadata, _), (same, _, _) = results

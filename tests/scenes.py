@@ -7,6 +7,7 @@ from fewatoms.base.tile import Tile
 from fewatoms.denoising.analysis.findings import Findings, Group, Problem
 from fewatoms.denoising.build import Builder
 from fewatoms.image import Image
+from fewatoms.noise.mosaic.pattern import BAYER
 
 
 def scene(height=96, width=112, channels=None, seed=0):
@@ -20,6 +21,12 @@ def scene(height=96, width=112, channels=None, seed=0):
     if channels:
         return image[..., None] * np.linspace(0.8, 1.1, channels)
     return image
+
+
+def mosaic(picture, pattern=BAYER):
+    """What a colour filter lets through."""
+    colours = pattern.colours(0, 0, *picture.shape[:2])
+    return np.take_along_axis(picture, colours[..., None], 2)[..., 0]
 
 
 def noisy(clean, sigma=10.0, seed=1):

@@ -1,6 +1,6 @@
 """Pixels, and what a file says about them that matters for denoising."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -65,6 +65,19 @@ class JpegCoding:
 
 
 @dataclass(frozen=True, eq=False)
+class Sensor:
+    """What a camera's file says of its mosaic."""
+
+    colours: np.ndarray | None = None
+    """One square period of the colour filter, from the first pixel: a label for each site."""
+    black: float | None = None
+    noise_profile: tuple[float, float] | None = None
+    """(a, b): the noise's variance is a * (stored - black) + b."""
+    may_be_shifted: bool = False
+    """Whether the pixels know better than `colours` where the pattern starts."""
+
+
+@dataclass(frozen=True, eq=False)
 class Image:
     """Stored values, in the file's own order and dtype."""
 
@@ -101,6 +114,7 @@ class Image:
     """Given as an array, so that nothing says whether it is a photo or a measurement."""
     shot_noise: bool = False
     """A sensor's linear counts, whose noise is known to grow with the signal."""
+    sensor: Sensor = field(default_factory=Sensor)
     jpeg: JpegCoding | None = None
     unsuitable: str | None = None
     """Why this is not an image with noise (a dose grid, a class map) and passes through."""

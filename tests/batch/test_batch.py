@@ -48,7 +48,7 @@ def test_where_results_go():
     make("cells.OME.tif")
     assert outputs("cells.OME.tif") == ["cells.denoised.OME.tif"]
     assert outputs("in/a.png", "x.tif") == ["x.tif"]
-    assert outputs("in/d.raf", "other") == ["other/d.tif"]
+    assert outputs("in/d.raf", "other") == ["other/d.dng"]
     assert outputs("in", "out") == ["out/a.png", "out/c.nii.gz", "out/d.tif", "out/deep/b.PNG"]
     assert outputs("in")[1:] == [
         "in/c.denoised.nii.gz",
@@ -65,7 +65,7 @@ def test_where_results_go():
 
 def test_no_two_inputs_share_an_output_even_where_case_is_ignored():
     make("in/a.raf", "in/A.tif", "in/a-2.tif")
-    assert outputs("in", "out") == ["out/A.tif", "out/a-2.tif", "out/a-3.tif"]
+    assert outputs("in", "out") == ["out/A.tif", "out/a-2.tif", "out/a.dng"]
     assert outputs("in")[::2] == ["in/A.denoised.tif", "in/a.denoised-2.tif"]
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 from fewatoms.cli.console import say
 from fewatoms.cli.options import band_list
 from tests.io.dicom_files import write_series
-from tests.io.photo.test_raw import BAYER, write_dng
+from tests.io.raw_files import BAYER, write_dng
 from tests.scenes import noisy, scene
 
 
@@ -84,7 +84,7 @@ def test_what_passes_through_has_an_empty_residual(run, dtype):
 
 def test_the_crop_of_a_raw_is_one_of_the_developed_picture(run):
     write_dng("a.dng", (8 * noisy(scene(64, 80))).astype(np.uint16), BAYER, orientation=6)
-    run("denoise", "a.dng")
+    run("denoise", "a.dng", "-o", "a.denoised.tif")
     run("denoise", "a.dng", "--crop", "5,50,20,25")
     whole = tifffile.imread("a.denoised.tif")
     assert np.array_equal(tifffile.imread("a.denoised.crop.tif"), whole[50:75, 5:25])

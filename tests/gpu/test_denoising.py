@@ -21,7 +21,7 @@ from fewatoms.noise import GaussianNoise, NoiseModel
 from fewatoms.noise.levels import LevelMap, ToneCurve
 from fewatoms.noise.simulation import add_noise, blur_kernel
 from fewatoms.weights import Shape, Weights
-from tests.scenes import hit, noisy, noisy_bytes, rms, scene
+from tests.scenes import hit, mosaic, noisy, noisy_bytes, rms, scene
 
 FEW_ATOMS = fa.KSVD(patch_size=4, n_atoms=25, n_nonzero=3, gain=1.2, n_iter=0)
 BLURRED = NoiseModel.filtered(10.0, blur_kernel(1.2))
@@ -140,6 +140,7 @@ PIPELINES = {
     ),
     "fill": (np.where(np.arange(56) < 20, 0, noisy(CLEAN - 100).round()), {"noise": 10.0}),
     "impulses": (speckled(noisy(CLEAN, 5), np.arange(256.0), 0.1), {"impulses": "random"}),
+    "mosaic": (noisy(mosaic(scene(48, 56, 3)), 3) + 300 * (DOTTED > 800), {}),
     "faint": (noisy(CLEAN), {"noise": 10.0, "keep_faint": True}),
     "volume": (noisy(np.stack([scene(16, 18)] * 8)), {"noise": 10.0}),
     "bands": (noisy(scene(40, 40, 9)), {"channel_axis": -1}),

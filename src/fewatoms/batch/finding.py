@@ -223,7 +223,10 @@ def _distinct(files: Sequence[_Found], places: Sequence[Path], mark: str) -> dic
     def folded(path: Path) -> str:
         return unicodedata.normalize("NFD", os.path.realpath(path.parent) + "/" + path.name).lower()
 
-    pairs = sorted(zip(files, places, strict=True), key=lambda pair: bool(pair[0].output_suffix))
+    def is_renamed(pair: tuple[_Found, Path]) -> bool:
+        return pair[0].output_suffix not in (None, suffix_of(pair[1]))
+
+    pairs = sorted(zip(files, places, strict=True), key=is_renamed)
     wanted = {folded(named(file, place, mark)) for file, place in pairs}
     taken: set[str] = set()
     targets = {}

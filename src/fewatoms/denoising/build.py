@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from fewatoms.base.devices import Device, DeviceName, chosen
 from fewatoms.base.parallel import serial_blas
-from fewatoms.base.tile import Stage, Unchanged
+from fewatoms.base.tile import Stage, Tile, Unchanged
 from fewatoms.denoising.analysis.analyse import analyse
 from fewatoms.denoising.analysis.findings import Findings, Group, Problem
 from fewatoms.denoising.settings import Settings
@@ -18,6 +18,8 @@ from fewatoms.stages.faint import KeepFaint
 from fewatoms.stages.holes import FillHoles
 from fewatoms.stages.inpainting import RemoveImpulses, Schedule, passes_for
 from fewatoms.stages.jpeg import KeepConsistent
+from fewatoms.stages.mosaic.hot_sites import RepairSites
+from fewatoms.stages.mosaic.stage import Colours, InColour
 from fewatoms.stages.points import KeepPoints, Points
 from fewatoms.stages.stabilise import Stabilise, Standardiser
 
@@ -74,6 +76,9 @@ class Builder:
         stage = Components(group.subspace, stages) if group.subspace else stages[0]
         if group.jpeg:
             stage = KeepConsistent.around(stage, group.jpeg, group.noise, self.settings.strength)
+        if group.mosaic and self.settings.impulses != "none":
+            standardise = Standardiser.of(group.noise, group.repaired)
+            stage = RepairSites(stage, group.mosaic.pattern, standardise) if standardise else stage
         return Branch.of(group, FillHoles(stage), method)
 
     def at_strength(self, group: Group, problem: Problem, method: Method) -> tuple[Method, Stage]:
@@ -84,15 +89,18 @@ class Builder:
         """The method fitted to the problem, and the stages that remove its noise."""
         if (standardise := self.standardiser(group, problem)) is None:
             return method, Unchanged()
-        needed = method.learns or self.findings.depth > 1
-        samples = list(map(standardise, problem.samples)) if needed else []
+        scene, colours = self.scene(group, standardise), self.colours(group, problem, standardise)
+        needed = method.learns or scene.depth > 1
+        samples = examples(problem, standardise, colours) if needed else []
         points = Points.of(standardise.scene.noise, problem.noise.transform, standardise.unit)
         if group.has_outliers:
             samples = [points.aside(sample)[0] for sample in samples]
-        scene = volumes.measured(self.scene(standardise), samples)
+        scene = volumes.measured(scene, samples)
         method = method.fit(samples, scene, self.threads)
         stage = volumes.stage_of(method, scene)
         stage = pyramid.around(stage, method, scene)
+        if colours:
+            stage = InColour.around(stage, method, colours)
         keep_faint = self.settings.keep_faint
         if self.findings.image.scientific if keep_faint is None else keep_faint:
             stage = KeepFaint(stage, scene.noise)
@@ -105,6 +113,16 @@ class Builder:
         strength = max(self.settings.strength, 1)
         return Standardiser.of(problem.noise, problem.samples, strength, chroma, problem.field)
 
-    def scene(self, standardise: Standardiser) -> Scene:
-        depth, ratio = self.findings.depth, self.findings.slice_ratio
+    def scene(self, group: Group, standardise: Standardiser) -> Scene:
+        depth, ratio = 1 if group.mosaic else self.findings.depth, self.findings.slice_ratio
         return replace(standardise.scene, depth=depth, slice_ratio=ratio, device=self.device)
+
+    def colours(self, group: Group, problem: Problem, standardise: Standardiser) -> Colours | None:
+        chroma = self.settings.chroma_strength
+        return group.mosaic and Colours.of(*group.mosaic, problem.samples, standardise, chroma)
+
+
+def examples(problem: Problem, standardise: Standardiser, colours: Colours | None) -> list[Tile]:
+    """The samples as the method will see them."""
+    samples = map(standardise, problem.samples)
+    return list(map(colours.grey, samples) if colours else samples)

@@ -7,7 +7,7 @@ from fewatoms.base.devices import DeviceName, chosen
 from fewatoms.base.parallel import serial_blas
 from fewatoms.base.tile import Tile
 from fewatoms.denoising.analysis.analyse import analyse
-from fewatoms.denoising.build import Builder
+from fewatoms.denoising.build import Builder, examples
 from fewatoms.denoising.denoiser import Denoiser
 from fewatoms.errors import InputError
 from fewatoms.image import Image
@@ -33,8 +33,9 @@ def learn(
         for group in findings.groups if method.learns else ():
             for problem in group.problems:
                 if standardise := builder.standardiser(group, problem):
-                    scenes.append(builder.scene(standardise))
-                    samples += map(standardise, problem.samples)
+                    scenes.append(builder.scene(group, standardise))
+                    colours = builder.colours(group, problem, standardise)
+                    samples += examples(problem, standardise, colours)
         if keep_noise:
             models = {findings.numbers(group)[0]: group.noise for group in findings.groups}
             denoiser, keep_noise = denoiser.with_noise(models), False

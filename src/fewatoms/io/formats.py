@@ -72,8 +72,8 @@ RAW = Format(
         "dng 3fr arw cr2 cr3 crw dcr erf fff iiq kdc mef mos mrw nef nrw orf pef raf rw2 rwl sr2 "
         "srf srw"
     ),
-    "fewatoms.io.photo.raw:Raw",
-    output_suffix=".tif",
+    "fewatoms.io.raw.document:Raw",
+    output_suffix=".dng",
 )
 NPY = Format(
     "NumPy", _suffixes("npy"), "fewatoms.io.arrays.npy:Npy", "fewatoms.io.arrays.npy:write_npy"

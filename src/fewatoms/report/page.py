@@ -133,7 +133,7 @@ class Report:
             for g in self.findings.groups
             if g.channels == self.channels and g.frame == self.branch.frame
         )
-        if len(self.channels) <= 3 and model.sigma and not group.is_mosaic:
+        if len(self.channels) <= 3 and model.sigma and not group.mosaic:
             whole = Tile(
                 np.where(data, noisy, 0)[None],
                 Tile.whole(noisy[None]).core,

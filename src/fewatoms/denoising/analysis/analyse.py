@@ -8,6 +8,7 @@ from fewatoms.base.parallel import serial_blas
 from fewatoms.denoising.analysis import channels
 from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.analysis.measuring import with_noise
+from fewatoms.denoising.analysis.mosaics import with_mosaic
 from fewatoms.denoising.analysis.outliers import with_impulses
 from fewatoms.denoising.analysis.repair import between_impulses
 from fewatoms.denoising.analysis.sampling import sample
@@ -43,6 +44,9 @@ def analyse(
 def _examined(group: Group, findings: Findings, settings: Settings, threads: int | None) -> Group:
     jpeg = _jpeg_of(group, findings.image) if settings.estimates_noise else None
     many_bands = len(group.channels) > 3
+    group = with_mosaic(group, findings, settings)
+    if group.mosaic:
+        return with_noise(group, findings, settings, threads)
     group = with_impulses(group, findings, settings.impulses, compressed=bool(jpeg))
     if group.impulses:
         return between_impulses(group, findings, settings, threads)

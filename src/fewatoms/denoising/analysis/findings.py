@@ -14,6 +14,7 @@ from fewatoms.image import Image, JpegCoding
 from fewatoms.noise import NoiseModel
 from fewatoms.noise.estimation.field import NoiseField
 from fewatoms.noise.impulses.detection import Impulses
+from fewatoms.noise.mosaic.pattern import Pattern
 from fewatoms.noise.quantisation import typical_step, with_quantisation
 from fewatoms.noise.subspace import Subspace
 
@@ -24,6 +25,16 @@ class Problem(NamedTuple):
     noise: NoiseModel
     samples: list[Tile]
     field: NoiseField | None = None
+
+
+class Mosaic(NamedTuple):
+    """A grey image that was taken through a colour filter."""
+
+    pattern: Pattern
+    ceilings: np.ndarray
+    """Where each colour clips, or infinity."""
+    spreads: np.ndarray
+    """A factor on the noise of each colour."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +50,7 @@ class Group:
     """Grey or RGB, and not bands."""
     copies: tuple[int, ...] = ()
     """Channels that repeat the first."""
-    is_mosaic: bool = False
-    """If so, the samples hold its four sites as slices."""
+    mosaic: Mosaic | None = None
     noise: NoiseModel = dataclasses.field(default_factory=lambda: NoiseModel.white(0))
     field: NoiseField | None = None
     """Where the noise was estimated and may be uneven: how it varies from cell to cell."""
@@ -90,6 +100,8 @@ class Group:
 
     @property
     def _damage(self) -> list[str]:
+        if self.mosaic:
+            return [f"{self.mosaic.pattern.name} mosaic"]
         if self.subspace:
             return [f"{len(self.channels)} bands as {len(self.subspace.basis)} components"]
         if self.jpeg:

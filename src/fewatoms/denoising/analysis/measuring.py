@@ -7,6 +7,7 @@ import numpy as np
 
 from fewatoms.base.tile import Tile
 from fewatoms.denoising.analysis.findings import Findings, Group
+from fewatoms.denoising.analysis.mosaics import SENSOR_NOISES, sensor_noise
 from fewatoms.denoising.analysis.sampling import SAMPLE_PIXELS, read_tile, slices_of
 from fewatoms.denoising.deviations import overall_noise
 from fewatoms.denoising.layout import channels_of, region_slices
@@ -30,6 +31,10 @@ def with_noise(group: Group, findings: Findings, settings: Settings, threads: in
         model = NoiseModel.white(float(given) / abs(scale), len(group.channels))
     elif len(group.channels) > 3:
         model = regressed_noise(group.samples)
+    elif group.mosaic and given in SENSOR_NOISES:
+        samples = [_region(group, findings, settings.flat)] if settings.flat else group.samples
+        model, mosaic = sensor_noise(group.mosaic, samples, findings, settings)
+        group = replace(group, mosaic=mosaic)
     else:
         flat, samples, whole = settings.flat, group.samples, group.repaired
         if flat is not None:

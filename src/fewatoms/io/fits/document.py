@@ -5,7 +5,6 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from io import BytesIO
 from math import prod
 from pathlib import Path
@@ -14,9 +13,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from astropy.io import fits
 
-from fewatoms.base.regions import whole
 from fewatoms.errors import FileError, NotAnImageError
-from fewatoms.image import Image, Pixels, read_all
+from fewatoms.image import Image, Pixels, Sensor, read_all
 from fewatoms.io import packing
 from fewatoms.io.convertible import Convertible, Metadata
 from fewatoms.io.fits import cards
@@ -24,7 +22,6 @@ from fewatoms.io.fits.interpretation import axes_of, measurements, value
 from fewatoms.io.fits.unit import Unit
 from fewatoms.io.lazy import Block, copy_range, mapped
 from fewatoms.io.limits import check_length, check_size, check_total
-from fewatoms.io.photo.mosaic import mosaic_of, phases_of
 
 _HISTORY = b"HISTORY Denoised by fewatoms"
 _REQUIRED = re.compile(r"XTENSION|BITPIX|NAXIS\d?|PCOUNT|GCOUNT|TFIELDS")
@@ -125,11 +122,6 @@ class Fits(Convertible):
             self.guessed_axes = axes
         if value(unit.header, "ZCMPTYPE") == "PLIO_1":  # which is made for masks
             unsuitable = _AUXILIARY
-        if unit.is_mosaic:
-            check_size(unit.sides, unit.dtype)
-            pixels, axes = phases_of(read_all(pixels), 2), "PYX"
-        elif unit.names_bayer and 3 not in unit.sides[:-2]:  # three planes are developed colour
-            unsuitable = "it is a stack of colour mosaics"
         scale, offset = unit.calibration
         return Image(
             pixels,
@@ -139,6 +131,8 @@ class Fits(Convertible):
             offset=offset - unit.shift,
             unit=value(unit.header, "BUNIT", default=""),
             scientific=True,
+            # Programs disagree on whether the pattern starts at the top or at the bottom.
+            sensor=Sensor(unit.filter_colours, may_be_shifted=True),
             unsuitable=unsuitable,
         )
 
@@ -149,9 +143,7 @@ class Fits(Convertible):
             target.open("w+b", buffering=0) as new,
         ):
             position = 0
-            for unit, image, result in zip(
-                self.units, self.rendered_images(), self.rendered(pixels), strict=True
-            ):
+            for unit, image, result in zip(self.units, self.images, pixels, strict=True):
                 if image.unsuitable:
                     continue
                 copy_range(old, new, position, unit.start)
@@ -192,24 +184,6 @@ class Fits(Convertible):
             card for card in header if not is_structure(card) and cards.keyword(card) not in stale
         ]
         return cards.sealed([*filter(is_structure, own), *rest], cards.ones_sum([data])) + data
-
-    def rendered_images(self) -> Sequence[Image]:
-        return [
-            replace(
-                image,
-                pixels=np.broadcast_to(np.zeros((), image.pixels.dtype), unit.sides),
-                axes="YX",
-            )
-            if unit.is_mosaic
-            else image
-            for unit, image in zip(self.units, self.images, strict=True)
-        ]
-
-    def rendered(self, pixels: Sequence[Pixels]) -> Sequence[Pixels]:
-        return [
-            mosaic_of(np.asarray(read_all(each)))[whole(unit.sides)] if unit.is_mosaic else each
-            for unit, each in zip(self.units, pixels, strict=True)
-        ]
 
     def metadata(self) -> Metadata:
         return Metadata(others=("the FITS headers (the WCS, scaling and blanks too) and tables",))

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from math import isqrt
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -64,12 +65,12 @@ class Unit:
         return self.compressed and self.dtype.kind == "f" and scaled
 
     @property
-    def names_bayer(self) -> bool:
-        return bool(re.fullmatch("[RGB]{4}", value(self.header, "BAYERPAT", default="").strip()))
-
-    @property
-    def is_mosaic(self) -> bool:
-        return self.names_bayer and len(self.sides) == 2 and min(self.sides) >= 2
+    def filter_colours(self) -> np.ndarray | None:
+        """Of a mosaic. Three planes are colour that has been developed."""
+        letters = value(self.header, "BAYERPAT", default="").strip()
+        if not re.fullmatch("[RGB]{4}|[RGB]{36}", letters) or 3 in self.sides[:-2]:
+            return None
+        return np.array(list(letters)).reshape(isqrt(len(letters)), -1)
 
     def raw_header(self, file: BinaryIO) -> bytes:
         file.seek(self.start)

@@ -1,0 +1,1 @@
+"""Camera RAW: read by LibRaw, and written as DNG or developed."""

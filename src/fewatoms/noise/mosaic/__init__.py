@@ -1,0 +1,1 @@
+"""Colour filter mosaics: their patterns, how to recognise one, and its noise."""

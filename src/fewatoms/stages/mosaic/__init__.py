@@ -1,0 +1,1 @@
+"""The stages for colour filter mosaics."""
