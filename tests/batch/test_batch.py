@@ -9,7 +9,7 @@ from fewatoms.batch.finding import list_documents, plan_jobs
 from fewatoms.errors import FileError, InputError, NotAnImageError
 from tests.io.dicom_files import noisy, write_report, write_series
 
-STARTS = {".png": b"\x89PNG\r\n\x1a\n", ".raf": b"FUJIFILM"}
+STARTS = {".dng": b"FUJIFILM", ".png": b"\x89PNG\r\n\x1a\n", ".raf": b"FUJIFILM"}
 
 
 @pytest.fixture(autouse=True)
@@ -49,10 +49,10 @@ def test_where_results_go():
     assert outputs("cells.OME.tif") == ["cells.denoised.OME.tif"]
     assert outputs("in/a.png", "x.tif") == ["x.tif"]
     assert outputs("in/d.raf", "other") == ["other/d.dng"]
-    assert outputs("in", "out") == ["out/a.png", "out/c.nii.gz", "out/d.tif", "out/deep/b.PNG"]
+    assert outputs("in", "out") == ["out/a.png", "out/c.nii.gz", "out/d.dng", "out/deep/b.PNG"]
     assert outputs("in")[1:] == [
         "in/c.denoised.nii.gz",
-        "in/d.denoised.tif",
+        "in/d.denoised.dng",
         "in/deep/b.denoised.PNG",
     ]
     assert outputs("in/a.png other/e.png", "out") == ["out/a.png", "out/e.png"]
@@ -64,9 +64,9 @@ def test_where_results_go():
 
 
 def test_no_two_inputs_share_an_output_even_where_case_is_ignored():
-    make("in/a.raf", "in/A.tif", "in/a-2.tif")
-    assert outputs("in", "out") == ["out/A.tif", "out/a-2.tif", "out/a.dng"]
-    assert outputs("in")[::2] == ["in/A.denoised.tif", "in/a.denoised-2.tif"]
+    make("in/a.raf", "in/A.dng", "in/a-2.dng")
+    assert outputs("in", "out") == ["out/A.dng", "out/a-2.dng", "out/a-3.dng"]
+    assert outputs("in")[::2] == ["in/A.denoised.dng", "in/a.denoised-2.dng"]
 
 
 def test_an_output_is_never_an_input():
