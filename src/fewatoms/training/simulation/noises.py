@@ -84,9 +84,9 @@ def white(rng: Rng, clean: np.ndarray, sigma: float | None) -> Example:
     noisy = clean + sigma * rng.standard_normal(clean.shape, np.float32)
     example = Example(noisy, clean, Spectrum.white(clean.shape), sigma, white_sigma=sigma)
     choice = rng.random()
-    if choice < 0.2:
+    if choice < 0.16:
         return replace(example, level=sigma * rng.uniform(0.78, 1))
-    return _estimated(rng, example, 0.06) if choice < 0.32 else example
+    return _estimated(rng, example, 0.06) if choice < 0.26 else example
 
 
 def lopsided(rng: Rng, clean: np.ndarray, sigma: float | None) -> Example:
