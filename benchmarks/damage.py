@@ -88,14 +88,24 @@ def jpeg(data):
                 before.append(score(clean, read(source)))
                 after.append(score(clean, read(target)))
         old, new = np.mean(before), np.mean(after)
-        yield (
-            name,
-            quality,
-            f"{old:.2f}",
-            f"{new:.2f}",
-            f"{new - old:.2f}",
-            1.1 * (cleans is grey) or "",
-        )
+        yield name, quality, f"{old:.2f}", f"{new:.2f}", f"{new - old:.2f}", 1.1
+
+
+def noisy_jpeg(data):
+    """What knowing the tables adds. Results are written as PNG, so that saving costs nothing."""
+    yield "5 of cc15, saved at quality", "JPEG", "as an array", "as a file"
+    pairs = real_pairs(data, "cc15", 3)
+    for quality in 60, 85:
+        scores = []
+        for noisy, clean in pairs:
+            with tempfile.TemporaryDirectory() as folder:
+                source, target = Path(folder, "in.jpg"), Path(folder, "out.png")
+                Image.fromarray(noisy).save(source, quality=quality)
+                fa.denoise_file(source, target, threads=THREADS)
+                pixels = read(source).astype(np.uint8)
+                results = pixels, fa.denoise(pixels, threads=THREADS), read(target)
+                scores.append([score(clean, result) for result in results])
+        yield quality, *(f"{mean:.2f}" for mean in np.mean(scores, 0))
 
 
 def _tuning_cases(data):
@@ -157,4 +167,4 @@ def speed_tune(data):
         yield name, f"{once:.2f}", f"{tuned:.2f}", f"{tuned / once:.1f}", 10
 
 
-TABLES = [impulses, inpainting, jpeg, tune, speed_tune, study_tune_combinations]
+TABLES = [impulses, inpainting, jpeg, noisy_jpeg, tune, speed_tune, study_tune_combinations]

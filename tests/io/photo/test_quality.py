@@ -37,6 +37,13 @@ def test_a_picture_stays_near_the_size_of_its_source(tmp_path, monkeypatch, name
     assert 1.1 < target.stat().st_size / source.stat().st_size < 1.5
 
 
+def test_a_heavily_compressed_jpeg_is_written_finely(tmp_path, monkeypatch):
+    monkeypatch.setattr(quality, "_SMALL_BYTES", 0)
+    target, _ = rewrite(saved(tmp_path / "a.jpg", (192, 256), quality=30), darker)
+    fine = saved(tmp_path / "b.jpg", quality=95)
+    assert Pillow.open(target).quantization[0] == Pillow.open(fine).quantization[0]
+
+
 def test_a_jpeg_is_never_coded_more_coarsely_than_it_was(tmp_path):
     source = saved(tmp_path / "a.jpg", quality=99)
     target, _ = rewrite(source, darker)

@@ -23,7 +23,7 @@ from fewatoms.io.convertible import QUALITY, Encoded, Metadata, picture, picture
 from fewatoms.io.limits import check_length, check_size, check_total
 from fewatoms.io.photo.chroma import for_subsampling
 from fewatoms.io.photo.jpeg_check import check_jpeg
-from fewatoms.io.photo.quality import following
+from fewatoms.io.photo.quality import LOWEST, following
 from fewatoms.io.tiff.directory import Directories, Entry
 
 _START, _END, _SCAN, _COMMENT, _APP2, _APP11 = b"\xff\xd8", 0xD9, 0xDA, 0xFE, 0xE2, 0xEB
@@ -122,7 +122,10 @@ class _Picture(_Stream):
                 return plain
             return coded(optimize=True, progressive="progressive" in self.info)
 
-        data = save(pixels, quality or following(sum(map(len, self.coded)), pixels, save))
+        level = quality or following(sum(map(len, self.coded)), pixels, save)
+        if not quality and self.tables[0].mean() > _standard_tables(LOWEST)[0].mean():
+            level = max(level, QUALITY)  # near its old size, its blocks would come back
+        data = save(pixels, level)
         extras = (
             bytes([0xFF, marker]) + (len(body) + 2).to_bytes(2) + body
             for marker, body in self.extras

@@ -9,7 +9,7 @@ _GROWTH = 1.4
 """Coding a picture as coarsely as before would bring its artefacts back, so it may grow."""
 _SMALL_BYTES = 20_000
 """Nobody minds a file growing by this much."""
-_LOWEST, _HIGHEST = 50, 98
+LOWEST, _HIGHEST = 50, 98
 _SAMPLE_PIXELS, _STRIP_ROWS = 2**20, 64
 
 
@@ -27,4 +27,4 @@ def following(
 
     if fits(_HIGHEST):
         return _HIGHEST
-    return _HIGHEST - 1 - bisect_left(range(_HIGHEST - 1, _LOWEST, -1), True, key=fits)
+    return _HIGHEST - 1 - bisect_left(range(_HIGHEST - 1, LOWEST, -1), True, key=fits)
