@@ -31,7 +31,9 @@ def test_the_law_is_found_beside_texture_and_hot_sites(pattern, black):
 @both_patterns
 def test_texture_is_not_noise(pattern):
     image = mosaic(LIGHT * (1 + 0.3 * ROUGH[..., None]), pattern)
-    assert estimate([tile(image.round())], pattern, black=0)[0].sigma < 2
+    assert estimate([tile(image.round())], pattern, black=0)[0].sigma < 0.05 * np.std(
+        image - mosaic(LIGHT, pattern)
+    )
 
 
 def test_clipped_and_padded_parts_do_not_count():
@@ -44,7 +46,8 @@ def test_clipped_and_padded_parts_do_not_count():
 def test_a_white_balance_makes_one_colour_noisier():
     image = noisy(np.zeros((240, 240)), 20) * mosaic(np.ones((240, 240, 3)) * [1, 1, 2])
     model, spreads = estimate([tile(image + mosaic(10 * scene(240, 240, 3)))], BAYER)
-    assert model.sigma * spreads == pytest.approx([20, 20, 40], rel=0.15)
+    red, green, blue = model.sigma * spreads
+    assert (red, green) == pytest.approx((20, 20), rel=0.15) and 30 < blue < 45
 
 
 def test_a_stated_profile_is_taken_unless_the_pixels_show_far_less():

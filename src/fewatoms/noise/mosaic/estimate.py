@@ -22,6 +22,7 @@ _ROUNDING = 0.4
 _MOST_LEVELS, _ROUGHNESS_CUTS = 10, np.array([0.04, 0.1, 0.2, 0.35, 0.55, 0.75])
 _USUAL_LEAK, _MOST_LEAK, _TEXTURE_DOUBT = 0.25, 0.8, 0.3
 """The share of the second quarter's texture that is in the first, and how far that varies."""
+_LAW_DOUBT = 0.05
 _SMOOTH, _ROUGH = 1.4, 2.2
 """In multiples of the noise: the variance in the second quarter of such squares."""
 _BY_CHANCE = 3.0
@@ -98,10 +99,13 @@ def _fitted(
         noise, leak = law(parameters), parameters[2]
         texture = next_least - noise.variance(next_level)
         expected = np.maximum(noise.variance(level) + leak * texture, 1e-9 * unit)
-        return np.append(np.log(least / expected) / doubt, leak / _USUAL_LEAK)
+        errors = np.append(np.log(least / expected) / doubt, leak / _USUAL_LEAK)
+        # Any group may hold odd texture, but none can be much quieter than the noise.
+        too_high = np.log(noise.variance(level) / least + 1e-9) / np.sqrt(by_chance + _LAW_DOUBT**2)
+        return np.append(errors / (1 + errors**2 / 4) ** 0.25, (too_high - 1).clip(min=0))
 
     bounds = [-20, -20, 0], [10, 10, _MOST_LEAK]
-    fit = least_squares(misfit, [-0.7, -1.5, 0.1], bounds=bounds, loss="soft_l1")
+    fit = least_squares(misfit, [-0.7, -1.5, 0.1], bounds=bounds)
     return law(fit.x), fit.cost
 
 
@@ -113,9 +117,8 @@ def _confirmed(values: np.ndarray, projections: Sequence[np.ndarray], law: Law) 
     """
     second, third = (_energy(values, each) for each in projections[1:])
     ratios = second[0] / law.variance(second[1])
-    unclipped = ratios[values.min(1) > values.min()]  # clipping at black hides noise
-    below, share = unclipped[unclipped < 1 / _SMOOTH**2], 1.0
-    if 3 * len(below) > np.count_nonzero(unclipped < _SMOOTH):
+    below, share = ratios[ratios < 1 / _SMOOTH**2], 1.0
+    if 3 * len(below) > np.count_nonzero(ratios < _SMOOTH):
         share = float(np.quantile(below, 0.1)) + 1e-9
     smoothest = np.argsort(third[0] / law.variance(third[1]))[: len(values) // 200 + 12]
     excess = np.median(ratios[smoothest]) / share
@@ -173,7 +176,10 @@ def estimate(
     masks = np.eye(len(pattern.shares))[colours.ravel()]
     means = values @ (masks / masks.sum(0))
     low, high = np.quantile(means, [0.001, 0.999])
-    centred = values - (zero := float(low) if black is None else black)
+    # Noise that is cut off at black keeps about this share of its variance: a third, if half is.
+    kept = (1 - 4 / 3 * np.mean(values == values.min(), 1, keepdims=True)).clip(min=1 / 3)
+    zero, flat = float(low) if black is None else black, means @ masks.T
+    centred = flat - zero + (values - flat) / np.sqrt(kept)
     law, misfit = _fitted(centred, projections, grows)
     if grows and black is None:  # it need not be a sensor's linear counts
         even, even_misfit = _fitted(centred, projections, grows=False)

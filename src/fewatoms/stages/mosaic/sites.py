@@ -38,11 +38,15 @@ def filtered(tile: Tile, weights: np.ndarray) -> Array:
     padded = continued(tile.pixels[..., 0], period)
     own = like(np.roll(weights, (-tile.origin[1], -tile.origin[2]), (0, 1)), padded)
     result = xp.empty((own.shape[2], depth, height, width), dtype=own.dtype, device=own.device)
-    for y, x in product(range(min(period, height)), range(min(period, width))):
+    # Each place in the pattern as a plane of its own, from which rows are copied quickly.
+    places = list(product(range(period), repeat=2))
+    planes = {(y, x): padded[:, y::period, x::period] + 0 for y, x in places}
+    for y, x in places:
+        rows, columns = result[0, 0, y::period, x::period].shape
         taps = [
-            padded[:, y + i : height + i : period, x + j : width + j : period]
-            for i, j in product(range(SIDE), repeat=2)
+            planes[i % period, j % period][:, i // period :, j // period :][:, :rows, :columns]
+            for i, j in product(range(y, y + SIDE), range(x, x + SIDE))
         ]
-        sums = own[y, x] @ xp.stack(taps).reshape(SIDE**2, -1)
-        result[..., y::period, x::period] = sums.reshape(-1, *taps[0].shape)
+        sums = own[y, x] @ xp.stack(taps).reshape(SIDE**2, depth * rows * columns)
+        result[..., y::period, x::period] = sums.reshape(len(sums), depth, rows, columns)
     return result

@@ -17,7 +17,7 @@ import numpy as np
 
 from fewatoms.base.arrays import Array, namespace
 from fewatoms.base.neighbours import box_sum
-from fewatoms.base.tile import ALIGNMENT, Halo, Stage, Tile, aligned
+from fewatoms.base.tile import ALIGNMENT, Halo, Stage, Tile
 from fewatoms.methods.protocol import Method, Scene
 from fewatoms.methods.unrolled import Unrolled
 from fewatoms.noise.gaussian import GaussianNoise
@@ -32,7 +32,7 @@ _CONTRAST_POWER, _CONTRAST_RANGE = 0.8, (0.6, 1.5)
 """A colour's contrast in the whole picture holds only in part at each edge."""
 _LAST_ON_COLOUR, _LAST_ON_DETAIL = 0.9, 0.3
 """How far the last pass replaces the earlier ones. Their errors differ, so a blend beats either."""
-_MARGIN, _AROUND_DETAIL = Halo(ALIGNMENT), Halo(3 * ALIGNMENT)
+_MARGIN = Halo(ALIGNMENT)
 _NOISE_RADIUS, _IMPULSE_SIDE = 4, 48
 
 
@@ -229,9 +229,8 @@ class InColour:
 
     @property
     def halo(self) -> Halo:
-        return Halo(
-            aligned(max(self.detail.halo.plane, self.last.halo.plane)) + _AROUND_DETAIL.plane
-        )
+        # The last pass sees twice as far, but colour that far off hardly counts.
+        return Halo(max(self.detail.halo.plane, self.last.halo.plane)).plus(_MARGIN)
 
     def __call__(self, tile: Tile) -> Array:
         xp, pattern = namespace(tile.pixels), self.colours.pattern
