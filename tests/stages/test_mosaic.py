@@ -99,6 +99,13 @@ def test_ksvd_learns_from_the_picture_without_its_colour():
     assert rms(denoiser(noisy(clean, seed=2), threads=1) - clean) < 4
 
 
+def test_the_noise_can_be_measured_in_a_flat_region():
+    image = noisy(mosaic(SOFT))
+    assert fa.estimate_noise(image, flat=(3, 51, 40, 40)).sigma == pytest.approx(10, rel=0.15)
+    with pytest.raises(fa.InputError, match="at least 6 pixels"):
+        fa.estimate_noise(image, flat=(3, 51, 4, 4))
+
+
 def test_frames_and_holes():
     clean = np.stack([mosaic(SOFT), mosaic(SOFT[::-1])])
     image = noisy(clean)

@@ -7,6 +7,7 @@ import numpy as np
 from fewatoms.base.tile import Tile, data_of
 from fewatoms.denoising.analysis.findings import Findings, Group, Mosaic
 from fewatoms.denoising.settings import Settings
+from fewatoms.errors import InputError
 from fewatoms.noise import NoiseModel
 from fewatoms.noise.mosaic.estimate import ceiling, estimate
 from fewatoms.noise.mosaic.pattern import Pattern
@@ -52,7 +53,9 @@ def _by_colour(samples: list[Tile], pattern: Pattern) -> list[np.ndarray]:
 def sensor_noise(
     mosaic: Mosaic, samples: list[Tile], findings: Findings, settings: Settings
 ) -> tuple[NoiseModel, Mosaic]:
-    sensor = findings.image.sensor
+    sensor, least = findings.image.sensor, 3 * mosaic.pattern.period
+    if settings.flat and min(settings.flat[2:]) < least:
+        raise InputError(f"a flat region of this mosaic must be at least {least} pixels a side")
     model, spreads = estimate(
         samples,
         mosaic.pattern,
