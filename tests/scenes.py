@@ -1,6 +1,11 @@
 """Small made-up images for tests."""
 
+from functools import cache
+from importlib.resources import files
+
 import numpy as np
+import PIL.Image
+from scipy.ndimage import gaussian_filter
 
 import fewatoms as fa
 from fewatoms.base.tile import Tile
@@ -56,3 +61,11 @@ def noise_stage(method, noise, whole):
     """The stages that remove this noise from a tile of one slice."""
     builder = Builder(Findings(Image(whole.pixels[0], "YXS")), fa.Denoiser(), threads=1)
     return builder.noise_stage(Group(0, (), [whole]), Problem(noise, [whole]), method)[1]
+
+
+@cache
+def photo(side=192, blur=0.8, colour=False):
+    """A part of the demo's photo, blurred so that its own grain does not count."""
+    with files("fewatoms.cli").joinpath("astronaut.webp").open("rb") as file:
+        pixels = np.asarray(PIL.Image.open(file), float)[40 : 40 + side, 120 : 120 + side]
+    return gaussian_filter(pixels if colour else pixels.mean(2), blur, axes=(0, 1))

@@ -18,6 +18,7 @@ from fewatoms.base.neighbours import box_sum, over_ring
 from fewatoms.base.parallel import map_threads
 from fewatoms.base.regions import size_of
 from fewatoms.base.tile import ALIGNMENT, Box, Halo, Stage, Tile, data_of
+from fewatoms.denoising.analysis.findings import Problem
 from fewatoms.noise import NoiseModel
 from fewatoms.noise.laws import Additive
 from fewatoms.noise.simulation import gaussian_field
@@ -87,11 +88,14 @@ def doubt(noise: NoiseModel) -> float:
     return 0.1 if even or noise.gaussian.radius == 0 else 0.4
 
 
-def folds(
-    noise: NoiseModel, samples: Sequence[Tile], pixels: int, rng: np.random.Generator
-) -> list[Fold]:
-    """They score about this many pixels. `samples` have their holes filled, and still a mask."""
+def folds(problem: Problem, pixels: int, rng: np.random.Generator) -> list[Fold]:
+    """They score about this many pixels. The samples have their holes filled, and still a mask."""
+    noise, samples, field = problem
     steady = [replace(tile, pixels=noise.stabilise(tile.pixels)) for tile in samples]
+    if field:
+        noise = replace(noise, level_map=None)
+        steady = [replace(tile, level=field.over(tile)[0]) for tile in steady]
+    plain = replace(noise, transform=Additive(), tone_curve=None, calibration=(1.0, 0.0))
     # Small windows leave examples close to every scored pixel. Large ones waste less on context.
     area = sum(math.prod(tile.pixels.shape[1:3]) for tile in steady)
     side = np.clip(math.isqrt(area) // 8, *_SIDES)
@@ -111,7 +115,7 @@ def folds(
             window = replace(steady[i], core=core).trimmed(_CONTEXT)
             drawn = [_probe(window, noise, rng) for _ in range(probes)]
             scored.append(_Probed(replace(window, valid=None), drawn, _weights(window, noise)))
-        result.append(Fold(replace(noise, transform=Additive()), examples, scored))
+        result.append(Fold(plain, examples, scored))
     return result
 
 
@@ -144,6 +148,6 @@ def _weights(tile: Tile, noise: NoiseModel) -> np.ndarray:
     """They put errors in the image's own units, and leave out holes and areas of one value."""
     pixels = tile.pixels
     means = box_sum(pixels, 3) / box_sum(np.ones_like(pixels), 3)
-    weights = noise.transform.spread(noise.restore(means.astype(np.float64))) ** 2
+    weights = (noise.std(noise.restore(means.astype(np.float64))) / noise.gaussian.sigma) ** 2
     noisy = over_ring(np.maximum, pixels, -np.inf) > over_ring(np.minimum, pixels, np.inf)
     return (weights.clip(max=np.percentile(weights, 98)) * (noisy & data_of(tile)))[tile.core]

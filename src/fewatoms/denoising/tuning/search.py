@@ -9,7 +9,7 @@ import numpy as np
 
 from fewatoms.base.devices import DeviceName, chosen
 from fewatoms.base.parallel import serial_blas
-from fewatoms.base.tile import Stage, Tile, data_of
+from fewatoms.base.tile import Stage, data_of
 from fewatoms.denoising.analysis.analyse import analyse
 from fewatoms.denoising.analysis.findings import Group, Problem
 from fewatoms.denoising.build import Builder
@@ -49,10 +49,14 @@ class Tuning:
         return self.scores[0].denoiser
 
 
-def _with_holes(tile: Tile, original: Tile) -> Tile:
-    """`tile` may have other channels than the original: the components of a spectrum."""
-    data = data_of(original).all(axis=3, keepdims=True)
-    return replace(tile, valid=np.broadcast_to(data, tile.pixels.shape))
+def _with_holes(problem: Problem, group: Group) -> Problem:
+    """The problem may have other channels than the group: the components of a spectrum."""
+    masks = (data_of(tile).all(axis=3, keepdims=True) for tile in group.samples)
+    samples = [
+        replace(tile, valid=np.broadcast_to(mask, tile.pixels.shape))
+        for tile, mask in zip(problem.samples, masks, strict=True)
+    ]
+    return problem._replace(samples=samples)
 
 
 def _stage_for(builder: Builder, group: Group, fold: Fold) -> Stage:
@@ -113,10 +117,7 @@ def tune(
     share = _SCORED_PIXELS // len(problems) // (1 if flat_grey else 2)
     # A child stream: test noise drawn from the same seed would otherwise be its own probe.
     rng = np.random.default_rng(rng).spawn(1)[0]
-    groups = [
-        (group, folds(noise, list(map(_with_holes, samples, group.samples)), share, rng))
-        for group, (noise, samples, _) in problems
-    ]
+    groups = [(group, folds(_with_holes(each, group), share, rng)) for group, each in problems]
     margin = max(doubt(problem.noise) for _, problem in problems)
     scores: list[Score] = []
     at_default: dict[str, float] = {}
