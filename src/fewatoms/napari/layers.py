@@ -75,5 +75,5 @@ def placement(layer: Any, region: Slices) -> dict[str, Any]:
     return {name: getattr(layer, name) for name in _PLACEMENT} | {"translate": translate}
 
 
-def look(layer: Any) -> dict[str, Any]:
+def style(layer: Any) -> dict[str, Any]:
     return {name: getattr(layer, name) for name in _LOOK}

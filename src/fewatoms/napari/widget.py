@@ -121,7 +121,7 @@ class DenoiseWidget(Qt.QWidget):
             return
         steps = denoising(image, settings, region, self.show_removed.isChecked())
         show = partial(
-            self._show, layer.name, layers.placement(layer, region), layers.look(layer), preview
+            self._show, layer.name, layers.placement(layer, region), layers.style(layer), preview
         )
         self.progress.setRange(0, 0)
         self.status.setText("Measuring the noise. The first run also compiles.")
@@ -155,7 +155,7 @@ class DenoiseWidget(Qt.QWidget):
         self._enable()
 
     def _show(
-        self, name: str, place: dict[str, Any], look: dict[str, Any], preview: bool, result: Result
+        self, name: str, place: dict[str, Any], style: dict[str, Any], preview: bool, result: Result
     ) -> None:
         for old in [
             layer.name for layer in self.viewer.layers if layer.metadata.get(_ROLE) in _TEMPORARY
@@ -173,7 +173,7 @@ class DenoiseWidget(Qt.QWidget):
                 **options,
             )
 
-        add(result.denoised, roles[0], **look)
+        add(result.denoised, roles[0], **style)
         if result.removed is not None:
             noise = result.removed[..., :3] if place["rgb"] else result.removed
             limit = 3 * float(noise.std()) or 1.0

@@ -22,10 +22,10 @@ class _Scale(NamedTuple):
     distance: int
     """From a blob's centre to its surroundings."""
     threshold: float
-    """The evidence that a blob needs, in standard deviations of the noise's local mean."""
+    """The height that a blob needs, in standard deviations of the noise's local mean."""
     spread: tuple[int, ...]
     gain: float
-    """Excess evidence is blurred by `spread` and multiplied by this, to cover the whole blob."""
+    """What exceeds it is blurred by `spread` and multiplied by this, to cover the whole blob."""
 
     @property
     def reach(self) -> int:
@@ -104,12 +104,12 @@ class KeepFaint:
             deviations[scale] = np.sqrt(np.maximum((overlap * lags).sum((0, 1)), least))
         return deviations
 
-    def _share(self, scale: _Scale, evidence: Array, tile: Tile) -> Array:
+    def _share(self, scale: _Scale, height: Array, tile: Tile) -> Array:
         """From 0 to 1 over the core: how much of the local mean to restore."""
-        evidence = evidence / like(self._deviations[scale], evidence)
+        height = height / like(self._deviations[scale], height)
         if tile.level is not None:
-            evidence /= _mirrored(tile.level[..., None], tile.core, sum(scale.spread))
-        excess = (evidence - scale.threshold).clip(0, 1)
+            height /= _mirrored(tile.level[..., None], tile.core, sum(scale.spread))
+        excess = (height - scale.threshold).clip(0, 1)
         return (scale.gain * _blurred(excess, scale.spread)).clip(max=1)
 
     def __call__(self, tile: Tile) -> Array:
