@@ -27,7 +27,7 @@ def like(values: Any, model: Array) -> Array:
 def astype(x: Array, dtype: str) -> Array:
     """x as the dtype of that name, copied only if it differs."""
     xp = namespace(x)
-    return xp.asarray(x, dtype=getattr(xp, dtype))
+    return x.to(getattr(xp, dtype)) if is_tensor(x) else xp.asarray(x, dtype)
 
 
 def dots(a: Array, b: Array) -> Array:

@@ -51,6 +51,15 @@ def averager() -> np.ndarray:
 
 
 @cache
+def response() -> np.ndarray:
+    """The share of white noise that each bin still measures once a square's mean is taken off."""
+    once, twice = (np.fft.fft2(np.outer(TAPER, TAPER) ** power) for power in (1, 2))
+    once /= once[0, 0]
+    left = twice[0, 0] * (1 + abs(once) ** 2) - 2 * once * twice.conj()
+    return np.einsum("yx,yxb", left.real, averager())
+
+
+@cache
 def _fine_shapes() -> tuple[np.ndarray, np.ndarray]:
     """The bins on a finer grid, and what each measures of that grid through the taper."""
     shapes = _shapes(*[np.fft.fftfreq(_GRID)] * 2)

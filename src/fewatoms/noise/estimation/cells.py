@@ -145,6 +145,14 @@ def _cell_means(x: Array, block: int, tapered: bool = False) -> Array:
     return down @ x @ across.T
 
 
+def shares(marks: np.ndarray) -> np.ndarray:
+    """(N, rows, columns): how much of each of `measure`'s cells is marked in (N, Y, X)."""
+    for axis in 1, 2:
+        size = marks.shape[axis]
+        marks = marks[*[slice(None)] * axis, _mirror_index(size, 0, STEP * max(size // STEP, 2))]
+    return _cell_means(marks.astype(np.float32), STEP, tapered=True)
+
+
 def _haar_moments(plane: Array, block: int) -> tuple[Array, Array]:
     """(8, N, rows, columns) moments of the detail in squares of 2 x 2, and the squares' sums."""
     xp = namespace(plane)
@@ -212,20 +220,20 @@ def _measure_strip(pixels: Array, valid: Array | None, gauge: Gauge) -> Cells:
     planes *= 1 / gauge.unit
     planes = planes.clip(-_LARGEST, _LARGEST)
     _without_spikes(planes, gauge.spike)
-    planes = planes[..., 1:-1, 1:-1]
-    channels, count, height, width = planes.shape
-    brightness = _cell_means(planes, STEP, tapered=True).mean(0)
+    channels = len(planes)
+    brightness = _cell_means(planes[..., 1:-1, 1:-1], STEP, tapered=True).mean(0)
     if channels > 1:
         planes = (like(gauge.axes, planes) @ planes.reshape(channels, -1)).reshape(planes.shape)
-    power = powers(planes.reshape(-1, height, width))
-    power = xp.moveaxis(power.reshape(channels, count, *power.shape[1:]), 0, 3)
-    plane, moments = planes[0], []
+    power = powers(planes.reshape(-1, *planes.shape[2:])[:, 1:-1, 1:-1])
+    power = xp.moveaxis(power.reshape(channels, -1, *power.shape[1:]), 0, 3)
+    # Off the image's grid, where the squares of an enlarged picture would hold no detail.
+    plane, moments = planes[0, :, 2:, 2:], []
     for block in (STEP // 2, STEP // 4, STEP // 8):
         found, plane = _haar_moments(plane, block)
         moments.append(found)
     shape = xp.stack(_shape_of(xp.stack(moments, 1)), -1).clip(-8, 8)
     shape = xp.moveaxis(shape, 0, 3).reshape(*brightness.shape, -1)
-    active = moments[0][0] > 0
+    active = sum(each[0] for each in moments) > 0
     if valid is not None:
         share = _cell_means(astype(valid[:, 1:-1, 1:-1], "float32"), STEP, tapered=True)
         power = power / share.clip(min=_LEAST_DATA)[..., None, None]

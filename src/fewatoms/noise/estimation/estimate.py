@@ -28,6 +28,8 @@ _LEAST_VISIBLE = 0.02
 """Noise of which less than this share could be removed is as good as none."""
 _PLAINLY_CLIPPED = 0.25
 """The most misfit at which one sigma is enough to undo the bias of clipping."""
+_STABILISED = 4.0
+"""Anscombe's transform of about four photons."""
 _FEW_ZEROS, _FEW_CLIPPED = 0.01, 0.003
 
 Measure = Callable[[Sample], Measurement]
@@ -119,28 +121,23 @@ def _fitted(
     if kind == "poisson" and not np.sum(found.weight * found.brightness) > zero:
         raise InputError("Poisson noise needs pixels above 0, and these average 0 or less")
 
-    speckle = None
-    if (
-        calibration[0] > 0
-        and (left >= zero).all()
-        and np.sum(left == zero) < _FEW_ZEROS * left.size
-    ):
+    speckle, is_positive = None, calibration[0] > 0 and (left >= zero).all()
+    if is_positive and np.sum(left == zero) < _FEW_ZEROS * left.size:
         speckle = Speckle(1.0, floor=_floor(left - zero))
-    transform, curve = regression.best_law(found, kind, zero, (low, high), counts, speckle)
+    if is_clipped := np.isin(left, (low, high)).sum() > _FEW_CLIPPED * left.size:
+        found = found.with_ends(sample, (low, high))
+    transform, curve = regression.best_law(found, kind, zero, counts, speckle)
     law = NoiseModel(found.mean.sigma, found.mean, transform, curve).calibrated(*calibration)
-    at_ends = np.isin(left, (low, high)).sum()
     if curve or not isinstance(transform, Additive):
         found = measured(sample.mapped(law.stabilise))
         if isinstance(transform, PoissonGaussian) and transform is not counts and not curve:
-            # The second look is the more exact, and the gain hardly changes what it saw.
-            ratio = found.typical / math.sqrt(transform.gain)
-            law = replace(law, transform=transform.scaled(float(np.clip(ratio, 0.7, 1.4))))
+            law = replace(law, transform=_refitted(transform, found))
         elif speckle and transform is speckle and found.mean.sigma:
             looks = Speckle.looks_for(found.mean.sigma)
             law = replace(law, transform=replace(speckle, looks=looks))
-    elif kind == "auto" and found.mean.radius == 0 and at_ends > _FEW_CLIPPED * left.size:
+    elif kind == "auto" and found.mean.radius == 0 and is_clipped:
         # Only white noise was cut off where it arose, so that its bias can be undone.
-        misfit, sigma = regression.clipped_sigma(found, low, high)
+        misfit, sigma = regression.clipped_sigma(found)
         if misfit < _PLAINLY_CLIPPED:
             far = 1e4 * sigma
             ends = max(low, float(left.min()) - far), min(high, float(left.max()) + far)
@@ -148,6 +145,14 @@ def _fitted(
             field = field and replace(field, power=field.power * (sigma / found.mean.sigma) ** 2)
             return Estimate(NoiseModel(sigma, mean, Clipped(sigma, *ends)), field, (1, 1))
     return _estimate(found, law, shape)
+
+
+def _refitted(law: PoissonGaussian, found: Measurement) -> PoissonGaussian:
+    """With the gain that stabilised pixels show, which is the more exact from a few photons on."""
+    root = math.sqrt(law.gain)
+    weight = found.weight * (found.brightness > _STABILISED * root)
+    excess = np.sum(weight * np.log(found.std / root + 1e-9)) / max(weight.sum(), 0.1)
+    return law.scaled(float(np.clip(math.exp(excess), 0.7, 1.4)))
 
 
 def _rician(

@@ -10,13 +10,15 @@ from fewatoms.noise.estimation import cells, network
 from fewatoms.noise.estimation.cells import STEP, Cells, Gauge
 from fewatoms.noise.estimation.network import Features, Ranges
 from fewatoms.noise.estimation.refinement import pixel_levels
-from fewatoms.noise.spectrum import RING_OF_BIN, RINGS, areas
+from fewatoms.noise.spectrum import RING_OF_BIN, RINGS, areas, response
 
 HALO = Halo(3 * STEP)
 """The network sees further, but what it sees there hardly counts."""
 _LOWEST_LEVEL = 1e-4
 _EVEN_LEVEL, _EVEN_SPECTRUM = 0.05, 0.15
 """In log sigma and in log power: departures from the mean that are within the estimate's error."""
+_ISOTROPIC = 1.5
+"""Up to this many times its ring's mean, a bin's power shows no streaks."""
 _MOST_OF_MEASURED = 2.0
 """By chance, a cell's noise can seem to be this many times the power that is measured in it."""
 
@@ -40,6 +42,18 @@ def noise_power(
     return power * room.clip(1e-9, 1)[..., None], pooled
 
 
+def ceiling(power: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    """Factors that hold each bin of these cells' noise to what is measured in it on average."""
+    return np.mean(measured / (power * response()), 0).clip(1e-3, 1).astype(np.float32)
+
+
+def _peaks(power: Array) -> Array:
+    """Streaks are narrower than a bin, so their power peaks well above the bin's mean."""
+    same_ring = RING_OF_BIN[:, None] == RING_OF_BIN
+    around = power @ like(same_ring / same_ring.sum(0), power)
+    return power * (power / (_ISOTROPIC * around)).clip(min=1)
+
+
 def _beyond(logs: Array, tolerance: float) -> Array:
     """0 within the tolerance, and unchanged from twice as far."""
     return logs * (abs(logs) / tolerance - 1).clip(0, 1)
@@ -54,6 +68,8 @@ class NoiseField:
     context: list[np.ndarray]
     power: np.ndarray
     """(C, BINS) in the gauge's unit: the noise where the level is 1."""
+    ceiling: np.ndarray
+    """(C, BINS): factors on what the network says."""
     added: float = 0.0
     """The share of that variance that is not in the pixels' own noise, and is even: JPEG's."""
 
@@ -62,7 +78,7 @@ class NoiseField:
         xp, area = namespace(power), like(areas(), power)
         usual = like(self.power + 1e-3 * float(np.mean(self.power @ areas())), power)
         variance = (power @ area).sum(-1) / float(np.sum(self.power @ areas())) + _LOWEST_LEVEL**2
-        excess = (power / variance[..., None, None] - like(self.power, power)) / usual
+        excess = (_peaks(power) / variance[..., None, None] - like(self.power, power)) / usual
         # A cell with too little data takes after its neighbours.
         near = network.near(variance[..., None], active[..., None], 2)[..., 0] + _LOWEST_LEVEL**2
         variance = (1 - self.added) * xp.where(active > 0, variance, near)
@@ -82,6 +98,7 @@ class NoiseField:
         anchored = (None if x is None else x[:, top:, left:] for x in (tile.pixels, valid))
         found = cells.measure(next(anchored), next(anchored), self.gauge)
         power, _ = noise_power(found, self.ranges, self.context)
+        power = power * like(self.ceiling, power)
         logs, gains = self.relative(power, found.active)
         level = spectra = None
         if logs.any():

@@ -1,14 +1,15 @@
 """The noise in each cell of a sample, and its mean spectrum."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from fewatoms.noise import spectrum
 from fewatoms.noise.estimation import cells, direct
 from fewatoms.noise.estimation.cells import STEP, Gauge
-from fewatoms.noise.estimation.field import NoiseField, detail_power, noise_power
+from fewatoms.noise.estimation.field import NoiseField, ceiling, detail_power, noise_power
 from fewatoms.noise.estimation.network import Ranges
 from fewatoms.noise.estimation.sample import Sample
 from fewatoms.noise.gaussian import GaussianNoise
@@ -35,6 +36,15 @@ class Measurement:
     """Whether the field gives the mean everywhere in the sample."""
     visible: float = 1.0
     """The share of the noise that a Wiener filter would remove."""
+    clipped: np.ndarray | None = None
+    """The share of each cell's values that lie at an end of their range."""
+
+    def with_ends(self, sample: Sample, ends: tuple[float, float]) -> Self:
+        at_ends = np.isin(sample.planes, ends).mean(-1, np.float32) * sample.data
+        whole = self.field is None
+        return replace(
+            self, clipped=at_ends.mean(keepdims=True) if whole else cells.shares(at_ends)
+        )
 
     @property
     def typical(self) -> float:
@@ -60,8 +70,9 @@ def measure(sample: Sample, threads: int | None) -> Measurement:
         return _single(direct.nugget(sample), sample)
     ranges = Ranges.of(found, gauge.unit, len(active) / len(np.unique(sample.origins, axis=0)))
     power, context = noise_power(found, ranges)
+    power *= (factors := ceiling(power[active], found.power[active]))
     mean, lags = _mean_spectrum(power[active].mean(0, np.float64), gauge.axes)
-    field = NoiseField(gauge, ranges, context, mean)
+    field = NoiseField(gauge, ranges, context, mean, factors)
 
     variance = (power @ spectrum.areas()).mean(-1)
     share = (detail_power(power).sum(-1) / (detail_power(found.power).sum(-1) + 1e-30)).clip(max=1)

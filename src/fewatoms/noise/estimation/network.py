@@ -17,9 +17,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fewatoms.base.archive import load_arrays
-from fewatoms.base.arrays import Array, astype, dots, is_tensor, like, namespace
+from fewatoms.base.arrays import Array, astype, dots, like, namespace
 from fewatoms.noise.estimation.cells import SHAPE_FEATURES, Cells
-from fewatoms.noise.spectrum import BINS, RING_OF_BIN, areas
+from fewatoms.noise.spectrum import BINS, RING_OF_BIN, RINGS, areas
 
 ARCHIVE_KIND = "noise estimator"
 ROUNDS, GROUPS = 3, 6
@@ -29,6 +29,7 @@ IMAGE_FEATURES = 5 + 3 * BINS
 MIXTURE = 3 * GROUPS + 6
 """A cell's outputs are these, which weigh the guesses, and then its own guess of the spectrum."""
 _FINE = (RING_OF_BIN >= 3) / np.sum(RING_OF_BIN >= 3)
+_BINS_OF_RING = np.eye(RINGS)[:, RING_OF_BIN]
 _USUAL_CELLS = 225
 
 
@@ -178,16 +179,20 @@ def judge(
 
     own = normalised(state)
     # In training, all up to here is in half precision.
-    outputs = layer("guess", own, MIXTURE + channels * BINS)
-    outputs = outputs.float() if is_tensor(outputs) else outputs
+    outputs = astype(layer("guess", own, MIXTURE + channels * BINS), "float32")
+    copy = astype(layer("copy", own, channels * 2 * RINGS), "float32").reshape(-1, RINGS)
+    copy = (copy @ like(_BINS_OF_RING, copy)).reshape(*grid, channels, 2, BINS)
     speak, trust = outputs[..., :GROUPS], outputs[..., GROUPS : GROUPS + 1]
     listen = outputs[..., GROUPS + 1 : MIXTURE - 1].reshape(*grid, 2, GROUPS + 2)
     first = features.fine[..., :1]
     shape = (
         outputs[..., MIXTURE:].reshape(*grid, channels, BINS) + (features.fine - first)[..., None]
     )
-    size = first + outputs[..., MIXTURE - 1 : MIXTURE]
-    guess = xp.concatenate([size, shape.reshape(*grid, -1)], axis=-1)
+    size = outputs[..., MIXTURE - 1 : MIXTURE]
+    # Where a ring is plainly noise, the guess can copy what was measured in it.
+    measured = 2 * astype(features.cells[..., OTHER_FEATURES:], "float32").reshape(shape.shape)
+    shape = shape + copy[..., 0, :] * (measured + copy[..., 1, :] - size[..., None] - shape)
+    guess = xp.concatenate([first + size, shape.reshape(*grid, -1)], axis=-1)
     groups, around = (
         pooled(ROUNDS, speak, guess),
         near(guess, _positive(trust) * (active + 1e-6), 2),

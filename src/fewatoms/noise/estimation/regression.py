@@ -13,7 +13,6 @@ from fewatoms.noise.laws import (
     PoissonGaussian,
     Speckle,
     Transform,
-    clipping_moments,
     rician_moments,
 )
 from fewatoms.noise.levels import LevelMap, ToneCurve, bumps
@@ -25,6 +24,8 @@ _LEAST_MAP = 0.1
 _MOST_LOG_LEVEL = 2.5
 _OUTLYING = 1.0
 """In log sigma. Cells that miss a law by more, such as those of a caption, count no further."""
+_LEFT_BY_CLIPPING = (0, 0.16, 0.31, 0.5, 0.69, 0.84, 1), (1, 0.75, 0.55, 0.34, 0.17, 0.07, 0.001)
+"""Shares of Gaussian noise that are cut off at one end, and the variance that is then left."""
 _TIE = 0.8, 0.012
 """To replace a simpler law, another's misfit must be under this share of its own, less this."""
 
@@ -44,6 +45,7 @@ class _Cells:
     pair_weight: np.ndarray
     centre: np.ndarray
     plane: np.ndarray
+    clipped: np.ndarray
 
     @classmethod
     def of(cls, found: Measurement) -> Self:
@@ -64,6 +66,7 @@ class _Cells:
             pairs / pairs.sum(),
             found.centre[both],
             both[0],
+            0 * log_std if found.clipped is None else found.clipped[both],
         )
 
     def misfit(self, log_law: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -130,35 +133,34 @@ def _by_place(cells: _Cells) -> float:
     return float(cells.misfit(cells.log_std - left + basis @ terms)[0])
 
 
-def clipped_sigma(found: Measurement, low: float, high: float) -> tuple[float, float]:
-    """For Gaussian noise cut off at these ends: its misfit, and its size before that."""
-    cells, (means, stds) = _Cells.of(found), clipping_moments()
-    sigma = found.typical
-    for _ in range(6):
-        below, above = (cells.brightness - low) / sigma, (high - cells.brightness) / sigma
-        left = np.interp(below, means, stds) * np.interp(above, means, stds)
-        misfit, centre = cells.misfit(np.log(left))
-        sigma = math.exp(centre)
-    return float(misfit), sigma
+def clipped_sigma(found: Measurement) -> tuple[float, float]:
+    """For Gaussian noise that may have been cut off: its misfit, and its size before that.
+
+    The variance that is left falls almost in step with the share of values that are cut off, so it
+    makes no odds whether a cell is dark all over or only in part.
+    """
+    cells = _Cells.of(found)
+    left = np.interp(cells.clipped, *_LEFT_BY_CLIPPING)
+    misfit, centre = cells.misfit(np.log(left) / 2)
+    return float(misfit), math.exp(centre)
 
 
 def best_law(
     found: Measurement,
     kind: str,
     zero: float,
-    ends: tuple[float, float],
     counts: PoissonGaussian | None,
     speckle: Speckle | None,
 ) -> Law:
     """The laws that this kind of noise allows are tried from the simplest on.
 
-    `zero` is the value of no light, `ends` are where values are clipped, and `counts` is the exact
-    law if the values look like photon counts. `speckle` is given if they have a logarithm.
+    `zero` is the value of no light. `counts` is the exact law if the values look like photon
+    counts, and `speckle` is given if they have a logarithm.
     """
     cells = _Cells.of(found)
     candidates: list[tuple[float, Law]] = []
     if kind != "poisson":
-        even = min(float(cells.misfit(0 * cells.log_std)[0]), clipped_sigma(found, *ends)[0])
+        even = min(float(cells.misfit(0 * cells.log_std)[0]), clipped_sigma(found)[0])
         candidates.append((even, Law(Additive())))
     if np.ptp(cells.brightness) > 1e-3 * found.typical and (kind == "poisson" or even > _TIE[1]):
         shape = found.mean.scaled(1 / found.mean.sigma).covariance
@@ -174,10 +176,11 @@ def best_law(
             exact = np.log(counts.spread(cells.brightness) * math.sqrt(counts.gain) + 1e-300)
             misfit, centre = cells.misfit(exact)
             shots.insert(0, (float(misfit + max(abs(centre) - 0.1, 0)), counts))
-        candidates += [(score, Law(shot)) for score, shot in shots]
-        if speckle and kind == "auto" and apart:
+        laws = [(score, Law(shot)) for score, shot in shots]
+        if speckle and kind == "auto" and apart:  # simpler than shot noise over any black level
             share = np.log((cells.brightness - zero).clip(min=speckle.floor))
-            candidates.append((float(cells.misfit(share)[0]), Law(speckle)))
+            laws.insert(-1, (float(cells.misfit(share)[0]), Law(speckle)))
+        candidates += laws
         # A curve has so many knots that it would also fit what the field explains better.
         bases: list[Transform] = [Additive()] * (kind != "poisson")
         bases += [min(shots, key=lambda each: each[0])[1]] if shots else []

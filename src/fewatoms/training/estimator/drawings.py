@@ -106,7 +106,13 @@ def _marbled(rng: Rng) -> np.ndarray:
 def body(rng: Rng) -> tuple[np.ndarray, np.ndarray]:
     """A slice in Hounsfield units, and the distance from its middle in radii."""
     y, x = np.indices((SIDE, SIDE), np.float32) - rng.uniform(0.2, 0.8, (2, 1, 1)) * SIDE
-    distance = np.hypot(y, x * rng.uniform(0.7, 1.4)) / log_uniform(rng, 70, 260)
+    aspect, turn = log_uniform(rng, 1, 1.6), rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
+    y, x = y * np.cos(turn) + x * np.sin(turn), x * np.cos(turn) - y * np.sin(turn)
+    distance = np.hypot(y * aspect, x / aspect) / log_uniform(rng, 55, 220)
+    if rng.random() < 0.3:  # a phantom with inserts
+        inserts = rng.choice([40, 300, 1200]) * (figures(rng) - 0.5) * (smooth_field(rng, 4) > 0)
+        image = np.where(distance < 1, inserts, -1000).astype(np.float32)
+        return blurred(image, rng.uniform(0.4, 1.2))[..., None], distance
     outline, organs, grain = distance + 0.02 * _marbled(rng), _marbled(rng), _marbled(rng)
     image = 40 + log_uniform(rng, 1, 20) * np.tanh(2 * grain)
     image[(organs < rng.uniform(-2.5, 0.3)) | (outline > 0.92)] = -100

@@ -44,7 +44,7 @@ def _expected(power: np.ndarray, even: bool) -> np.ndarray:
 
     shapes = power / size(power.mean((0, 1)))
     present = (power.sum((2, 3), keepdims=True) > 0).astype(np.float32)
-    near, count = (uniform_filter(x, 5, mode="constant", axes=(0, 1)) for x in (shapes, present))
+    near, count = (uniform_filter(x, 3, mode="constant", axes=(0, 1)) for x in (shapes, present))
     shape = near.clip(min=0) / count.clip(min=1e-3)
     return shape * size(shape)
 

@@ -17,7 +17,7 @@ from fewatoms.noise.estimation.network import (
     Features,
     judge,
 )
-from fewatoms.noise.spectrum import BINS, RING_OF_BIN, areas
+from fewatoms.noise.spectrum import BINS, RING_OF_BIN, RINGS, areas
 
 WIDTH = 96
 CELLS_A_BATCH = 2700
@@ -38,6 +38,7 @@ def new_network() -> nn.ModuleDict:
         "image": (IMAGE_FEATURES, WIDTH),
         "first": (WIDTH, WIDTH),
         "guess": (WIDTH, MIXTURE + 3 * BINS),
+        "copy": (WIDTH, 3 * 2 * RINGS),
     }
     for turn in range(ROUNDS):
         sizes |= {f"{name}{turn}": (WIDTH, WIDTH) for name in ("key", "far", "own", "update")}
@@ -49,6 +50,7 @@ def new_network() -> nn.ModuleDict:
     network = nn.ModuleDict({name: nn.Linear(*size) for name, size in sizes.items()})
     with torch.no_grad():
         network.get_parameter("guess.weight")[MIXTURE - 1 :] = 0
+        network.get_parameter("copy.weight")[:] = 0
     return network
 
 
@@ -132,7 +134,8 @@ def fit(
     """Trains in place, and yields after each step. A step takes a batch from each of two shards."""
     torch.set_flush_denormal(True)
     rng, named = np.random.default_rng(0), dict(network.named_parameters())
-    matrices = {n for n in named if n.endswith("weight") and not n.startswith(("guess", "speak"))}
+    outputs = "guess", "copy", "speak"
+    matrices = {n for n in named if n.endswith("weight") and not n.startswith(outputs)}
     optimisers = [
         torch.optim.Muon(
             [named[n] for n in sorted(matrices)], rate, 0.05, adjust_lr_fn="match_rms_adamw"

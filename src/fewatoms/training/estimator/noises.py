@@ -67,16 +67,19 @@ def _size(rng: Rng) -> float:
 
 def _additive(rng: Rng, clean: np.ndarray, is_white: bool) -> Shot:
     noise = _gaussian(rng, clean.shape, is_white) * _size(rng)
-    log_level = np.zeros((SIDE, SIDE), np.float32)
+    log_level, turns = np.zeros((SIDE, SIDE), np.float32), not is_white and rng.random() < 0.08
+    if turns:  # from one spectrum to another across the image
+        angle = np.pi / 4 * (1 + np.tanh(2 * smooth_field(rng, int(rng.integers(2, 5)))))[..., None]
+        noise = np.cos(angle) * noise + np.sin(angle) * noise.swapaxes(0, 1)
     if rng.random() < 0.1:
         grey = clean.mean(2) / max(float(clean.max()), 255)
         log_level += rng.uniform(-2, 2) * grey + rng.uniform(-4, 1) * (grey - 0.5) ** 2
-    if rng.random() < (0.17 if is_white else 0.2):
-        log_level += rng.uniform(0.1, 0.7) * smooth_field(rng, int(log_uniform(rng, 2, 10)))
+    if rng.random() < 0.2:
+        log_level += rng.uniform(0.1, 0.7) * smooth_field(rng, int(log_uniform(rng, 2, 14)))
     if rng.random() < 0.06:  # parts, or frames, with noise of their own
         steps = rng.normal(0, rng.uniform(0.2, 1.3), (2, 2))
         log_level += np.kron(steps - steps.max() / 2, np.ones((SIDE // 2,) * 2))
-    even = not log_level.any()
+    even = not (turns or log_level.any())
     noise *= np.exp(log_level - log_level.mean())[..., None]
     if not is_white and rng.random() < 0.2:  # heavy tails, as film grain has
         bursts = smooth_field(rng, int(log_uniform(rng, 40, SIDE)))
@@ -157,10 +160,10 @@ def _multiplied(rng: Rng, clean: np.ndarray) -> Shot:
 
 def _tomogram(rng: Rng, clean: np.ndarray) -> Shot:
     body, distance = drawings.body(rng)
-    if rng.random() < 0.55:
+    if rng.random() < 0.7:
         clean = body if rng.random() < 0.8 else np.where(body > -900, 3 * clean - 300, body)
         noise = reconstructed_noise(rng, (body[..., 0] + 1000).clip(min=0) ** rng.uniform(1, 2))
-        return Shot.additive(clean, noise[..., None] * log_uniform(rng, 2.5, 80), False)
+        return Shot.additive(clean, noise[..., None] * log_uniform(rng, 2.5, 60), False)
     level = 1 + log_uniform(rng, 0.1, 3) / (1 + distance ** rng.uniform(2, 6))
     noise = back_projected(rng) * level * log_uniform(rng, 2.5, 60) / level.max()
     return Shot.additive(body if rng.random() < 0.7 else 3 * clean, noise[..., None], False)
@@ -183,20 +186,22 @@ def _resonance(rng: Rng, clean: np.ndarray) -> Shot:
 
 def _camera(rng: Rng, clean: np.ndarray, channels: int) -> Shot:
     clean = clean.clip(0, 255)
-    shot = Shot.additive(clean, camera_noise(rng, clean), False)
+    noise = camera_noise(rng, clean)
+    faint = rng.random() < 0.3  # it is the hardest to tell from texture
+    shot = Shot.additive(clean, noise * (rng.uniform(2, 6) / noise.std() if faint else 1), False)
     return shot if channels == 3 else replace(shot, images=shot.images.mean(3, keepdims=True))
 
 
 _ODDS = {
     # in grey, in colour, and the chance of a soft scene
-    "none": (11, 9, 0.1),
-    "white": (25, 27, 0.2),
-    "coloured": (21, 20, 0.3),
-    "photons": (21, 8, 0.45),
-    "multiplied": (5, 1, 0.4),
-    "tomogram": (8, 0, 0.9),
-    "resonance": (4, 0, 0.8),
-    "camera": (5, 35, 0.6),
+    "none": (10, 8, 0.1),
+    "white": (21, 25, 0.2),
+    "coloured": (22, 22, 0.3),
+    "photons": (18, 7, 0.45),
+    "multiplied": (6, 1, 0.4),
+    "tomogram": (14, 0, 0.9),
+    "resonance": (5, 0, 0.8),
+    "camera": (4, 37, 0.5),
 }
 
 
