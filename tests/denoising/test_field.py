@@ -50,7 +50,7 @@ def test_pixels_without_noise_stay():
     np.testing.assert_allclose(denoise(image, sigma)[:, :100], image[:, :100], atol=0.01)
 
 
-@pytest.mark.parametrize("sigma", [SIGMA[:7], -SIGMA, SIGMA * np.nan])
+@pytest.mark.parametrize("sigma", [SIGMA[:7], -SIGMA, SIGMA * np.inf])
 def test_bad_deviations_are_refused(sigma):
     with pytest.raises(fa.InputError, match="noise"):
         denoise(NOISY, sigma)

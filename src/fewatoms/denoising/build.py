@@ -83,7 +83,8 @@ class Builder:
 
     def at_strength(self, group: Group, problem: Problem, method: Method) -> tuple[Method, Stage]:
         method, stage = self.noise_stage(group, problem, method)
-        return method, Blend(stage, self.settings.strength) if self.settings.strength < 1 else stage
+        share = min(self.settings.strength, 1) * group.trust
+        return method, Blend(stage, share) if share < 1 else stage
 
     def noise_stage(self, group: Group, problem: Problem, method: Method) -> tuple[Method, Stage]:
         """The method fitted to the problem, and the stages that remove its noise."""
@@ -106,7 +107,7 @@ class Builder:
             stage = KeepFaint(stage, scene.noise)
         if group.keeps_points:
             stage = KeepPoints(stage, points)
-        return method, Stabilise(stage, standardise)
+        return method, Stabilise(stage, standardise, group.lift)
 
     def standardiser(self, group: Group, problem: Problem) -> Standardiser | None:
         chroma = self.settings.chroma_strength if group.is_picture else 1.0

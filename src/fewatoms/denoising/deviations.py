@@ -19,7 +19,7 @@ def _root_mean_square(values: np.ndarray, axis: int | tuple[int, ...] | None = N
 
 def with_levels(image: Image, deviations: np.ndarray) -> Image:
     """The image with each pixel's noise as a multiple of the overall size."""
-    levels = on_axes("the array of noise", deviations, image.pixels, image.axes)
+    levels = on_axes("the array of noise", deviations, image.pixels, image.axes, whole="")
     return replace(image, levels=levels / np.float32(_root_mean_square(levels) or 1))
 
 
@@ -27,7 +27,8 @@ def overall_noise(
     image: Image, deviations: np.ndarray, channels: tuple[int, ...], scale: float
 ) -> NoiseModel:
     """White, with each channel at its own share. It is the noise where the level is 1."""
-    levels, axis = on_axes("", deviations, image.pixels, image.axes), Layout.of(image).channel_axis
+    levels = on_axes("", deviations, image.pixels, image.axes, whole="")
+    axis = Layout.of(image).channel_axis
     sizes = np.ones(len(channels))
     if axis in image.axes and levels.shape[place := image.axes.index(axis)] > 1:
         others = tuple(set(range(levels.ndim)) - {place})

@@ -137,12 +137,15 @@ def _mask(valid: Any, array: Any, axes: str) -> Any:
     return on_axes("the mask", valid, array, axes)
 
 
-def on_axes(name: str, values: Any, array: Any, axes: str) -> Any:
-    """Values for each pixel of `array`, with an axis of 1 for each that they leave out."""
+def on_axes(name: str, values: Any, array: Any, axes: str, whole: str = "YX") -> Any:
+    """Values for each pixel of `array`, with an axis of 1 for each that they leave out.
+
+    They cannot leave out the axes in `whole`.
+    """
     for covered in (axes, axes.replace("S", "").replace("B", ""), "YX"):
         sizes = {axis: n for axis, n in zip(axes, array.shape, strict=False) if axis in covered}
         if len(values.shape) == len(sizes):
             given = dict(zip(sizes, values.shape, strict=True))
-            if all(n == sizes[axis] or (n == 1 and axis not in "YX") for axis, n in given.items()):
+            if all(n == sizes[axis] or (n == 1 and axis not in whole) for axis, n in given.items()):
                 return values.reshape(tuple(given.get(axis, 1) for axis in axes))
     raise InputError(f"{name} has shape {tuple(values.shape)}, the image {tuple(array.shape)}")

@@ -1,4 +1,4 @@
-"""A strength below 1. Leaving a share of all the noise keeps its grain even and natural."""
+"""Removing only a share of the noise. Leaving some of it everywhere keeps its grain even."""
 
 from dataclasses import dataclass
 

@@ -85,6 +85,8 @@ class Stabilise:
 
     inner: Stage
     standardise: Standardiser
+    lift: float = 0.0
+    """Added to the stabilised result."""
 
     @property
     def halo(self) -> Halo:
@@ -101,7 +103,7 @@ class Stabilise:
             # Restoring undoes the bias of the usual level, and a quiet caption has none.
             excess = standard.level[tile.core][..., None].clip(max=_MOST_BIASED) ** 2 - 1
             removed = removed - excess * (noise.transform.log_bias / unit)
-        return noise.restore(stabilised[tile.core] - like(removed, stabilised) * unit)
+        return noise.restore(stabilised[tile.core] - like(removed, stabilised) * unit + self.lift)
 
 
 def _for_channels(noise: GaussianNoise, channels: int, chroma: float) -> GaussianNoise:

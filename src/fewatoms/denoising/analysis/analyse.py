@@ -7,6 +7,7 @@ import numpy as np
 from fewatoms.base.parallel import serial_blas
 from fewatoms.denoising.analysis import channels
 from fewatoms.denoising.analysis.findings import Findings, Group
+from fewatoms.denoising.analysis.guard import checked
 from fewatoms.denoising.analysis.measuring import with_noise
 from fewatoms.denoising.analysis.mosaics import with_mosaic
 from fewatoms.denoising.analysis.outliers import with_impulses
@@ -37,6 +38,7 @@ def analyse(
             samples = sample(image, frame, findings.nodata, findings.depth)
             findings, groups = channels.grouped(findings, frame, samples, settings, whole_colour)
             examined = (_examined(group, findings, settings, threads) for group in groups)
+            examined = (_checked(group, findings, settings) for group in examined)
             findings = replace(findings, groups=(*findings.groups, *examined))
     return findings
 
@@ -57,6 +59,14 @@ def _examined(group: Group, findings: Findings, settings: Settings, threads: int
         jpeg=jpeg if jpeg and leaves_artefacts(jpeg) else None,
         subspace=Subspace.of(repaired, noise) if many_bands and noise.sigma else None,
     )
+
+
+def _checked(group: Group, findings: Findings, settings: Settings) -> Group:
+    """Only what was told from the picture's own detail can be mistaken for it."""
+    guessed = settings.estimates_noise and settings.flat is None and settings.looks is None
+    if not guessed or group.mosaic or group.impulses or len(group.channels) > 3:
+        return group
+    return checked(group, findings, finds_law=settings.noise in ("auto", "poisson"))
 
 
 def _jpeg_of(group: Group, image: Image) -> JpegCoding | None:

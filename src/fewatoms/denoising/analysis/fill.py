@@ -121,6 +121,11 @@ def _beyond_ends(sample: Tile, areas: np.ndarray) -> np.ndarray:
     return np.concatenate(found, dtype=np.float64)
 
 
+def _run_ends(same: np.ndarray) -> int:
+    starts = (_run_starts(same.transpose(order)) for order in _AS_COLUMNS)
+    return sum(int(np.count_nonzero(each[:, 1:] != each[:, :-1])) for each in starts)
+
+
 def _lone(pixels: np.ndarray) -> int:
     return int(np.count_nonzero(pixels & ~over_ring(np.logical_or, pixels, False)))
 
@@ -143,6 +148,8 @@ def _judged(fill: Fill, sample: Tile) -> Fill | None:
         apart = np.quantile(offsets[offsets > 0], 0.002) > 4 * np.median(abs(np.diff(offsets)))
         is_reserved = lone <= (0.5 if apart else 0.01) * ends
         return replace(fill, is_reserved=is_reserved, was_seen=bool(same.mean() > 0.005))
-    if is_clean or (is_abrupt and lone + lone_data < 0.1 * ends):
+    # Sparse photons leave long runs of zeros by chance, and then many more lone counts.
+    is_chance = lone_data > 0.1 * _run_ends(same)
+    if not is_chance and (is_clean or (is_abrupt and lone + lone_data < 0.1 * ends)):
         return replace(fill, is_hole=False, is_reserved=lone == 0)
     return None

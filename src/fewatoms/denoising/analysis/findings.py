@@ -56,6 +56,10 @@ class Group:
     """Where the noise was estimated and may be uneven: how it varies from cell to cell."""
     levels: tuple[float, float] | None = None
     """The usual range of the field's level."""
+    trust: float = 1.0
+    """The share of the removal that is carried out, if it did not all look like noise."""
+    lift: float = 0.0
+    """Added to the stabilised result, to keep the mean where the law fits only roughly."""
     doubt: str | None = None
     """Why the estimate may be wrong, and what to try."""
     repaired: list[Tile] = dataclasses.field(default_factory=list)

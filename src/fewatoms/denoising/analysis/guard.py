@@ -1,0 +1,179 @@
+"""The check before an estimate is trusted: denoise a little, and see whether what goes is noise."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fewatoms.base.neighbours import box_sum
+from fewatoms.base.tile import ALIGNMENT, Tile, data_of
+from fewatoms.denoising.analysis.fill import without_fills
+from fewatoms.denoising.analysis.findings import Findings, Group
+from fewatoms.denoising.analysis.sampling import read_tile
+from fewatoms.denoising.layout import channels_of
+from fewatoms.methods.unrolled import Unrolled
+from fewatoms.noise.laws import PoissonGaussian, Speckle
+from fewatoms.stages.holes import filled
+from fewatoms.stages.stabilise import Standardiser
+
+_SIDE, _MOST_WINDOWS = 112, 4
+_SMALL = 48**2
+"""Fewer pixels than this allow only a rough estimate."""
+_LEAST_SHARE = 0.03
+_SPAN_OF_NOISE = 5.15
+"""In sigmas, from its 0.5th to its 99.5th percentile."""
+_TRY = "give --flat X,Y,W,H on an empty region, or --sigma"
+
+
+class _Sign(NamedTuple):
+    """A statistic of the removed part that is near 0 for noise."""
+
+    usual: float
+    """Real noise reaches this."""
+    certain: float
+    meaning: str
+
+    def share(self, value: float) -> float:
+        """How much of the removal to trust."""
+        return float(np.interp(value, self[:2], (1, _LEAST_SHARE)))
+
+
+_SKEW = _Sign(0.55, 1.1, "is lopsided, as spots and cracks are")
+_FLATNESS = _Sign(0.55, 1.1, "has two tones, as print and lattices have")
+_EDGES = _Sign(0.5, 0.75, "follows the picture's edges")
+_EVERYTHING = _Sign(0.55, 0.8, "is nearly all of a small picture")
+_FRAMES = _Sign(0.45, 0.95, "is the same in the next frame")
+
+
+class _Trial(NamedTuple):
+    """A window denoised by the fast weights. Each array has its data pixels in rows."""
+
+    noisy: np.ndarray
+    clean: np.ndarray
+    """Still stabilised."""
+    removed: np.ndarray
+    """Grey, and in units of the noise that was found there."""
+    detail: np.ndarray
+    """Of the result, in the same units."""
+
+    @classmethod
+    def of(cls, windows: list[Tile], standardise: Standardiser) -> "_Trial":
+        stage, found = Unrolled(fast=True).stage(standardise.scene), []
+        for window in windows:
+            data = data_of(window).all(3)
+            stabilised = replace(window, pixels=standardise.noise.stabilise(window.pixels))
+            standard = standardise.scaled(stabilised)
+            result = stage(replace(standard, valid=None))
+            removed, grey = standard.pixels - result, result.mean(3, keepdims=True)
+            detail = grey - box_sum(grey, 2) / box_sum(np.ones_like(grey), 2)
+            level = 1 if standard.level is None else standard.level
+            clean = stabilised.pixels - removed * standardise.unit
+            arrays = window.pixels, clean, removed.mean(3) / level, detail[..., 0] / level
+            found.append([each[data].astype(np.float64) for each in arrays])
+        return cls(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def checked(group: Group, findings: Findings, finds_law: bool) -> Group:
+    """A group whose noise was estimated, with how far to trust that."""
+    noise = group.noise
+    if not (standardise := Standardiser.of(noise, group.repaired, field=group.field)):
+        doubt = f"no noise could be told from the picture. If there is some, {_TRY}"
+        return group if group.is_damaged else replace(group, doubt=doubt)
+    if math.prod(findings.plane) < _SMALL:
+        group = replace(group, doubt=f"so few pixels allow only a rough estimate. Else {_TRY}")
+
+    signs = {_FRAMES: _between_frames(group, findings, standardise)}
+    # No picture is as white as noise, so only correlated noise can be mistaken.
+    correlation = max(noise.summary()["neighbour_correlation"].values())
+    keeps_mean = finds_law and isinstance(noise.transform, PoissonGaussian | Speckle)
+    if correlation > 0.1 or keeps_mean:
+        trial = _Trial.of(_windows(group), standardise)
+        span = standardise.scene.data_range
+        signs |= _within_frames(trial, correlation, span, math.prod(findings.plane))
+        group = replace(group, lift=_lift(trial, standardise)) if keeps_mean else group
+    share, sign = min((sign.share(value), sign) for sign, value in signs.items())
+    if share > 0.95:
+        return group
+    doubt = f"what seemed to be noise {sign.meaning}, so only {share:.0%} of it was removed"
+    return replace(group, trust=share, doubt=f"{doubt}. If it is noise, {_TRY}")
+
+
+def _windows(group: Group) -> list[Tile]:
+    """The middles of a few samples. Their holes are filled, and still marked."""
+    pairs, windows = list(zip(group.repaired, group.samples, strict=True)), []
+    for part in np.array_split(range(len(pairs)), min(len(pairs), _MOST_WINDOWS)):
+        tile, sample = pairs[part[len(part) // 2]]
+        depth, height, width, _ = tile.pixels.shape
+        top, left = (max(size - _SIDE, 0) // 2 // ALIGNMENT * ALIGNMENT for size in (height, width))
+        box = np.s_[depth // 2 : depth // 2 + 1, top : top + _SIDE, left : left + _SIDE]
+        origin = tile.origin[0], tile.origin[1] + top, tile.origin[2] + left
+        valid = None if sample.valid is None else sample.valid[box]
+        windows.append(replace(Tile.whole(tile.pixels[box], origin), valid=valid))
+    return windows
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-30))
+
+
+def _within_frames(
+    trial: _Trial, correlation: float, span: float, pixels: int
+) -> dict[_Sign, float]:
+    if not trial.removed.any():
+        return {}
+    # A few points must not decide.
+    removed = (trial.removed / np.sqrt(np.mean(trial.removed**2))).clip(-3.5, 3.5)
+    removed = (removed - removed.mean()) / (removed.std() + 1e-9)
+    values = trial.noisy
+    at_ends = (np.isin(values, (values.min(), values.max())).sum() - 2) / values.size
+    unclipped = max(1 - 20 * at_ends, 0)  # clipping shows noise, and takes its Gaussian shape
+    shape = unclipped * min(2 * correlation, 1)
+    # Shrinking makes any texture Gaussian, and nobody needs an empty thumbnail denoised.
+    is_thumbnail = np.interp(pixels, (128**2, 256**2), (unclipped * min(6 * correlation, 1), 0))
+    detail = float(np.median(abs(trial.detail)))
+    return {
+        _SKEW: shape * abs(np.mean(removed**3)),
+        _FLATNESS: shape * (3 - np.mean(removed**4)),
+        _EVERYTHING: float(is_thumbnail) * (_SPAN_OF_NOISE / span) ** 2,
+        # What little is left of pure noise follows it too.
+        _EDGES: _correlation(removed, trial.detail.clip(-2, 2)) * detail / (detail + 0.05),
+    }
+
+
+def _between_frames(group: Group, findings: Findings, standardise: Standardiser) -> float:
+    """The correlation of what is removed from two frames of a measurement."""
+    image, layout = findings.image, findings.layout
+    axes = [axis for axis in layout.frame_axes if axis != "C" and layout.size(axis) > 1]
+    if not axes or not (image.scientific or image.is_array):
+        return 0.0
+    window = _windows(group)[0]
+    place = layout.middle(layout.frame_axes + "Z") | {"C": slice(group.frame, group.frame + 1)}
+    for axis, start, size in zip("YX", window.origin[1:], window.pixels.shape[1:], strict=False):
+        place[axis] = slice(start, start + size)
+    later = place[axes[0]].start
+    slices = (layout.slices(**place | {axes[0]: slice(t, t + 1)}) for t in (later - 1, later))
+    tiles = (channels_of(read_tile(image, s, findings.nodata), group.channels) for s in slices)
+    first, second = (without_fills(tile, group.fills) for tile in tiles)
+    valid = data_of(first) & data_of(second)
+    if np.mean((first.pixels != second.pixels) & valid) < 0.1:
+        return 0.0  # a repeated frame repeats its noise
+    both = [replace(filled(tile), valid=valid) for tile in (first, second)]
+    return _correlation(*np.split(_Trial.of(both, standardise).removed.clip(-3, 3), 2))
+
+
+def _lift(trial: _Trial, standardise: Standardiser) -> float:
+    """What to add to the stabilised result so that it keeps the mean.
+
+    A law's inverse does that only for noise of just the size and shape that the law expects.
+    """
+    restore, unit = standardise.noise.restore, standardise.unit
+    result = restore(trial.clean)
+    slope = (restore(trial.clean + 0.01 * unit) - result) / (0.01 * unit)
+    if not slope.size:
+        return 0.0
+    # Bright points would outweigh all else.
+    weight = 1 / np.maximum(slope, np.quantile(slope, 0.9))
+    lost, total = weight * (trial.noisy - result), np.sum(weight * slope)
+    lift, error = lost.sum() / total, np.linalg.norm(lost) / total
+    return float(np.clip(lift**3 / (lift**2 + error**2 + 1e-300), -0.3 * unit, 0.3 * unit))
