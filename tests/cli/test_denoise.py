@@ -171,3 +171,15 @@ def test_a_crop_does_not_hide_an_input_that_failed(run):
     result = run("denoise", "absent.png", "noisy.png", "--crop", "0,0,16,16", "--fast", status=1)
     assert "absent.png" in result.stderr
     assert pixels("noisy.denoised.crop.png").shape == (16, 16, 3)
+
+
+def test_each_line_says_what_was_removed_or_that_nothing_was(run):
+    record = json.loads(run("denoise", "noisy.png", "--json").stdout)
+    before, after = (np.asarray(Image.open(f"noisy{m}.png"), float) for m in ("", ".denoised"))
+    assert record["removed"] == pytest.approx(np.sqrt(np.mean((before - after) ** 2)), rel=0.02)
+    assert record["changed"] and "removed" in record["message"] and not record["doubts"]
+
+    np.save("ramp.npy", np.add.outer(np.arange(99), np.arange(120)).astype(np.uint16))
+    output = run("denoise", "ramp.npy").output
+    assert "unchanged" in output and "--sigma" in output
+    assert Path("ramp.denoised.npy").read_bytes() == Path("ramp.npy").read_bytes()

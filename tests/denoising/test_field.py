@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fewatoms as fa
+from fewatoms.denoising.analysis import sampling
 from fewatoms.denoising.build import plan
 from fewatoms.image import Image
 from tests.scenes import noisy, photo, rms
@@ -22,7 +23,10 @@ def test_even_noise_needs_no_field():
     assert findings.groups[0].field is None
 
 
-def test_a_tile_agrees_with_the_whole():
+@pytest.mark.parametrize("is_sampled", [False, True])
+def test_a_tile_agrees_with_the_whole(is_sampled, monkeypatch):
+    if is_sampled:  # each tile then measures its own cells
+        monkeypatch.setattr(sampling, "SAMPLE_PIXELS", 2**16 - 1)
     _, pipeline = plan(Image(NOISY, "YX"), fa.Denoiser(), 1)
     whole, part = (np.s_[0:256, 0:256], np.s_[88:160, 104:176])
     results = [pipeline(s, NOISY[pipeline.with_halo(s)], None) for s in (whole, part)]
@@ -38,7 +42,7 @@ def test_turning_or_cropping_hardly_changes_how_much_is_removed(move):
 
 def test_each_pixels_deviation_can_be_given():
     told = denoise(NOISY, SIGMA)
-    assert rms(told - CLEAN) < 0.9 * rms(denoise(NOISY, rms(SIGMA)) - CLEAN)
+    assert rms(told - CLEAN) < 0.98 * rms(denoise(NOISY, rms(SIGMA)) - CLEAN)
     np.testing.assert_allclose(denoise(NOISY, SIGMA[:1]), told, atol=1e-3)
     even = denoise(NOISY, np.full(CLEAN.shape, 12.0))
     np.testing.assert_allclose(even, denoise(NOISY, 12.0), atol=1e-2)

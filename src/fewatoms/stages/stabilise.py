@@ -78,6 +78,17 @@ class Standardiser:
         pixels = astype((turns - xp.round(turns)) * _PERIOD, "float32")
         return replace(stabilised, pixels=pixels, level=level, spectra=spectra)
 
+    def restored(self, clean: Array, level: Array | None, lift: float) -> Array:
+        """Stored values from stabilised ones whose noise, of this level, has been removed.
+
+        A transform's bias grows with the noise's variance, and a quiet caption has none.
+        """
+        bias = self.noise.transform.log_bias if isinstance(self.noise.transform, Speckle) else 0
+        if lift or bias:
+            variance = 1 if level is None else level[..., None].clip(max=_MOST_BIASED) ** 2
+            clean = clean + ((lift + bias) * variance - bias)
+        return self.noise.restore(clean)
+
 
 @dataclass(frozen=True, eq=False)
 class Stabilise:
@@ -99,11 +110,9 @@ class Stabilise:
         standard = self.standardise.scaled(replace(tile, pixels=stabilised))
         # Only the noise passes through float32, so float64 pixels keep their precision.
         removed = standard.pixels[tile.core] - self.inner(replace(standard, valid=None))
-        if isinstance(noise.transform, Speckle) and standard.level is not None:
-            # Restoring undoes the bias of the usual level, and a quiet caption has none.
-            excess = standard.level[tile.core][..., None].clip(max=_MOST_BIASED) ** 2 - 1
-            removed = removed - excess * (noise.transform.log_bias / unit)
-        return noise.restore(stabilised[tile.core] - like(removed, stabilised) * unit + self.lift)
+        level = None if standard.level is None else standard.level[tile.core]
+        clean = stabilised[tile.core] - like(removed, stabilised) * unit
+        return self.standardise.restored(clean, level, self.lift)
 
 
 def _for_channels(noise: GaussianNoise, channels: int, chroma: float) -> GaussianNoise:

@@ -76,7 +76,7 @@ def test_salt_and_pepper_under_noise_is_repaired(density, sigma, clipped):
     image = noisy(hit(CLEAN, density)[0], sigma)
     image = image.clip(0, 255).round() if clipped else image
     plain = denoise(noisy(CLEAN, sigma))
-    assert rms(denoise(image) - CLEAN) < 1.4 * rms(plain - CLEAN)
+    assert rms(denoise(image) - CLEAN) < (1.3 + 2 * density) * rms(plain - CLEAN)
 
 
 def test_heavy_tails_are_not_salt_and_pepper():

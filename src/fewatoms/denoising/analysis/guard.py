@@ -18,11 +18,13 @@ from fewatoms.stages.holes import filled
 from fewatoms.stages.stabilise import Standardiser
 
 _SIDE, _MOST_WINDOWS = 112, 4
-_SMALL = 48**2
-"""Fewer pixels than this allow only a rough estimate."""
+_SMALL = 64
+"""Pictures under this side allow only a rough estimate."""
 _LEAST_SHARE = 0.03
 _SPAN_OF_NOISE = 5.15
 """In sigmas, from its 0.5th to its 99.5th percentile."""
+_THUMBNAILS = (24, 48, 128, 256), (4, 2.3, 1, 0)
+"""Sides, and how much it counts at each that the noise would be most of the picture."""
 _TRY = "give --flat X,Y,W,H on an empty region, or --sigma"
 
 
@@ -39,6 +41,8 @@ class _Sign(NamedTuple):
         return float(np.interp(value, self[:2], (1, _LEAST_SHARE)))
 
 
+Signs = dict[_Sign, float]
+
 _SKEW = _Sign(0.55, 1.1, "is lopsided, as spots and cracks are")
 _FLATNESS = _Sign(0.55, 1.1, "has two tones, as print and lattices have")
 _EDGES = _Sign(0.5, 0.75, "follows the picture's edges")
@@ -52,6 +56,7 @@ class _Trial(NamedTuple):
     noisy: np.ndarray
     clean: np.ndarray
     """Still stabilised."""
+    level: np.ndarray
     removed: np.ndarray
     """Grey, and in units of the noise that was found there."""
     detail: np.ndarray
@@ -67,9 +72,9 @@ class _Trial(NamedTuple):
             result = stage(replace(standard, valid=None))
             removed, grey = standard.pixels - result, result.mean(3, keepdims=True)
             detail = grey - box_sum(grey, 2) / box_sum(np.ones_like(grey), 2)
-            level = 1 if standard.level is None else standard.level
+            level = np.ones(data.shape) if standard.level is None else standard.level
             clean = stabilised.pixels - removed * standardise.unit
-            arrays = window.pixels, clean, removed.mean(3) / level, detail[..., 0] / level
+            arrays = window.pixels, clean, level, removed.mean(3) / level, detail[..., 0] / level
             found.append([each[data].astype(np.float64) for each in arrays])
         return cls(*map(np.concatenate, zip(*found, strict=True)))
 
@@ -80,17 +85,16 @@ def checked(group: Group, findings: Findings, finds_law: bool) -> Group:
     if not (standardise := Standardiser.of(noise, group.repaired, field=group.field)):
         doubt = f"no noise could be told from the picture. If there is some, {_TRY}"
         return group if group.is_damaged else replace(group, doubt=doubt)
-    if math.prod(findings.plane) < _SMALL:
-        group = replace(group, doubt=f"so few pixels allow only a rough estimate. Else {_TRY}")
-
     signs = {_FRAMES: _between_frames(group, findings, standardise)}
     # No picture is as white as noise, so only correlated noise can be mistaken.
     correlation = max(noise.summary()["neighbour_correlation"].values())
+    if (side := math.sqrt(math.prod(findings.plane))) < _SMALL and correlation > 0.1:
+        group = replace(group, doubt=f"so few pixels allow only a rough estimate: {_TRY}")
     keeps_mean = finds_law and isinstance(noise.transform, PoissonGaussian | Speckle)
     if correlation > 0.1 or keeps_mean:
         trial = _Trial.of(_windows(group), standardise)
         span = standardise.scene.data_range
-        signs |= _within_frames(trial, correlation, span, math.prod(findings.plane))
+        signs |= _within_frames(trial, correlation, span, side)
         group = replace(group, lift=_lift(trial, standardise)) if keeps_mean else group
     share, sign = min((sign.share(value), sign) for sign, value in signs.items())
     if share > 0.95:
@@ -117,9 +121,7 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> float:
     return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-30))
 
 
-def _within_frames(
-    trial: _Trial, correlation: float, span: float, pixels: int
-) -> dict[_Sign, float]:
+def _within_frames(trial: _Trial, correlation: float, span: float, side: float) -> Signs:
     if not trial.removed.any():
         return {}
     # A few points must not decide.
@@ -130,7 +132,7 @@ def _within_frames(
     unclipped = max(1 - 20 * at_ends, 0)  # clipping shows noise, and takes its Gaussian shape
     shape = unclipped * min(2 * correlation, 1)
     # Shrinking makes any texture Gaussian, and nobody needs an empty thumbnail denoised.
-    is_thumbnail = np.interp(pixels, (128**2, 256**2), (unclipped * min(6 * correlation, 1), 0))
+    is_thumbnail = unclipped * min(6 * correlation, 1) * np.interp(side, *_THUMBNAILS)
     detail = float(np.median(abs(trial.detail)))
     return {
         _SKEW: shape * abs(np.mean(removed**3)),
@@ -167,13 +169,13 @@ def _lift(trial: _Trial, standardise: Standardiser) -> float:
 
     A law's inverse does that only for noise of just the size and shape that the law expects.
     """
-    restore, unit = standardise.noise.restore, standardise.unit
-    result = restore(trial.clean)
-    slope = (restore(trial.clean + 0.01 * unit) - result) / (0.01 * unit)
-    if not slope.size:
+    unit = standardise.unit
+    result, lifted = (standardise.restored(trial.clean, trial.level, s * unit) for s in (0, 0.01))
+    slope = (lifted - result) / (0.01 * unit)
+    if not (slope > 0).any():
         return 0.0
     # Bright points would outweigh all else.
-    weight = 1 / np.maximum(slope, np.quantile(slope, 0.9))
+    weight = 1 / np.maximum(slope, np.quantile(slope[slope > 0], 0.9))
     lost, total = weight * (trial.noisy - result), np.sum(weight * slope)
     lift, error = lost.sum() / total, np.linalg.norm(lost) / total
     return float(np.clip(lift**3 / (lift**2 + error**2 + 1e-300), -0.3 * unit, 0.3 * unit))

@@ -55,7 +55,9 @@ def with_noise(group: Group, findings: Findings, settings: Settings, threads: in
         # If the sample is the whole image, an even field has nothing more to show.
         layout = findings.layout
         pixels = math.prod(layout.shape) // (layout.size(layout.channel_axis) * layout.size("C"))
-        if settings.sigma is None and (levels or pixels > SAMPLE_PIXELS):
+        if field and settings.sigma is None and (levels or pixels > SAMPLE_PIXELS):
+            if pixels > math.prod(whole[0].pixels.shape[1:3]):
+                field = replace(field, whole=None)
             group = replace(group, field=field, levels=levels)
     if settings.sigma is not None:
         model = model.with_sigma(settings.sigma / abs(scale))

@@ -1,10 +1,12 @@
 """The noise field: the size and the spectrum of stabilised noise, cell by cell."""
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from fewatoms.base.arrays import Array, like, namespace
+from fewatoms.base.arrays import Array, astype, like, namespace
 from fewatoms.base.tile import Halo, Spectra, Tile
 from fewatoms.noise.estimation import cells, network
 from fewatoms.noise.estimation.cells import STEP, Cells, Gauge
@@ -59,6 +61,21 @@ def _beyond(logs: Array, tolerance: float) -> Array:
     return logs * (abs(logs) / tolerance - 1).clip(0, 1)
 
 
+class Departures(NamedTuple):
+    """Of cells from the mean noise. Each starts with the axes (planes, rows, columns)."""
+
+    level: Array
+    """In log sigma."""
+    spectrum: Array
+    """(..., C, BINS) in log power, at that level."""
+    plainness: Array
+    """From 0 to 1: how much of the finest detail is noise."""
+
+    def are_slight(self, active: np.ndarray) -> bool:
+        level, spectrum = (math.sqrt(np.mean(part[active] ** 2)) for part in self[:2])
+        return level < _EVEN_LEVEL / 2 and spectrum < _EVEN_SPECTRUM / 2
+
+
 @dataclass(frozen=True, eq=False)
 class NoiseField:
     """What a sample showed, from which the field over any tile of the same image follows."""
@@ -72,10 +89,11 @@ class NoiseField:
     """(C, BINS): factors on what the network says."""
     added: float = 0.0
     """The share of that variance that is not in the pixels' own noise, and is even: JPEG's."""
+    whole: tuple[Cells, np.ndarray] | None = None
+    """If the sample was all of an image of one plane: its cells and their noise."""
 
-    def relative(self, power: Array, active: Array) -> tuple[Array, Array]:
-        """Each cell's level, and its spectrum at that level over the mean one, in logarithms."""
-        xp, area = namespace(power), like(areas(), power)
+    def departures(self, found: Cells, power: Array) -> Departures:
+        xp, area, active = namespace(power), like(areas(), power), found.active
         usual = like(self.power + 1e-3 * float(np.mean(self.power @ areas())), power)
         variance = (power @ area).sum(-1) / float(np.sum(self.power @ areas())) + _LOWEST_LEVEL**2
         excess = (_peaks(power) / variance[..., None, None] - like(self.power, power)) / usual
@@ -84,7 +102,27 @@ class NoiseField:
         variance = (1 - self.added) * xp.where(active > 0, variance, near)
         excess = excess * (active * variance / (variance + self.added))[..., None, None]
         level = _beyond(xp.log(variance + self.added) / 2, _EVEN_LEVEL)
-        return level, _beyond(xp.log((1 + excess).clip(0.02, 50)), _EVEN_SPECTRUM)
+        spectrum = _beyond(xp.log((1 + excess).clip(0.02, 50)), _EVEN_SPECTRUM)
+        finest = like(areas() * (RING_OF_BIN >= RINGS - 2), power)
+        share = power[..., 0, :] @ finest / (found.power[..., 0, :] @ finest + 1e-30)
+        return Departures(level, spectrum, (2 * share - 0.4).clip(0, 1))
+
+    def _cells(self, tile: Tile, top: int, left: int) -> tuple[Cells, Array]:
+        """Those that start at this place in the tile, and their noise."""
+        if self.whole is None:
+            valid = None if tile.valid is None else tile.valid[:, top:, left:].all(-1)
+            found = cells.measure(tile.pixels[:, top:, left:], valid, self.gauge)
+            power, _ = noise_power(found, self.ranges, self.context)
+            return found, power * like(self.ceiling, power)
+        found, power = self.whole
+        part = [slice(None)]
+        for axis, skipped in (1, top), (2, left):
+            first = min((tile.origin[axis] + skipped) // STEP, power.shape[axis] - 1)
+            part.append(
+                slice(first, first + max((tile.pixels.shape[axis] - skipped) // STEP - 1, 1))
+            )
+        *parts, power = (astype(like(x[*part], tile.pixels), "float32") for x in (*found, power))
+        return Cells(*parts), power
 
     def over(self, tile: Tile) -> tuple[Array | None, Spectra | None]:
         """The level of each pixel and the spectra of the cells, of a tile whose holes are filled.
@@ -94,20 +132,13 @@ class NoiseField:
         xp = namespace(tile.pixels)
         # Cells are anchored to the image.
         top, left = (-start % STEP for start in tile.origin[1:])
-        valid = None if tile.valid is None else tile.valid.all(-1)
-        anchored = (None if x is None else x[:, top:, left:] for x in (tile.pixels, valid))
-        found = cells.measure(next(anchored), next(anchored), self.gauge)
-        power, _ = noise_power(found, self.ranges, self.context)
-        power = power * like(self.ceiling, power)
-        logs, gains = self.relative(power, found.active)
+        logs, gains, plainness = self.departures(*self._cells(tile, top, left))
         level = spectra = None
         if logs.any():
-            finest = like(areas() * (RING_OF_BIN >= RINGS - 2), power)
-            share = power[..., 0, :] @ finest / (found.power[..., 0, :] @ finest + 1e-30)
-            plane = (tile.pixels - self.gauge.centre) @ like(
-                self.gauge.axes[0] / self.gauge.unit, tile.pixels
-            )
-            level = pixel_levels(logs, (2 * share - 0.4).clip(0, 1), (top, left), plane, valid)
+            valid = None if tile.valid is None else tile.valid.all(-1)
+            axis = like(self.gauge.axes[0] / self.gauge.unit, tile.pixels)
+            plane = (tile.pixels - self.gauge.centre) @ axis
+            level = pixel_levels(logs, plainness, (top, left), plane, valid)
         if gains.any():
             z, y, x = tile.origin
             corner = z, y + top + STEP // 2, x + left + STEP // 2

@@ -72,7 +72,7 @@ def measure(sample: Sample, threads: int | None) -> Measurement:
     power, context = noise_power(found, ranges)
     power *= (factors := ceiling(power[active], found.power[active]))
     mean, lags = _mean_spectrum(power[active].mean(0, np.float64), gauge.axes)
-    field = NoiseField(gauge, ranges, context, mean, factors)
+    field = NoiseField(gauge, ranges, context, mean, factors, whole=(found, power))
 
     variance = (power @ spectrum.areas()).mean(-1)
     share = (detail_power(power).sum(-1) / (detail_power(found.power).sum(-1) + 1e-30)).clip(max=1)
@@ -87,7 +87,7 @@ def measure(sample: Sample, threads: int | None) -> Measurement:
         sample.origins[:, None, None] + STEP * (np.stack([rows, columns], -1) + 1),
         active,
         field,
-        not any(part[active].any() for part in field.relative(power, found.active)),
+        field.departures(found, power).are_slight(active),
         float(2 * removed[active].sum() / detail_power(power[active]).sum()),
     )
 

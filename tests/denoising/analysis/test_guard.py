@@ -1,0 +1,65 @@
+"""An estimate that takes a picture for noise is caught, and a right one is left alone."""
+
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter
+
+import fewatoms as fa
+from fewatoms.denoising.analysis.analyse import analyse
+from fewatoms.denoising.analysis.guard import checked
+from fewatoms.image import Image
+from tests.scenes import noisy, photo, rms
+
+Y, X = np.indices((256, 256))
+
+
+def grain(seed=0, shape=X.shape):
+    field = gaussian_filter(noisy(np.zeros(shape), seed=seed), 0.9, axes=(-2, -1))
+    return field / field.std()
+
+
+def believing(pixels, noise, axes="YX"):
+    """The guard's verdict, had this been taken for the noise."""
+    model = fa.estimate_noise(noise, "gaussian", flat=(0, 0, *noise.shape[::-1]))
+    findings = analyse(Image(pixels, axes, is_array=True), fa.Denoiser(noise=model), 1)
+    return checked(findings.groups[0], findings, finds_law=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_real_noise_is_trusted(seed):
+    group = believing(photo(256) + 12 * grain(seed), 12 * grain(seed))
+    assert (group.trust, group.doubt) == (1, None)
+
+
+@pytest.mark.parametrize(
+    ("texture", "sign"),
+    [(np.exp(0.45 * grain()), "lopsided"), (np.tanh(3 * grain()), "two tones")],
+)
+def test_a_texture_taken_for_noise_is_mostly_kept(texture, sign):
+    group = believing(100 + 20 * texture, 24 * texture)
+    assert group.trust < 0.5
+    assert sign in group.doubt and "--sigma" in group.doubt
+
+
+def test_what_all_frames_hold_is_mostly_kept():
+    frames = noisy(np.stack([100 + 20 * grain()] * 4), 3)
+    assert believing(frames, 20 * grain(), "TYX").trust < 0.3
+    assert believing(100 + 20 * grain(shape=(4, 256, 256)), 20 * grain(), "TYX").trust == 1
+    assert believing(np.stack([frames[0]] * 2), 20 * grain(), "TYX").trust == 1
+
+
+@pytest.mark.parametrize("side", [20, 48, 96])
+def test_a_thumbnail_of_a_texture_is_kept(side):
+    clean = 120 + 25 * grain(shape=(2 * side, 2 * side))[::2, ::2]
+    assert rms(fa.denoise(noisy(clean, 2)) - clean) < 2.5
+
+
+def test_the_mean_is_kept_when_each_photon_has_its_own_gain():
+    rng = np.random.default_rng(0)
+    image = (3 + 6 * rng.gamma(rng.poisson(photo() / 80))).astype(np.float32)
+    assert fa.denoise(image).mean() == pytest.approx(image.mean(), rel=0.015)
+
+
+def test_a_given_noise_is_never_doubted():
+    findings = analyse(Image(100 + 20 * grain()[:40, :40], "YX"), fa.Denoiser(noise=20.0), 1)
+    assert findings.doubts == () and findings.groups[0].trust == 1
