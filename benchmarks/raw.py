@@ -172,14 +172,14 @@ def editors(data):
 _MEASURED = """
 import sys, time
 import fewatoms as fa
-fa.denoise_file(sys.argv[1], sys.argv[2], threads=int(sys.argv[3]), force=True)
+fa.denoise_file(sys.argv[1], threads=1)
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
 print(time.process_time(), int(peak.split()[1]) / 1e6)
 """
 
 
 def speed(data):
-    """24 MP, file to file, each in a process of its own."""
+    """24 MP, file to file, on one thread each. They run side by side, so the load is the same."""
     yield "24 MP", "CPU s", "peak GB"
     with tempfile.TemporaryDirectory() as name:
         folder, sheet = Path(name), sheets(data, 1)[0]
@@ -192,16 +192,19 @@ def speed(data):
 
         light = exposed(through_filter(sheet, BAYER, 0.7), ELECTRONS["high"])
         write_dng(folder / "a.dng", large(light.astype(np.float32)), BAYER)
+        small = write_dng(folder / "small.dng", light, BAYER)
         white = np.rint(257 * add_noise(sheet, 10).clip(0, 255)).astype(np.uint16)
         tifffile.imwrite(folder / "a.tif", large(white))
-        for title, suffix in (
-            ("Bayer DNG to DNG", ".dng"),
-            ("16-bit colour TIFF, white noise", ".tif"),
-        ):
-            paths = folder / f"a{suffix}", folder / f"b{suffix}"
-            seconds, peak = map(
-                float, _run(sys.executable, "-c", _MEASURED, *paths, THREADS).split()
-            )
+        tifffile.imwrite(folder / "developed.tif", large(developed(small, strength=0)))
+        kinds = {
+            "Bayer DNG to DNG": "a.dng",
+            "the same, developed to a TIFF first": "developed.tif",
+            "a 16-bit colour TIFF with white noise": "a.tif",
+        }
+        commands = [[sys.executable, "-c", _MEASURED, folder / each] for each in kinds.values()]
+        runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
+        for title, run in zip(kinds, runs, strict=True):
+            seconds, peak = map(float, run.communicate()[0].split())
             yield title, f"{seconds:.1f}", f"{peak:.2f}"
 
 

@@ -1,6 +1,8 @@
 """Resampling the Y and X of (Z, Y, X, ...). Beyond its ends, an image repeats its last pixel."""
 
-from operator import mul
+from collections.abc import Iterable
+from functools import reduce
+from operator import add, iadd, mul
 
 import numpy as np
 
@@ -46,31 +48,46 @@ def _lanczos(distances: np.ndarray) -> list[float]:
     return (weights / weights.sum()).tolist()
 
 
-def _with_border(pixels: Array, before: int, after: int) -> Array:
-    index = np.pad(np.arange(pixels.shape[1]), (before, after), "reflect")
-    return pixels[:, namespace(pixels).asarray(index, device=pixels.device)]
+def extended(pixels: Array, axis: int, before: np.ndarray, after: np.ndarray) -> Array:
+    """With the lines at these indices put before and after it."""
+    xp, lead = namespace(pixels), (slice(None),) * axis
+    first, last = (pixels[*lead, xp.asarray(i, device=pixels.device)] for i in (before, after))
+    shape = [*pixels.shape[:axis], len(before) + pixels.shape[axis] + len(after)]
+    result = xp.empty((*shape, *pixels.shape[axis + 1 :]), dtype=pixels.dtype, device=pixels.device)
+    result[*lead, : len(before)], result[*lead, -len(after) :] = first, last
+    result[*lead, len(before) : -len(after)] = pixels
+    return result
+
+
+def _mirrored(pixels: Array, axis: int, before: int, after: int) -> Array:
+    index = np.pad(np.arange(pixels.shape[axis]), (before, after), "reflect")
+    return extended(pixels, axis, index[:before], index[-after:])
+
+
+def _weighted(weights: list[float], taps: Iterable[Array]) -> Array:
+    return reduce(iadd, map(mul, weights, taps))
 
 
 def sharply_halved(pixels: Array) -> Array:
     """By Lanczos' filter, with the image mirrored at its ends."""
     reach = 2 * _LOBES - 1
     weights = _lanczos(np.arange(-reach - 0.5, reach + 1) / 2)
-    for _ in range(2):
-        odd = pixels.shape[1] % 2
-        padded, length = _with_border(pixels, reach, reach + odd), pixels.shape[1] + odd
-        taps = [padded[:, start : start + length : 2] for start in range(len(weights))]
-        pixels = sum(weights[i] * (taps[i] + taps[-1 - i]) for i in range(reach + 1))
-        pixels = pixels.swapaxes(1, 2)
+    for axis in 1, 2:
+        odd, lead = pixels.shape[axis] % 2, (slice(None),) * axis
+        padded, length = _mirrored(pixels, axis, reach, reach + odd), pixels.shape[axis] + odd
+        taps = [padded[*lead, start : start + length : 2] for start in range(len(weights))]
+        pixels = _weighted(weights[: reach + 1], map(add, taps, taps[::-1]))
     return pixels
 
 
 def sharply_doubled(pixels: Array) -> Array:
     """By Lanczos' filter, with the image mirrored at its ends."""
     weights = _lanczos(np.arange(-_LOBES, _LOBES) + 0.25)
-    for _ in range(2):
-        pixels = pixels.swapaxes(1, 2)
-        (slices, rows, *rest), padded = pixels.shape, _with_border(pixels, _LOBES, _LOBES)
-        taps = [padded[:, start : start + rows] for start in range(len(weights) + 1)]
-        pairs = [sum(map(mul, weights, order)) for order in (taps, taps[::-1])]
-        pixels = namespace(pixels).stack(pairs, 2).reshape(slices, 2 * rows, *rest)
+    for axis in 2, 1:
+        shape, lead = list(pixels.shape), (slice(None),) * axis
+        padded = _mirrored(pixels, axis, _LOBES, _LOBES)
+        taps = [padded[*lead, start : start + shape[axis]] for start in range(len(weights) + 1)]
+        shape[axis] *= 2
+        pairs = [_weighted(weights, order) for order in (taps, taps[::-1])]
+        pixels = namespace(pixels).stack(pairs, axis + 1).reshape(shape)
     return pixels

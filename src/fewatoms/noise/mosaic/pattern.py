@@ -61,17 +61,18 @@ QUAD_BAYER = Pattern.of("0011001111221122")
 X_TRANS = Pattern.of("110112112110201021112110110112021201")
 
 
-def squares(tiles: Sequence[Tile], side: int, period: int) -> np.ndarray:
-    """(N, side, side): the whole squares of data that start where a pattern of this period does."""
-    found = [np.empty((0, side, side))]
-    for tile in tiles:
+def squares(tiles: Sequence[Tile], side: int, period: int, most: int | None = None) -> np.ndarray:
+    """(N, side, side): whole squares of data that start where a pattern of this period does."""
+    found, rng = [np.empty((0, side, side))], np.random.default_rng(0)
+    for tile in tiles[:: len(tiles) // most + 1 if most else 1]:
         top, left = (-start % period for start in tile.origin[1:])
         values = tile.pixels if tile.valid is None else np.where(tile.valid, tile.pixels, np.nan)
         values = values[:, top:, left:, 0]
         depth, rows, columns = len(values), *(size // side for size in values.shape[1:])
         values = values[:, : rows * side, : columns * side]
         values = values.reshape(depth, rows, side, columns, side).swapaxes(2, 3)
-        found.append(values.reshape(-1, side, side))
+        chosen = rng.permutation(depth * rows * columns)[: most and -(-most // len(tiles))]
+        found += [values[np.unravel_index(chosen, values.shape[:3])]] if len(chosen) else []
     result = np.concatenate(found)
     return result[~np.isnan(result).any((1, 2))]
 

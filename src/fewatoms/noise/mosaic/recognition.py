@@ -15,7 +15,7 @@ from fewatoms.noise.mosaic.pattern import BAYER, QUAD_BAYER, X_TRANS, Pattern, s
 
 _SIDE, _PERIODS = 24, 12
 """Both are multiples of every period, so each carrier is one bin of a square's spectrum."""
-_FEWEST_SQUARES, _MOST_SQUARES = 4, 512
+_FEWEST_SQUARES, _MOST_SQUARES = 4, 96
 _FOUR_COLOURS = Pattern.of("0123")
 _ABOVE_CHANCE = 1.5, 12.0
 """A peak is a + b / sqrt(squares) times the power around it."""
@@ -55,8 +55,7 @@ def _around(power: np.ndarray) -> np.ndarray:
 
 def recognised(tiles: Sequence[Tile]) -> Pattern | None:
     """The pattern that these grey windows were taken through, if any."""
-    values = squares(tiles[:: len(tiles) // 32 + 1], _SIDE, _PERIODS)
-    values = values[:: len(values) // _MOST_SQUARES + 1]
+    values = squares(tiles, _SIDE, _PERIODS, most=_MOST_SQUARES)
     values = values[np.ptp(values, axis=(1, 2)) > 0]
     if len(values) < _FEWEST_SQUARES:
         return None

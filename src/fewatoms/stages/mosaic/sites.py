@@ -8,6 +8,7 @@ import numpy as np
 from fewatoms.base.arrays import Array, like, namespace
 from fewatoms.base.tile import Tile
 from fewatoms.noise.mosaic.pattern import Pattern
+from fewatoms.stages.resampling import extended
 
 RADIUS = 2
 SIDE = 2 * RADIUS + 1
@@ -24,11 +25,10 @@ def continued(planes: Array, period: int) -> Array:
     """(Z, Y, X) with a border of RADIUS, taken from sites of the same colours: the nearest that
     do not make a site its own neighbour."""
     period *= RADIUS // period + 1
-    for _ in range(2):
-        size = planes.shape[1]
-        index = np.arange(-RADIUS, size + RADIUS)
-        index = (index + period * (index < 0) - period * (index >= size)).clip(0, size - 1)
-        planes = planes[:, namespace(planes).asarray(index, device=planes.device)].swapaxes(1, 2)
+    for axis in 1, 2:
+        size, steps = planes.shape[axis], np.arange(RADIUS)
+        before, after = steps - RADIUS + period, steps + size - period
+        planes = extended(planes, axis, before.clip(0, size - 1), after.clip(0, size - 1))
     return planes
 
 
