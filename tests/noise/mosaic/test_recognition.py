@@ -50,6 +50,7 @@ ORDINARY = {
     **{f"diagonals {n}": PICTURE + 30 * ((X + Y) % n == 0) for n in (3, 4, 6)},
     **{f"repeated {n}": np.kron(noisy(TEXTURE), np.ones((n, n)))[1:193, :192] for n in (2, 3, 4)},
     **{f"enlarged {n}": ndimage.zoom(noisy(TEXTURE[:96, :96]), n, order=1) for n in (2, 3)},
+    "test chart": PICTURE + 99 * (Y < 48) * ((X < 48) * (X % 2) + (X >= 144) * (Y % 2)),
     "blocks": np.kron(noisy(PICTURE[::8, ::8], 30), np.ones((8, 8))),
 }
 

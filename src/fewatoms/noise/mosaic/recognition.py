@@ -21,6 +21,7 @@ _ABOVE_CHANCE = 1.5, 12.0
 """A peak is a + b / sqrt(squares) times the power around it."""
 _LOWEST_FREQUENCY = 2
 """In bins. Below it, every picture's spectrum is one peak."""
+_LEAST_AREA = 0.2
 _EXPLAINED = 0.8
 """The share of the peaks' power that the pattern must account for."""
 
@@ -72,7 +73,9 @@ def recognised(tiles: Sequence[Tile]) -> Pattern | None:
     chance = np.maximum(_around(power), power[high].mean())
     chance *= _ABOVE_CHANCE[0] + _ABOVE_CHANCE[1] / len(values) ** 0.5
     peaks = (radius >= _LOWEST_FREQUENCY) & (power == summit) & (power > chance)
-    mirrored = peaks & peaks[-np.arange(_SIDE)]
+    widespread = peaks.copy()  # and not only in the bars of a test chart
+    widespread[peaks] = np.mean(abs(spectra[:, peaks]) ** 2 > chance[peaks], 0) > _LEAST_AREA
+    mirrored = widespread & widespread[-np.arange(_SIDE)]
     if not (mirrored[1:].any() and mirrored[:, 1:].any()):
         return None
 
