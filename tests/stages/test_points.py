@@ -6,7 +6,7 @@ import torch
 from scipy.ndimage import binary_dilation
 
 import fewatoms as fa
-from fewatoms.base.tile import Halo
+from fewatoms.base.tile import Halo, Unchanged
 from fewatoms.noise.gaussian import GaussianNoise
 from fewatoms.stages.points import KeepPoints, Points
 from tests.scenes import noisy, rms, scene, tile
@@ -51,6 +51,12 @@ def test_points_are_judged_by_the_local_level():
     image = noisy(np.zeros(POINTS.shape), level[0]) + POINTS
     result = KeepPoints(Erase(), Points(GaussianNoise.white(1)))(replace(tile(image), level=level))
     assert np.array_equal(result.squeeze() != 0, POINTS & (level[0] < 1))
+
+
+def test_a_doubtful_point_loses_nothing_to_being_set_aside():
+    image = np.random.default_rng(0).standard_t(3, (96, 112)) * 3
+    stage = KeepPoints(Unchanged(), Points(GaussianNoise.white(1)))
+    np.testing.assert_allclose(stage(tile(image)).squeeze(), image, atol=1e-4)
 
 
 def test_tiles_and_tensors_agree_with_the_whole():

@@ -99,4 +99,5 @@ class KeepPoints:
         result = self.inner(rest)
         if shares is None:
             return result
+        result = result + (tile.pixels - rest.pixels)[tile.core]
         return result + shares[tile.core] * (tile.pixels[tile.core] - self.points.bias - result)
