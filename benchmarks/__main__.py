@@ -21,6 +21,7 @@ MODULES = [
     "raw",
     "instruments",
     "scale",
+    "series",
     "sweep",
     "trust",
 ]

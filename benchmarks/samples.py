@@ -60,7 +60,7 @@ def noisy_arrays(data):
     yield "256 x 256, 100 bands", add_noise(cube, 20), {"axes": "YXB"}
     volume = np.stack([grey[z : z + 96, z : z + 96] for z in range(48)])
     yield "volume of 48 x 96 x 96", add_noise(volume, 20), {}
-    yield "256 frames of 32 x 32", pieces(noisy, 32), {"axes": "TYX"}
+    yield "256 frames of 32 x 32", pieces(noisy, 32), {"axes": "TYX", "frames": "separate"}
 
 
 def _counts(colour):

@@ -33,7 +33,11 @@ def cube(data):
     for sigma in (100, 250, 500):
         noisy = add_noise(clean, sigma)
         yield sigma, "noisy", *scores(noisy)
-        yield sigma, "band by band, told sigma", *scores(fa.denoise(noisy, sigma, axes="YXT"))
+        yield (
+            sigma,
+            "band by band, told sigma",
+            *scores(fa.denoise(noisy, sigma, axes="YXT", frames="separate")),
+        )
         yield sigma, "no options", *scores(fa.denoise(noisy, channel_axis=-1))
 
 

@@ -18,7 +18,9 @@ def anatomy(data, name="someones_anatomy.nii.gz"):
 
 
 def denoise(noisy, sigma, method, axes, **options):
-    return fa.denoise(noisy, float(sigma), method, axes=axes, threads=THREADS, **options)
+    return fa.denoise(
+        noisy, float(sigma), method, axes=axes, threads=THREADS, frames="separate", **options
+    )
 
 
 def _routes(sigma):

@@ -17,7 +17,7 @@ from tests.scenes import noisy_bytes
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and POSIX signals")
 
 
-def odd_case(seed):
+def odd_case(seed, series=False):
     rng = np.random.default_rng(seed)
 
     def pick(*choices):
@@ -26,8 +26,14 @@ def odd_case(seed):
     axes = pick("YX", "YX", "YX", "YXS", "SYX", "ZYX", "TYX", "YXB", "CYX", "XYZ", "TZCYX")
     sizes = {"Y": pick(1, 2, 7, 16, 33, 70), "X": pick(1, 3, 8, 31, 64), "S": 3, "T": 2, "C": 2}
     sizes |= {"B": pick(2, 4, 7, 24), "Z": pick(1, 2, 9)}
+    if series:
+        axes = pick("TYX", "TYX", "TYXS", "YXT", "TZYX", "CTYX", "QTYX", "BYX", "ZYXB")
+        sizes = {"Y": pick(8, 9, 33, 70), "X": pick(8, 32, 41), "T": pick(2, 3, 9, 25)}
+        sizes |= {"S": 3, "C": 2, "Q": 2, "B": pick(4, 9, 40), "Z": pick(1, 2, 6)}
     shape = [sizes[axis] for axis in axes]
     y, x = (np.indices(shape)[axes.index(axis)] for axis in "YX")
+    if series and "T" in axes:
+        x = x + pick(0, 0, 0.5, 3) * np.indices(shape)[axes.index("T")]
     stars = 200.0 * (rng.random(shape) < 0.01)
     clean = pick(0.0 * x, 100 + 50 * np.sin(x / 5 + y / 9), 255.0 * (x % 12 > 5), stars)
     image = pick(
@@ -58,13 +64,14 @@ def odd_case(seed):
         "impulses": pick("auto", "auto", "random"),
         "keep_faint": pick(False, True),
         "valid": pick(None, None, None, rng.random(shape) < pick(0.05, 0.9), x > y),
+        "frames": pick("auto", "together"),
     }
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", range(260))
 def test_any_shape_dtype_mask_and_setting(seed):
-    image, options = odd_case(seed)
+    image, options = odd_case(seed, series=seed >= 200)
     result = fa.denoise(image, **options)
     assert (result.shape, result.dtype) == (image.shape, image.dtype)
     assert np.array_equal(np.isfinite(result), np.isfinite(image))

@@ -6,7 +6,7 @@ from typing import Any
 # Names load on first use, so that `fewatoms --help` does not wait for Numba.
 # __init__.pyi lists them again, for editors and type checkers.
 _HOMES = {
-    "api": "denoise denoise_file estimate_noise fit inpaint load tune",
+    "api": "denoise denoise_file estimate_noise fit inpaint load merge tune",
     "batch.task": "Outcome",
     "coding": "Coder Codes Dictionary FISTA ISTA LARS Lasso LearnedDictionary OMP "
     "encode learn_dictionary soft_threshold",

@@ -4,6 +4,7 @@ from fewatoms.api import estimate_noise as estimate_noise
 from fewatoms.api import fit as fit
 from fewatoms.api import inpaint as inpaint
 from fewatoms.api import load as load
+from fewatoms.api import merge as merge
 from fewatoms.api import tune as tune
 from fewatoms.batch.task import Outcome as Outcome
 from fewatoms.coding import FISTA as FISTA

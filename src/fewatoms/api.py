@@ -11,7 +11,7 @@ import numpy as np
 
 from fewatoms.base import devices
 from fewatoms.base.archive import PathLike
-from fewatoms.base.choices import Impulses, MethodName, NoiseKind, SpeckleScale
+from fewatoms.base.choices import Frames, Impulses, MethodName, NoiseKind, SpeckleScale
 from fewatoms.base.devices import DeviceName
 from fewatoms.denoising.analysis.analyse import analyse
 from fewatoms.denoising.denoiser import Denoiser, Noise, run
@@ -41,6 +41,7 @@ def denoise(
     chroma_strength: float = 1.0,
     impulses: Impulses = "auto",
     keep_faint: bool | None = None,
+    frames: Frames = "auto",
     channel_axis: ChannelAxis = "auto",
     axes: str | None = None,
     valid: Mask | None = None,
@@ -62,6 +63,8 @@ def denoise(
     chroma_strength: multiplies it again for colour differences.
     impulses: which outlying pixels to repair. "auto" keeps isolated ones, and "hot" does not.
     keep_faint: whether to restore faint features. By default, only for scientific files.
+    frames: "auto" mixes the frames of a series as far as they are alike, "together" skips the
+        test of that, and "separate" mixes nothing.
     channel_axis: by default a last axis of 3 is colour. None means no channels.
     axes: names every axis instead, such as "TZCYX". Without it, three axes are a volume.
     valid: True where a pixel is data. The others, NaN and the value `nodata` stay as they are.
@@ -70,6 +73,41 @@ def denoise(
     threads: by default, every core.
     """
     return Denoiser()(noisy, **{name: v for name, v in locals().items() if name != "noisy"})
+
+
+def merge(
+    shots: ArrayT | Sequence[ArrayT],
+    reference: int = 0,
+    *,
+    noise: Noise | None = None,
+    method: MethodName | Method = "auto",
+    sigma: float | None = None,
+    flat: Region | None = None,
+    looks: float | None = None,
+    speckle_scale: SpeckleScale = "intensity",
+    strength: float = 1.0,
+    chroma_strength: float = 1.0,
+    impulses: Impulses = "auto",
+    keep_faint: bool | None = None,
+    channel_axis: ChannelAxis = "auto",
+    axes: str | None = None,
+    valid: Mask | None = None,
+    nodata: float | None = None,
+    spacing: Spacing | None = None,
+    device: DeviceName | None = None,
+    threads: int | None = None,
+) -> ArrayT:
+    """One clean image from a hand-held burst, or from repeated exposures of one scene.
+
+    shots: a list of arrays of one shape and dtype, or an array with them on its first axis.
+    reference: the shot whose view is kept. What moved stays where that shot shows it.
+
+    See `denoise` for the options. `axes`, `channel_axis` and `valid` describe one shot.
+    """
+    options = locals()
+    from fewatoms.denoising.series.merge import merged
+
+    return merged(shots, reference, options)
 
 
 def fit(
@@ -86,6 +124,7 @@ def fit(
     chroma_strength: float = 1.0,
     impulses: Impulses = "auto",
     keep_faint: bool | None = None,
+    frames: Frames = "auto",
     channel_axis: ChannelAxis = "auto",
     axes: str | None = None,
     valid: Mask | None = None,
@@ -116,6 +155,7 @@ def tune(
     chroma_strength: float = 1.0,
     impulses: Impulses = "auto",
     keep_faint: bool | None = None,
+    frames: Frames = "auto",
     channel_axis: ChannelAxis = "auto",
     axes: str | None = None,
     valid: Mask | None = None,
@@ -152,6 +192,7 @@ def estimate_noise(
     chroma_strength: float = 1.0,
     impulses: Impulses = "auto",
     keep_faint: bool | None = None,
+    frames: Frames = "auto",
     channel_axis: ChannelAxis = "auto",
     axes: str | None = None,
     valid: Mask | None = None,
@@ -186,6 +227,7 @@ def inpaint(
     chroma_strength: float = 1.0,
     impulses: Impulses = "auto",
     keep_faint: bool | None = None,
+    frames: Frames = "auto",
     channel_axis: ChannelAxis = "auto",
     axes: str | None = None,
     valid: Mask | None = None,
@@ -223,6 +265,7 @@ def denoise_file(
     chroma_strength: float | None = None,
     impulses: Impulses | None = None,
     keep_faint: bool | None = None,
+    frames: Frames | None = None,
     channel_axis: ChannelAxis = "auto",
     axes: str | None = None,
     valid: Mask | None = None,

@@ -86,7 +86,7 @@ class Image:
     """One letter an axis. Y and X are the plane and Z is depth. S holds the samples of a
     picture (grey or RGB once `kept` is set aside), B spectral bands, and C unrelated channels,
     each with its own noise. Any other letter, such as T, counts frames, which share a noise
-    model and are never mixed."""
+    model and may be mixed."""
     valid: Pixels | None = None
     """True where a pixel is data. Each axis has the image's size, or 1."""
     levels: np.ndarray | None = None

@@ -130,7 +130,7 @@ def test_threads_do_not_change_the_result(method):
 def test_tiny_frames_share_a_tile_and_are_still_denoised_alone(method):
     frames = noisy(scene(96, 40)).reshape(4, 24, 40)
     frames[1], frames[2, :9] = np.nan, np.nan
-    denoiser = fa.fit(frames, 10.0, method, axes="TYX", keep_faint=True)
+    denoiser = fa.fit(frames, 10.0, method, axes="TYX", keep_faint=True, frames="separate")
     pipeline = plan(as_image(frames, axes="TYX"), denoiser)[1]
     assert [len(parts) for parts in cuts(pipeline)] == [1, 1, 1]
     alone = [denoiser(frame) for frame in frames]
@@ -165,11 +165,6 @@ def test_every_plane_keeps_its_place():
     means = 100.0 * np.arange(24).reshape(2, 3, 4, 1, 1)
     result = fa.denoise(noisy(means + np.zeros((32, 40)), 5), 5, axes="TZCYX")
     assert abs(result - means).mean((3, 4)).max() < 1.5
-
-
-def test_frames_are_not_mixed():
-    frames = noisy(np.stack([scene(48, 48)] * 3))
-    assert np.allclose(fa.denoise(frames, 10, axes="TYX")[1], fa.denoise(frames[1], 10), atol=1e-3)
 
 
 def test_channel_axis_may_come_first():

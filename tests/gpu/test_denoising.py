@@ -22,6 +22,7 @@ from fewatoms.noise.levels import LevelMap, ToneCurve
 from fewatoms.noise.simulation import add_noise, blur_kernel
 from fewatoms.weights import Shape, Weights
 from tests.scenes import hit, mosaic, noisy, noisy_bytes, rms, scene
+from tests.series import moved, still
 
 FEW_ATOMS = fa.KSVD(patch_size=4, n_atoms=25, n_nonzero=3, gain=1.2, n_iter=0)
 BLURRED = NoiseModel.filtered(10.0, blur_kernel(1.2))
@@ -144,6 +145,13 @@ PIPELINES = {
     "faint": (noisy(CLEAN), {"noise": 10.0, "keep_faint": True}),
     "volume": (noisy(np.stack([scene(16, 18)] * 8)), {"noise": 10.0}),
     "bands": (noisy(scene(40, 40, 9)), {"channel_axis": -1}),
+    "frames": (noisy(still(5, 40, 40)), {"axes": "TYX"}),
+    "frames of volumes": (
+        noisy(np.stack([still(6, 16, 18)] * 3)),
+        {"valid": np.tri(16, 18, 9, bool)},
+    ),
+    "shake": (noisy(moved([(0, 0), (2, 1), (-1, 3)] * 9, 32)), {"noise": 10.0, "axes": "TYX"}),
+    "motion": (noisy(moved([(0, 0.6 * t) for t in range(3)], 48, 0.03)), {"axes": "TYX"}),
     "tiny": (noisy(scene(3, 2)), {"noise": 10.0, "method": FEW_ATOMS}),
     "ksvd volume": (noisy(np.stack([scene(9, 9)] * 5)), {"noise": 10.0, "method": FEW_ATOMS}),
 }
@@ -157,6 +165,14 @@ def test_every_stage_runs_on_tensors(on, put, name):
     expected = fa.denoise(image, **options, threads=1)
     np.testing.assert_array_equal(np.isnan(found), np.isnan(image))
     assert rms(np.nan_to_num(found - expected)) < 0.005 * rms(np.nan_to_num(found - image))
+
+
+@pytest.mark.usefixtures("unfused")
+def test_merging(on, put):
+    shots = noisy(moved([(0, 0), (1.5, -2), (-1, 0.7)], 48))
+    found = fa.merge(put(shots), **on)
+    assert found.device == put(shots).device
+    assert rms(to_numpy(found) - fa.merge(shots, threads=1)) < 0.05
 
 
 @pytest.mark.usefixtures("unfused")

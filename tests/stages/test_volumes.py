@@ -24,7 +24,9 @@ def organ(*shape):
 
 
 def error(clean, method, axes, **options):
-    return rms(fa.denoise(noisy(clean), 10.0, method, axes=axes, **options) - clean)
+    return rms(
+        fa.denoise(noisy(clean), 10.0, method, axes=axes, frames="separate", **options) - clean
+    )
 
 
 def tile_of(volume):
@@ -48,7 +50,10 @@ def test_thick_slices_are_never_worse_than_one_by_one(method, step, told):
 
 def test_unrelated_slices_are_not_mixed():
     stack = noisy(organ(120, 40, 40)[::15])
-    assert np.allclose(*(fa.denoise(stack, 10.0, axes=axes) for axes in ("ZYX", "TYX")), atol=0.01)
+    assert np.allclose(
+        *(fa.denoise(stack, 10.0, axes=axes, frames="separate") for axes in ("ZYX", "TYX")),
+        atol=0.01,
+    )
     assert fa.fit(stack, 10.0, "ksvd", axes="ZYX").method.patch_shape == (1, 8, 8, 1)
 
 

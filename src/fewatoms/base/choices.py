@@ -6,11 +6,13 @@ MethodName = Literal["auto", "unrolled", "ksvd"]
 NoiseKind = Literal["auto", "white", "gaussian", "poisson", "rician", "speckle"]
 SpeckleScale = Literal["intensity", "amplitude", "db"]
 Impulses = Literal["auto", "none", "hot", "random"]
+Frames = Literal["auto", "together", "separate"]
 
 METHOD_NAMES = get_args(MethodName)
 NOISE_KINDS = get_args(NoiseKind)
 SPECKLE_SCALES = get_args(SpeckleScale)
 IMPULSES = get_args(Impulses)
+FRAMES = get_args(Frames)
 TRAINING_NOISES = ("white", "mixed", "camera", "all")
 STARTS = ("dct", "random", "kmeans")
 UPDATES = ("approximate", "exact")

@@ -72,6 +72,8 @@ class Tile:
     """(Z, Y, X), above 0: multiplies the noise's standard deviation."""
     spectra: Spectra | None = None
     """A method that cannot follow them uses the mean spectrum."""
+    slices: int = 1
+    """Where Z holds the frames of a series, one after another: how many slices each has."""
 
     @classmethod
     def whole(cls, pixels: Array, origin: tuple[int, int, int] = (0, 0, 0)) -> "Tile":
@@ -87,9 +89,8 @@ class Tile:
         kept = grown(self.core, halo, self.pixels.shape)
         z, y, x = (start + part.start for start, part in zip(self.origin, kept, strict=True))
         valid, level = (None if a is None else a[kept] for a in (self.valid, self.level))
-        return Tile(
-            self.pixels[kept], within(self.core, kept), (z, y, x), valid, level, self.spectra
-        )
+        pixels, core = self.pixels[kept], within(self.core, kept)
+        return replace(self, pixels=pixels, core=core, origin=(z, y, x), valid=valid, level=level)
 
 
 def data_of(tile: Tile) -> Array:

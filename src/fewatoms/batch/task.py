@@ -14,6 +14,7 @@ from fewatoms.base import devices
 from fewatoms.base.archive import PathLike
 from fewatoms.base.arrays import to_numpy
 from fewatoms.base.devices import DeviceName
+from fewatoms.batch import animation
 from fewatoms.batch.finding import MARK, means_folder
 from fewatoms.batch.job import Job
 from fewatoms.batch.tally import Tally
@@ -145,7 +146,10 @@ class FileTask:
             results: list[Denoised] = []
             found: list[Findings] = []
             tallies: list[Tally] = []
-            for image in map(self.chosen, document.images[: 1 if self.crop else None]):
+            images = document.images[: 1 if self.crop else None]
+            apart = self.crop or self.settings.frames == "separate"
+            series = None if apart else animation.as_series(document)
+            for image in map(self.chosen, [series] if series else images):
                 layout = Layout.of(image)
                 region = layout.slices(**region_slices(crop, layout) if crop else {})
                 findings, pipeline = plan(image, self.settings, self.threads, self.device)
@@ -162,16 +166,17 @@ class FileTask:
                 shown = shown if crop else _developed(document.content, result, self.crop)
                 write_image(targets[0], shown, like=document)
             else:
-                write_document(document, targets, results, bool(tallies))
+                frames = animation.as_frames(results[0], images) if series else None
+                write_document(document, targets, frames or results, bool(tallies))
                 if tallies and not any(tally.changed for tally in tallies):
                     # Its header now says that it was denoised.
-                    write_document(document, targets, [each.image.pixels for each in found], False)
+                    write_document(document, targets, [each.pixels for each in images], False)
             results[0].show_rest()
         outcome = replace(outcome, notes=tuple(document.notes), seconds=time.perf_counter() - start)
-        return _told(outcome, found, [tally for tally in tallies if tally.changed])
+        return told(outcome, found, [tally for tally in tallies if tally.changed])
 
 
-def _told(outcome: Outcome, found: list[Findings], changes: list[Tally]) -> Outcome:
+def told(outcome: Outcome, found: list[Findings], changes: list[Tally]) -> Outcome:
     """The outcome with what was found in a file's images, and what became of them."""
     image = found[0].image
     removed = changes[0].removed * abs(image.scale) if changes else 0.0

@@ -9,7 +9,7 @@ import click
 from fewatoms.cli.console import say
 from fewatoms.errors import FewatomsError
 
-COMMANDS = ["denoise", "demo", "inspect", "compare", "learn", "tune", "train"]
+COMMANDS = ["denoise", "merge", "demo", "inspect", "compare", "learn", "tune", "train"]
 INTERRUPTED = 130
 
 

@@ -25,16 +25,13 @@ if TYPE_CHECKING:
 @options.output(
     "--crop", type=options.region, metavar="X,Y,W,H", help="Write only this region, as a preview."
 )
-@options.output(
-    "--quality",
-    type=click.IntRange(1, 100),
-    help="Of JPEG, WebP and HEIC. By default it follows the source.",
-)
+@options.quality_option
 @options.output("--residual", type=options.PATH, help="Write the removed noise, as .tif or .npy.")
 @options.output("--report", type=options.PATH, help="Write an HTML page that shows the result.")
 @options.json_option
 @options.axes_option
 @options.image("--bands", type=options.band_list, metavar="LIST", help="Only these, as in 1,3-5.")
+@options.frames_option
 @options.noise_options
 @options.method_options
 @options.device_option
@@ -97,13 +94,13 @@ def denoise(
                 cause = "it was done earlier: --force does it again, for the residual or the report"
                 outcome = replace(outcome, status="failed", message=cause)
             failed |= outcome.is_failure(inputs)
-            _print_outcome(outcome, as_json)
+            print_outcome(outcome, as_json)
             for extra in extras if outcome.status == "done" else ():
                 extra.write(outcome)
     context.exit(1 if failed else 0)
 
 
-def _print_outcome(outcome: "Outcome", as_json: bool) -> None:
+def print_outcome(outcome: "Outcome", as_json: bool) -> None:
     name, count = outcome.sources[0], len(outcome.sources)
     if as_json:
         say(json.dumps(asdict(outcome), default=str))

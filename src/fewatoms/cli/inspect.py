@@ -17,6 +17,7 @@ from fewatoms.errors import InputError
 @click.command(cls=options.Command)
 @click.argument("file", type=options.PATH)
 @options.output("-o", "--output", type=options.PATH, help="Save the noise model, for --noise FILE.")
+@options.frames_option
 @options.noise_options
 @options.axes_option
 @options.threads_option

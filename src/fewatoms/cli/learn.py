@@ -24,6 +24,7 @@ MOST_FILES = 32
 @options.output(
     "--plot", type=options.PATH, help="Draw the atoms and the learning curve, as a .png."
 )
+@options.frames_option
 @options.noise_options
 @options.method_options
 @options.axes_option

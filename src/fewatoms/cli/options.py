@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fewatoms.base.choices import (
+    FRAMES,
     IMPULSES,
     KSVD_CODERS,
     METHOD_NAMES,
@@ -98,8 +99,18 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 force_option = output("-f", "--force", is_flag=True, help="Replace outputs that exist.")
+quality_option = output(
+    "--quality",
+    type=click.IntRange(1, 100),
+    help="Of JPEG, WebP and HEIC. By default it follows the source.",
+)
 json_option = output("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
 axes_option = image("--axes", metavar="LETTERS", help="Override the file's axes, as in TZCYX.")
+frames_option = image(
+    "--frames",
+    type=click.Choice(FRAMES),
+    help="Mix the frames of a series. By default, as far as they are alike.",
+)
 device_option = workers("--device", metavar="cpu|cuda[:N]", help="By default, the CPU.")
 threads_option = workers("--threads", type=_COUNT, help="By default, every core.")
 

@@ -32,6 +32,7 @@ def _line(cells: dict[str, Any]) -> str:
 @options.output(
     "-o", "--output", type=options.PATH, help="The file for --model; by default NAME.tuned.npz."
 )
+@options.frames_option
 @options.noise_options
 @options.method_options
 @options.axes_option

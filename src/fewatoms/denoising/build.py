@@ -1,19 +1,21 @@
 """From findings and a method to the pipeline. This is the one list of stages."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 from fewatoms.base.devices import Device, DeviceName, chosen
 from fewatoms.base.parallel import serial_blas
 from fewatoms.base.tile import Stage, Tile, Unchanged
 from fewatoms.denoising.analysis.analyse import analyse
 from fewatoms.denoising.analysis.findings import Findings, Group, Problem
+from fewatoms.denoising.series.stages import has_plane_maps, mixing
+from fewatoms.denoising.series.tiles import SeriesPipeline
 from fewatoms.denoising.settings import Settings
 from fewatoms.denoising.tiling.pipeline import Branch, Pipeline
 from fewatoms.image import Image
 from fewatoms.methods.protocol import Method, Scene
 from fewatoms.stages import pyramid, volumes
 from fewatoms.stages.blend import Blend
-from fewatoms.stages.components import Components
 from fewatoms.stages.faint import KeepFaint
 from fewatoms.stages.holes import FillHoles
 from fewatoms.stages.inpainting import RemoveImpulses, Schedule, passes_for
@@ -46,7 +48,7 @@ def build(
     builder = Builder(findings, settings, device, threads)
     with serial_blas():
         branches = [builder.branch(group, method) for group in findings.groups if group.is_damaged]
-    return Pipeline.of(findings, branches, device)
+    return SeriesPipeline.around(Pipeline.of(findings, branches, device), findings)
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,16 @@ class Builder:
     device: Device | None = None
     threads: int | None = None
 
+    @property
+    def keeps_faint(self) -> bool:
+        keep_faint = self.settings.keep_faint
+        return self.findings.image.scientific if keep_faint is None else keep_faint
+
     def branch(self, group: Group, method: Method) -> Branch:
         """All the stages of one group of channels."""
         stages = []
         for problem in group.problems:
-            method, stage = self.at_strength(group, problem, method)
+            method, stage = self.at_strength(group, problem, method, mixes=True)
             stages.append(stage)
         if group.impulses:
             inner, annealing = next(iter(stages), None), None
@@ -73,7 +80,7 @@ class Builder:
                 method, stage = self.noise_stage(group, problem, method)
                 annealing = schedule.around(stage)
             return Branch.of(group, RemoveImpulses(group.impulses, annealing, inner), method)
-        stage = Components(group.subspace, stages) if group.subspace else stages[0]
+        stage = stages[0]
         if group.jpeg:
             stage = KeepConsistent.around(stage, group.jpeg, group.noise, self.settings.strength)
         if group.mosaic and self.settings.impulses != "none":
@@ -81,8 +88,20 @@ class Builder:
             stage = RepairSites(stage, group.mosaic.pattern, standardise) if standardise else stage
         return Branch.of(group, FillHoles(stage), method)
 
-    def at_strength(self, group: Group, problem: Problem, method: Method) -> tuple[Method, Stage]:
+    def at_strength(
+        self, group: Group, problem: Problem, method: Method, mixes: bool = False
+    ) -> tuple[Method, Stage]:
+        """`mixes` says that the stage will see the group's frames or bands, and not one image."""
         method, stage = self.noise_stage(group, problem, method)
+        if mixes and (group.series or group.bands) and isinstance(stage, Stabilise):
+            maps: Stage = stage
+            if has_plane_maps(group, self.findings, method):
+                planes = replace(self.findings.image, aligned_slices=False)
+                builder = replace(self, findings=replace(self.findings, image=planes))
+                maps = builder.noise_stage(group, problem, method)[1]
+            stage = mixing(
+                group, problem, self.findings, stage, cast(Stabilise, maps), self.keeps_faint
+            )
         share = min(self.settings.strength, 1) * group.trust
         return method, Blend(stage, share) if share < 1 else stage
 
@@ -102,8 +121,7 @@ class Builder:
         stage = pyramid.around(stage, method, scene)
         if colours:
             stage = InColour.around(stage, method, colours)
-        keep_faint = self.settings.keep_faint
-        if self.findings.image.scientific if keep_faint is None else keep_faint:
+        if self.keeps_faint:
             stage = KeepFaint(stage, scene.noise)
         if group.keeps_points:
             stage = KeepPoints(stage, points)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fewatoms.base.archive import PathLike, loaded_arrays, save_arrays
 from fewatoms.base.arrays import is_tensor
-from fewatoms.base.choices import Impulses, MethodName, NoiseKind, SpeckleScale
+from fewatoms.base.choices import Frames, Impulses, MethodName, NoiseKind, SpeckleScale
 from fewatoms.base.devices import DeviceName
 from fewatoms.denoising.build import plan
 from fewatoms.denoising.inputs import (
@@ -49,6 +49,7 @@ class Denoiser(Settings):
         chroma_strength: float | None = None,
         impulses: Impulses | None = None,
         keep_faint: bool | None = None,
+        frames: Frames | None = None,
         channel_axis: ChannelAxis = "auto",
         axes: str | None = None,
         valid: Mask | None = None,

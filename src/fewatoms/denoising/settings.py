@@ -9,7 +9,7 @@ import numpy as np
 from fewatoms.base.archive import nested, settings_from_arrays, settings_to_arrays, unnested
 from fewatoms.base.arrays import to_numpy
 from fewatoms.base.checks import non_negative, one_of
-from fewatoms.base.choices import IMPULSES, METHOD_NAMES, NOISE_KINDS, SPECKLE_SCALES
+from fewatoms.base.choices import FRAMES, IMPULSES, METHOD_NAMES, NOISE_KINDS, SPECKLE_SCALES
 from fewatoms.errors import InputError
 from fewatoms.methods.ksvd import KSVD
 from fewatoms.methods.protocol import Method
@@ -53,6 +53,8 @@ class Settings:
     impulses: str = "auto"
     keep_faint: bool | None = None
     """Whether to restore faint features. By default, for scientific files."""
+    frames: str = "auto"
+    """How far the frames of a series are mixed: "auto", "together" or "separate"."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.method, tuple(METHODS.values())):
@@ -75,6 +77,7 @@ class Settings:
                 raise InputError(f"{name} must be at most 1e150, or its square would overflow")
         one_of("speckle_scale", self.speckle_scale, SPECKLE_SCALES)
         one_of("impulses", self.impulses, IMPULSES)
+        one_of("frames", self.frames, FRAMES)
         is_speckle = isinstance(self.noise, str) and self.noise == "speckle"
         if not is_speckle and (self.looks or self.speckle_scale != "intensity"):
             raise InputError("looks and speckle_scale describe speckle: ask for that noise too")

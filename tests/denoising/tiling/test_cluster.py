@@ -17,7 +17,8 @@ from fewatoms.denoising.inputs import as_image
 from fewatoms.denoising.tiling.cluster import cluster_scheduler
 from fewatoms.denoising.tiling.tiles import Denoised
 from fewatoms.image import read_all
-from tests.scenes import noisy_bytes
+from tests.scenes import noisy, noisy_bytes
+from tests.series import still
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +49,15 @@ def test_the_cluster_writes_the_local_result(address, count, tmp_path, monkeypat
         assert np.array_equal(Image.open(f"out/{number}.png"), fa.denoise(image))
 
 
+def test_the_cluster_mixes_frames_as_threads_do(address):
+    stack = noisy(still(6, 100, 200))
+    pipeline = plan(image := as_image(stack, axes="TYX"), fa.Denoiser())[1]
+    with cluster_scheduler(address) as scheduler:
+        result = read_all(Denoised(image, pipeline, scheduler))
+    assert np.array_equal(result, fa.denoise(stack, axes="TYX"))
+    assert result.std(0).mean() < 1
+
+
 def test_a_worker_killed_midway_loses_nothing(address):
     stack = np.stack([noisy_bytes(128, 128, seed=seed) for seed in range(24)])
     image = as_image(stack, axes="TYX")
@@ -59,7 +69,11 @@ def test_a_worker_killed_midway_loses_nothing(address):
             os.kill(victims.pop(), getattr(signal, "SIGKILL", signal.SIGTERM))
 
     with cluster_scheduler(address) as scheduler:
-        result = Denoised(image, plan(image, fa.Denoiser(noise=10.0))[1], scheduler)
+        result = Denoised(
+            image, plan(image, fa.Denoiser(noise=10.0, frames="separate"))[1], scheduler
+        )
         result.watchers.append(kill)
-        assert np.array_equal(read_all(result), fa.denoise(stack, 10, axes="TYX"))
+        assert np.array_equal(
+            read_all(result), fa.denoise(stack, 10, axes="TYX", frames="separate")
+        )
     assert not victims

@@ -14,10 +14,10 @@ from fewatoms.denoising.analysis.outliers import with_impulses
 from fewatoms.denoising.analysis.repair import between_impulses
 from fewatoms.denoising.analysis.sampling import sample
 from fewatoms.denoising.deviations import with_levels
+from fewatoms.denoising.series.frames import with_series
 from fewatoms.denoising.settings import Settings
 from fewatoms.image import Image, JpegCoding
 from fewatoms.noise.quantisation import leaves_artefacts
-from fewatoms.noise.subspace import Subspace
 
 
 def analyse(
@@ -36,8 +36,11 @@ def analyse(
     with serial_blas():
         for frame in findings.wanted("C"):
             samples = sample(image, frame, findings.nodata, findings.depth)
-            findings, groups = channels.grouped(findings, frame, samples, settings, whole_colour)
+            findings, groups = channels.grouped(
+                findings, frame, samples, settings, whole_colour, threads
+            )
             examined = (_examined(group, findings, settings, threads) for group in groups)
+            examined = (with_series(group, findings, settings, threads) for group in examined)
             examined = (_checked(group, findings, settings) for group in examined)
             findings = replace(findings, groups=(*findings.groups, *examined))
     return findings
@@ -45,20 +48,14 @@ def analyse(
 
 def _examined(group: Group, findings: Findings, settings: Settings, threads: int | None) -> Group:
     jpeg = _jpeg_of(group, findings.image) if settings.estimates_noise else None
-    many_bands = len(group.channels) > 3
     group = with_mosaic(group, findings, settings)
     if group.mosaic:
         return with_noise(group, findings, settings, threads)
     group = with_impulses(group, findings, settings.impulses, compressed=bool(jpeg))
     if group.impulses:
         return between_impulses(group, findings, settings, threads)
-    group = with_noise(group, findings, settings, threads)
-    noise, repaired = group.noise, group.repaired
-    return replace(
-        group,
-        jpeg=jpeg if jpeg and leaves_artefacts(jpeg) else None,
-        subspace=Subspace.of(repaired, noise) if many_bands and noise.sigma else None,
-    )
+    group = group if group.bands else with_noise(group, findings, settings, threads)
+    return replace(group, jpeg=jpeg if jpeg and leaves_artefacts(jpeg) else None)
 
 
 def _checked(group: Group, findings: Findings, settings: Settings) -> Group:
@@ -66,7 +63,8 @@ def _checked(group: Group, findings: Findings, settings: Settings) -> Group:
     guessed = settings.estimates_noise and settings.flat is None and settings.looks is None
     if not guessed or group.mosaic or group.impulses or len(group.channels) > 3:
         return group
-    return checked(group, findings, finds_law=settings.noise in ("auto", "poisson"))
+    found = checked(group, findings, finds_law=settings.noise in ("auto", "poisson"))
+    return replace(group, lift=found.lift) if group.series else found  # frames are a better check
 
 
 def _jpeg_of(group: Group, image: Image) -> JpegCoding | None:

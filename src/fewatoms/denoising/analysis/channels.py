@@ -11,18 +11,21 @@ from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.analysis.labels import holds_classes
 from fewatoms.denoising.analysis.sampling import distinct_channels
 from fewatoms.denoising.layout import channels_of
+from fewatoms.denoising.series import bands
 from fewatoms.denoising.settings import Settings
 from fewatoms.errors import InputError
 
-MANY_BANDS = 20
-"""From here on, the other bands predict a band's signal well enough to expose its noise."""
-MANY_BANDS_OF_KNOWN_NOISE = 6
 _LARGEST = 1e70
 """Estimating the noise takes fourth powers."""
 
 
 def grouped(
-    findings: Findings, frame: int, samples: list[Tile], settings: Settings, whole_colour: bool
+    findings: Findings,
+    frame: int,
+    samples: list[Tile],
+    settings: Settings,
+    whole_colour: bool,
+    threads: int | None,
 ) -> tuple[Findings, list[Group]]:
     """The groups at one index of the C axis, and the findings with what is set aside there."""
     channels = findings.wanted(findings.layout.channel_axis)
@@ -45,11 +48,14 @@ def grouped(
         sets = [rest] if rest else []
     else:
         rest = tuple(distinct_channels(samples, rest, merge_copies=False))
+        if len(rest) >= bands.FEWEST:
+            cube = _with_fills(_group(findings, frame, rest, samples))
+            if joined := bands.joined(cube, findings, settings, threads, whole_colour):
+                return findings, [joined]
         # The edge of a fill would make any bands seem alike.
         fills = find_fills(samples, whole_pixels=False) if len(rest) > 2 else ()
         data = [without_fills(tile, fills) for tile in samples]
-        together = _suits_components(rest, data, settings)
-        sets = [rest] if together else _ones_and_threes(findings, frame, rest, data, settings)
+        sets = _ones_and_threes(findings, frame, rest, data, settings)
     groups = [_group(findings, frame, each, samples) for each in sets]
     # JPEG leaves its artefacts in flat areas too.
     groups = groups if findings.image.jpeg else list(map(_with_fills, groups))
@@ -93,26 +99,6 @@ def _class_maps(
     sets = [channels] if _is_picture(findings, channels) else [(c,) for c in channels]
     found = (each for each in sets if holds_classes([channels_of(t, each) for t in samples]))
     return sum(found, ())
-
-
-def _suits_components(bands: tuple[int, ...], samples: list[Tile], settings: Settings) -> bool:
-    """Components need additive noise, whose size is known or can be found in each band."""
-    count = len(bands)
-    if isinstance(settings.noise, str):
-        additive = settings.noise in ("auto", "white", "gaussian")
-        suits = additive and settings.flat is None and count >= MANY_BANDS
-    elif settings.noise_models:
-        suits = count > 3 and settings.noise_models[0].channels == count
-    else:
-        suits = count >= MANY_BANDS_OF_KNOWN_NOISE
-    return suits and sum(_whole_spectra(tile, bands) for tile in samples) > 10 * count
-
-
-def _whole_spectra(tile: Tile, bands: tuple[int, ...]) -> int:
-    """How many pixels are data in all these bands."""
-    if tile.valid is None:
-        return tile.pixels[..., 0].size
-    return int(np.count_nonzero(tile.valid.take(bands, -1).all(-1)))
 
 
 def _ones_and_threes(

@@ -9,6 +9,7 @@ import numpy as np
 from fewatoms.base.tile import Tile
 from fewatoms.denoising.analysis.fill import Fill
 from fewatoms.denoising.layout import Layout, dtype_of
+from fewatoms.denoising.series.relations import Bands, Series
 from fewatoms.errors import InputError
 from fewatoms.image import Image, JpegCoding
 from fewatoms.noise import NoiseModel
@@ -16,7 +17,6 @@ from fewatoms.noise.estimation.field import NoiseField
 from fewatoms.noise.impulses.detection import Impulses
 from fewatoms.noise.mosaic.pattern import Pattern
 from fewatoms.noise.quantisation import typical_step, with_quantisation
-from fewatoms.noise.subspace import Subspace
 
 
 class Problem(NamedTuple):
@@ -73,8 +73,10 @@ class Group:
     """Whether some of those might be hot pixels. They are not valid in the samples."""
     jpeg: JpegCoding | None = None
     """How it was compressed, if that left artefacts."""
-    subspace: Subspace | None = None
-    """Of many bands: the few components that hold their signal."""
+    bands: Bands | None = None
+    """How its channels are mixed, if they are many bands."""
+    series: Series | None = None
+    """How its frames are mixed, if they are."""
 
     @property
     def is_damaged(self) -> bool:
@@ -82,10 +84,10 @@ class Group:
 
     @property
     def problems(self) -> list[Problem]:
-        """One for each three components, else one, or none if there is nothing to remove."""
-        if self.subspace:
-            parts = zip(*map(self.subspace.triples, self.repaired), strict=True)
-            return [Problem(NoiseModel.white(1.0, 3), list(tiles)) for tiles in parts]
+        """One, or none if there is nothing to remove."""
+        if self.bands:
+            maps = list(map(self.bands.scales.summed, self.repaired))
+            return [Problem(NoiseModel.from_gaussian(self.bands.shape), maps)]
         noise = with_quantisation(self.noise, self.jpeg) if self.jpeg else self.noise
         if noise.sigma == 0:
             return []
@@ -100,14 +102,14 @@ class Group:
         notes = [f"fill at {fill.value:g} left as it is" for fill in self.fills if fill.was_seen]
         if self.has_outliers:
             notes.append("isolated outliers kept as data (--impulses hot repairs them)")
-        return self._damage + notes
+        return self._damage + notes + ([self.series.describe()] if self.series else [])
 
     @property
     def _damage(self) -> list[str]:
         if self.mosaic:
             return [f"{self.mosaic.pattern.name} mosaic"]
-        if self.subspace:
-            return [f"{len(self.channels)} bands as {len(self.subspace.basis)} components"]
+        if self.bands:
+            return [f"{len(self.channels)} bands mixed"]
         if self.jpeg:
             return [f"JPEG artefacts (steps of about {typical_step(self.jpeg.tables[0]):.0f})"]
         return [self.impulses.describe()] if self.impulses else []

@@ -13,7 +13,6 @@ from fewatoms.denoising.deviations import overall_noise
 from fewatoms.denoising.layout import channels_of, region_slices
 from fewatoms.denoising.settings import Settings
 from fewatoms.noise import NoiseModel, estimate
-from fewatoms.noise.subspace import regressed_noise
 from fewatoms.stages.holes import filled
 
 
@@ -29,8 +28,6 @@ def with_noise(group: Group, findings: Findings, settings: Settings, threads: in
         model = overall_noise(image, given, group.channels, scale)
     elif not isinstance(given, str | NoiseModel | tuple):
         model = NoiseModel.white(float(given) / abs(scale), len(group.channels))
-    elif len(group.channels) > 3:
-        model = regressed_noise(group.samples)
     elif group.mosaic and given in SENSOR_NOISES:
         samples = [_region(group, findings, settings.flat)] if settings.flat else group.samples
         model, mosaic = sensor_noise(group.mosaic, samples, findings, settings)

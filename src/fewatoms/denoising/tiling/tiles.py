@@ -13,7 +13,8 @@ from fewatoms.base.devices import Device
 from fewatoms.base.parallel import map_threads, thread_count
 from fewatoms.base.regions import Slices, bounded, extent, overlap, relative, size_of
 from fewatoms.base.tile import ALIGNMENT
-from fewatoms.denoising.layout import read
+from fewatoms.denoising.layout import Layout, read
+from fewatoms.denoising.series.tiles import SeriesPipeline
 from fewatoms.denoising.tiling.pipeline import Pipeline
 from fewatoms.image import Image
 
@@ -49,6 +50,8 @@ def cuts(pipeline: Pipeline, side: int | None = None) -> list[list[slice]]:
     They follow from the image and the device, so the result is the same on any number of workers.
     """
     layout, halo = pipeline.layout, pipeline.halo
+    if isinstance(pipeline, SeriesPipeline):
+        return _evenly(layout, pipeline.tile_counts(side))
     sides = [branch.method.tile_side for branch in pipeline.branches]
     largest = (side or min(sides, default=_PASS_THROUGH_SIDE)) ** 2 * (8 if halo.depth else 1)
     if side is None and pipeline.device:
@@ -75,7 +78,10 @@ def cuts(pipeline: Pipeline, side: int | None = None) -> list[list[slice]]:
     if not halo.depth and pipeline.stacks_slices:
         together = max(min(_MAX_STACKED_PIXELS, largest, pixels // wanted) // volume, 1)
         counts["Z"] = -(-layout.size("Z") // together)
+    return _evenly(layout, counts)
 
+
+def _evenly(layout: Layout, counts: dict[str, int]) -> list[list[slice]]:
     def cut(axis: str, size: int) -> list[slice]:
         count = counts.get(axis, 1 if axis == layout.channel_axis else size)
         step = ALIGNMENT if axis in "YX" else 1

@@ -50,7 +50,7 @@ class Tuning:
 
 
 def _with_holes(problem: Problem, group: Group) -> Problem:
-    """The problem may have other channels than the group: the components of a spectrum."""
+    """The problem may have other channels than the group: the sum of many bands."""
     masks = (data_of(tile).all(axis=3, keepdims=True) for tile in group.samples)
     samples = [
         replace(tile, valid=np.broadcast_to(mask, tile.pixels.shape))

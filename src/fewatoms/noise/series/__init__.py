@@ -1,0 +1,1 @@
+"""Noise measured across frames or bands, which tells it from texture."""
