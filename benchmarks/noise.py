@@ -15,7 +15,7 @@ KERNELS = {"blurred by 0.7 px": simulation.blur_kernel(0.7), "CT": simulation.ra
 
 def real(data):
     yield "set", "method", "input dB", "output dB", "target"
-    targets = {"cc15": {"auto": 38.0, "ksvd": 36.8}, "fmd": {"auto": 33.8, "ksvd": 32.7}}
+    targets = {"cc15": {"auto": 38.7, "ksvd": 36.8}, "fmd": {"auto": 34.7, "ksvd": 32.7}}
     for name, methods in targets.items():
         pairs = real_pairs(data, name)
         before = np.mean([score(clean, noisy) for noisy, clean in pairs])
@@ -31,7 +31,7 @@ def white(data):
         for sigma in (5, 15, 50):
             told = mean_score(cleans, sigma, partial(denoise, noise=sigma))
             blind = mean_score(cleans, sigma, denoise)
-            yield name, sigma, f"{told:.2f}", f"{blind:.2f}", f"{told - blind:.2f}", "0.15 or less"
+            yield name, sigma, f"{told:.2f}", f"{blind:.2f}", f"{told - blind:.2f}", "0.1 or less"
 
 
 def bm3d_told_spectrum(noisy, kernel, sigma):
@@ -55,6 +55,41 @@ def correlated(data, sigma=15):
         yield name, f"{peer:.2f}", f"{ours:.2f}", f"{ours - peer:.2f}", "0.6 or more"
 
 
+def ct_slice(texture, rng):
+    """An elliptic body with bones, reconstructed without and with the noise of few photons."""
+    from skimage.transform import iradon, radon
+
+    y, x = np.indices(texture.shape) - len(texture) / 2
+    body, angles = np.hypot(x / 118, y / rng.uniform(60, 90)) < 1, np.linspace(0, 180, 400, False)
+    bones = sum(np.hypot(x - a, y - b) < 11 for a, b in rng.uniform([-85, -30], [85, 30], (3, 2)))
+    paths = radon(0.025 * body * (0.85 + texture / 850 + bones), angles)
+    counts = rng.poisson(2e5 * np.exp(-paths)).clip(min=1)
+    return body, *(4e4 * iradon(p, angles) - 1000 for p in (paths, np.log(2e5 / counts)))
+
+
+def streaks(data):
+    """The mean spectrum is measured from the true noise in the middle of the body."""
+    yield (
+        "CT, rms HU",
+        "input",
+        "told the mean spectrum",
+        "no options",
+        "lead, dB",
+    )
+    errors = []
+    for seed, texture in enumerate(images(data, "set12")[:5]):
+        body, truth, noisy = ct_slice(texture, np.random.default_rng(seed))
+        mean = fa.estimate_noise(noisy - truth, "gaussian", flat=(48, 84, 160, 88))
+        results = noisy, denoise(noisy, mean), denoise(noisy)
+        errors.append([np.log(np.mean((each - truth)[body] ** 2)) / 2 for each in results])
+    given, told, blind = np.exp(np.mean(errors, 0))
+    yield (
+        "5 slices",
+        *(f"{e:.1f}" for e in (given, told, blind)),
+        f"{20 * np.log10(told / blind):.2f}",
+    )
+
+
 def clean(data):
     yield "set", "median dB to the input", "lowest", "share under 40 dB", "target"
     scores = np.array([score(c, denoise(c.astype(np.uint8))) for c in images(data, "bsd68")])
@@ -72,12 +107,22 @@ def speed(data):
     times = f"{ours:.3f}", "bm3d told sigma", f"{peer:.2f}"
     yield "no options, 512 x 512 grey", *times, f"{peer / ours:.1f}x", "12x or more"
 
+
+def speed_of_the_estimate(data):
+    """All that a run with no options does beyond one that is given the model it finds."""
+    yield "image", "method", "given the model, s", "no options, s", "the estimate's share"
     crops = [noisy for noisy, _ in real_pairs(data, "cc15")[-3:]]
-    photo = np.tile(np.hstack(crops), (6, 3, 1))[:3000, :4000]
-    ours, noise = timed(partial(fa.estimate_noise, photo, threads=THREADS))
-    method, _ = timed(partial(denoise, photo, noise.sigma), repeats=1)
-    times = f"{ours:.3f}", "the method told sigma", f"{method:.2f}"
-    yield "the estimate, 12 MP colour", *times, f"{ours / method:.1%}", "under 5%"
+    inputs = {
+        "512 x 512 grey, white noise": add_noise(images(data, "set12")[7], 25),
+        "512 x 512 from a camera": crops[0],
+        "12 MP from a camera": np.tile(np.hstack(crops), (6, 3, 1))[:3000, :4000],
+    }
+    for name, noisy in inputs.items():
+        model, repeats = fa.estimate_noise(noisy), 1 if noisy.size > 1e6 else 5
+        for label, method in ("default", fa.Unrolled()), ("fast", fa.Unrolled(fast=True)):
+            runs = (partial(denoise, noisy, noise, method) for noise in (model, "auto"))
+            told, blind = (timed(run, repeats)[0] for run in runs)
+            yield name, label, f"{told:.3f}", f"{blind:.3f}", f"{blind / told - 1:.0%}"
 
 
-TABLES = [real, white, correlated, clean, speed]
+TABLES = [real, white, correlated, streaks, clean, speed, speed_of_the_estimate]
