@@ -12,6 +12,7 @@ _SIDE = 4
 _MOST_VOXELS = 2**18
 _DOUBT = 0.1
 """The share of the noise's variance that may be misjudged, and so says nothing of the signal."""
+_QUIET = 0.1
 _LEAST_CORRELATION = 0.15
 _MOST_CORRELATION = 0.9
 
@@ -73,7 +74,9 @@ def _correlation(pairs: np.ndarray, expected: float) -> float:
     """From the flattest quarter of the pairs, whose noise has this variance about its mean."""
     details = pairs - pairs.mean(axis=(1, 2), keepdims=True)
     energies = np.mean(details**2, axis=(0, 1, 2))
-    flat = energies <= np.quantile(energies, 0.25)
+    # A background that was masked and then resampled is far flatter than noise.
+    noisy = energies >= _QUIET * min(expected, np.quantile(energies, 0.9))
+    flat = noisy & (energies <= np.quantile(energies[noisy], 0.25))
     apart = np.mean(np.diff(details[..., flat], axis=0) ** 2) / 2
     # Shared signal would raise the first of these variances, and overstated noise the second.
     variance = min(energies[flat].mean(), expected)

@@ -56,9 +56,12 @@ class Fill:
     """Whether no data has the value. If some may, only long runs of it are fill."""
     was_seen: bool = False
     """Whether the sample holds enough of such a hole to tell the user."""
+    tolerance: float = 0.0
+    """Resampling turns a fill of 0 into ripples of up to this size."""
 
     def matches(self, tile: Tile) -> Array:
-        xp, same = namespace(tile.pixels), tile.pixels == self.value
+        xp, pixels = namespace(tile.pixels), tile.pixels
+        same = abs(pixels) <= self.tolerance if self.tolerance else pixels == self.value
         same = same if tile.valid is None else same & tile.valid
         if not self.whole_pixels:
             return same
@@ -83,12 +86,21 @@ def without_fills(tile: Tile, fills: Sequence[Fill]) -> Tile:
 
 def find_fills(windows: Sequence[Tile], whole_pixels: bool) -> tuple[Fill, ...]:
     sample = side_by_side(windows)
+    if ripples := _ripples(sample):
+        return (Fill(0.0, whole_pixels, was_seen=True, tolerance=ripples),)
     values, zeros = _run_values(sample)
     fills = [fill for value in values if (fill := _judged(Fill(value, whole_pixels), sample))]
     # Where zeros are rare, a run of them is no chance, and the sample may have missed it.
     if zeros < 0.01 and not any(fill.value == 0 for fill in fills):
         fills.append(Fill(0.0, whole_pixels))
     return tuple(fills)
+
+
+def _ripples(sample: Tile) -> float:
+    """Their size, if part of the sample is not 0, but too small to have been measured."""
+    sizes = abs(sample.pixels.ravel()[:: sample.pixels.size // 4096 | 1])
+    usual = float(np.quantile(sizes, 0.9))
+    return 0.1 * usual if np.mean((sizes > 0) & (sizes < 1e-8 * usual)) > 0.03 else 0.0
 
 
 def _run_values(sample: Tile) -> tuple[list[float], float]:
