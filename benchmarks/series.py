@@ -120,7 +120,6 @@ def diffusion(data):
     from dipy.denoise.patch2self import patch2self
 
     truth, noisy, b, _ = scenes.diffusion(data)
-    truth, noisy = truth[..., 16:56, 16:56], noisy[..., 16:56, 16:56]
     denoise(noisy[:4], "TZYX")
     routes = {
         "mppca": lambda: mppca(noisy.T.copy()).T,
@@ -129,7 +128,7 @@ def diffusion(data):
         "`--noise rician`": lambda: denoise(noisy, "TZYX", noise="rician"),
     }
     yield (
-        "64 volumes of 8 x 40 x 40",
+        "64 volumes of 8 x 72 x 72",
         "dB gained (target: 1 above both peers)",
         "speed against mppca (target 10x)",
     )

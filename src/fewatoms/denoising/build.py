@@ -92,6 +92,8 @@ class Builder:
         self, group: Group, problem: Problem, method: Method, mixes: bool = False
     ) -> tuple[Method, Stage]:
         """`mixes` says that the stage will see the group's frames or bands, and not one image."""
+        if mixes and group.series and not method.learns:  # the frames' slices are all alike
+            problem = problem._replace(samples=problem.samples[:: len(problem.samples) // 8 + 1])
         method, stage = self.noise_stage(group, problem, method)
         if mixes and (group.series or group.bands) and isinstance(stage, Stabilise):
             maps: Stage = stage

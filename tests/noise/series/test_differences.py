@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from fewatoms.base.tile import Tile
 from fewatoms.noise import GaussianNoise, NoiseModel
-from fewatoms.noise.series.differences import Pairs, across_frames
+from fewatoms.noise.series.differences import Pairs, across_frames, predicted
 from fewatoms.noise.series.levels import corrections
 from fewatoms.noise.series.scales import Scales
 from tests.scenes import noisy
@@ -20,6 +21,14 @@ def test_the_gain_is_found_under_any_texture():
     light = np.exp(noisy(np.full((64, 64), 3.0), 0.8))
     found = measured(100 + 2.5 * np.random.default_rng(0).poisson(light, (8, 64, 64)))
     assert found.std([125, 350]) == pytest.approx(2.5 * np.sqrt([10, 100]), rel=0.08)
+
+
+@pytest.mark.parametrize("photons", [0.3, 2])
+def test_a_prediction_keeps_the_contrast_that_the_law_needs(photons):
+    light = np.stack([np.exp((picture(96, 96) - 110) / 50)] * 20) * photons
+    run = Tile.whole(2.5 * np.random.default_rng(0).poisson(light)[..., None].astype(np.float32))
+    found = across_frames(predicted([run], 10), NoiseModel.white(0), (96, 96), "poisson", 1)
+    assert found.transform.gain == pytest.approx(2.5, rel=0.2)
 
 
 def test_a_faint_correlation_is_found():

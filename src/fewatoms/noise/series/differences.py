@@ -66,11 +66,15 @@ def predicted(runs: Sequence[Tile], count: int) -> Pairs | None:
         values = np.concatenate([each[:, whole].reshape(len(frames), -1) for each in steps], 1)
         if len(frames) < _FEWEST_TO_PREDICT or values.shape[1] < 20 * len(frames):
             return None
-        weights = np.eye(len(frames)) - Regression.of(values).fits
+        # The weights sum to 1, or a faint scene would be predicted with too little contrast.
+        fit = Regression.of(values)
+        inverse = fit.fits / fit.left[:, None]
+        inverse -= np.outer(inverse.sum(1), inverse.sum(0)) / inverse.sum()
+        weights = np.eye(len(frames)) - inverse / inverse.diagonal()[:, None].clip(min=1e-300)
         shares, means = (weights**2).sum(1), frames[:, valid].mean(1)[:, None, None]
         for t in np.argsort(shares)[: min(count, len(frames) // 2 + 1)]:
-            fit = means[t] + np.tensordot(weights[t], frames - means, 1)
-            found.append((frames[t], fit, valid, run.origin, shares[t]))
+            guess = means[t] + np.tensordot(weights[t], frames - means, 1)
+            found.append((frames[t], guess, valid, run.origin, shares[t]))
     first, second, seen, origins, shares = zip(*found, strict=True)
     return Pairs(
         np.stack(first),
@@ -216,4 +220,9 @@ def across_frames(
     if isinstance(law.transform, Rician):
         return replace(law, sigma=law.transform.sigma)
     values = pairs.scenes[pairs.valid][::17]
-    return replace(law, sigma=math.sqrt(np.mean(law.std(values) ** 2)) or found.sigma)
+    variance, shot = np.mean(law.std(values) ** 2), law.transform
+    if isinstance(shot, PoissonGaussian):
+        counts = np.mean(shot.spread(values) ** 2) / shot.gain
+        if counts < _FEW_COUNTS:  # stabilising leaves them with less noise than it promises
+            variance = max(variance, counts * shot.gain**2)
+    return replace(law, sigma=math.sqrt(variance) or found.sigma)

@@ -17,7 +17,8 @@ from fewatoms.stages.series.events import Events
 _LEAST_GAIN = 0.8, 1.8
 """In dB of foreseen gain: where a frame begins to be mixed, and where it is no longer also denoised
 alone."""
-_MOST_GAIN = 1.2
+_MOST_GAIN = 1.08
+"""On a map's contrast. More would bring back the noise that a faint map has kept."""
 _CROWDING = 1.0
 """In dB, with an atom for each frame: mixtures of pictures are less sparse than is foreseen."""
 
