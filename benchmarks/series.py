@@ -120,6 +120,7 @@ def diffusion(data):
     from dipy.denoise.patch2self import patch2self
 
     truth, noisy, b, _ = scenes.diffusion(data)
+    head = truth[0] > truth[0].mean()
     denoise(noisy[:4], "TZYX")
     routes = {
         "mppca": lambda: mppca(noisy.T.copy()).T,
@@ -129,14 +130,18 @@ def diffusion(data):
     }
     yield (
         "64 volumes of 8 x 72 x 72",
-        "dB gained (target: 1 above both peers)",
+        "dB gained in the head (target: 1 above both peers)",
         "speed against mppca (target 10x)",
     )
     slowest = 0.0
     for name, route in routes.items():
         result, seconds = clocked(route)
         slowest = slowest or seconds
-        yield name, f"{gain(result, noisy, truth):.2f}", f"{slowest / seconds:.1f}x"
+        yield (
+            name,
+            f"{gain(result[:, head], noisy[:, head], truth[:, head]):.2f}",
+            f"{slowest / seconds:.1f}x",
+        )
 
 
 def anisotropy(data):

@@ -8,7 +8,7 @@ from fewatoms.denoising.series.tiles import frames_at_once
 from fewatoms.methods.protocol import Method
 from fewatoms.stages.faint import KeepFaint
 from fewatoms.stages.series.bands import AcrossBands
-from fewatoms.stages.series.dictionary import SeriesDictionary, side_for
+from fewatoms.stages.series.dictionary import LARGE_SIDE, SeriesDictionary, side_for
 from fewatoms.stages.series.shake import Steadied
 from fewatoms.stages.series.window import Learner
 from fewatoms.stages.stabilise import Stabilise, Standardiser
@@ -51,16 +51,10 @@ def mixing(
     handicap = _VOLUME_GAIN if alone.halo.depth > maps.halo.depth else 0.0
     relation = group.bands or group.series
     assert relation
-    learner, side = (
-        Learner(
-            noise,
-            relation.measures,
-            handicap,
-            group.series.fixed if group.series else 0.0,
-            keep_faint,
-        ),
-        side_for(_mixed_count(group, findings), bool(group.bands)),
-    )
+    fixed = group.series.fixed if group.series else 0.0
+    learner = Learner(noise, relation.measures, handicap, fixed, keep_faint)
+    # A cube's materials recur all over it, where each cell of a movie has a course of its own.
+    side = LARGE_SIDE if group.bands else side_for(_mixed_count(group, findings), findings.depth)
     events = KeepFaint(maps, told.scene.noise)
     dictionary = SeriesDictionary(alone, maps, events, learner, findings.plane, side, strength)
     if group.bands:

@@ -21,9 +21,10 @@ _FEWEST_IN_BIN, _FEWEST_TO_PREDICT = 50, 6
 _CELL, _FEWEST_CELLS = 16, 60
 _LEAST_CORRELATION, _FAINT = 0.08, 0.3
 _FEW_COUNTS = 10
-_BENT = 0.05
+_BENT = 0.08
 """In log sigma: the misfit beyond which the measured curve itself is the law."""
 _DIAGONAL = np.array([[0.5, -0.5], [-0.5, 0.5]])
+_GRAINY = 2.5
 _BETTER = 0.6, 0.02
 """To replace the law that single frames gave, a misfit must be under this share, less this."""
 
@@ -125,7 +126,7 @@ def _law(pairs: Pairs, single: NoiseModel, kind: str) -> NoiseModel:
         isinstance(law.transform, PoissonGaussian)
         and np.median(variances) < _FEW_COUNTS * law.transform.gain**2
     )
-    if kind != "auto" or misfit(law) < (3 * _BENT if counts else _BENT):
+    if kind != "auto" or misfit(law) < (2 * _BENT if counts else _BENT):
         return law
     # Magnitudes have less noise in the dark, and a detector that saturates has less in the light.
     sigma, knots = math.sqrt(np.median(variances)), np.linspace(brightness[0], brightness[-1], 256)
@@ -135,7 +136,9 @@ def _law(pairs: Pairs, single: NoiseModel, kind: str) -> NoiseModel:
     return replace(NoiseModel.white(sigma), tone_curve=curve)
 
 
-def _with_faint_correlation(noise: GaussianNoise, steps: np.ndarray, pairs: Pairs) -> GaussianNoise:
+def _with_correlation(
+    noise: GaussianNoise, steps: np.ndarray, pairs: Pairs, most: float
+) -> GaussianNoise:
     """The estimator is unsure of a faint correlation. Differences leave no doubt.
 
     They are correlated directly, where the scene is flattest. What changed there is smooth, and
@@ -166,7 +169,7 @@ def _with_faint_correlation(noise: GaussianNoise, steps: np.ndarray, pairs: Pair
     near = lags[1:-1, 1:-1] - (lags.sum() - lags[1:-1, 1:-1].sum()) / 24
     near = np.where(abs(near) > _LEAST_CORRELATION * near[2, 2], near / near[2, 2], 0)
     power = np.fft.fft2(np.roll(np.pad(near, (0, 11)), -2, (0, 1))).real
-    if power.min() < 0.2 or max(near[2, 3], near[3, 2]) > _FAINT:  # then it is the scene's
+    if power.min() < 0.1 or max(near[2, 3], near[3, 2]) > most:  # then it is the scene's
         return noise
     # What was found is surest of the finest detail.
     shape = GaussianNoise(
@@ -174,6 +177,13 @@ def _with_faint_correlation(noise: GaussianNoise, steps: np.ndarray, pairs: Pair
     )
     found, own = (filtered_covariance(each, _DIAGONAL) for each in (noise, shape))
     return GaussianNoise(shape.autocovariance * found / own)
+
+
+def _is_grainy(steps: np.ndarray) -> bool:
+    """Whether (N, Y, X) changes hold fine detail nearly everywhere, as no smooth scene does."""
+    steps = steps[..., None]
+    fine, coarse = (np.median(abs(finest(x))) for x in (steps, binned(steps) / 2))
+    return bool(coarse < _GRAINY * fine)
 
 
 def _at_least_plain(noise: GaussianNoise, steps: np.ndarray, valid: np.ndarray) -> GaussianNoise:
@@ -206,10 +216,13 @@ def across_frames(
             for step, data, origin in zip(steps, valid, pairs.origins, strict=True)
         ]
         kinds = "white" if kind == "white" else "gaussian"
-        if not (found := estimate(tiles, shape, kind=kinds, threads=threads).model).sigma:
-            return found
+        found, most = estimate(tiles, shape, kind=kinds, threads=threads).model, _FAINT
+        if not found.sigma:
+            if not (np.ndim(pairs.shares) and _is_grainy(steps[..., 0] * pairs.valid)):
+                return found
+            found, most = NoiseModel.white(1e-3 * float(steps.std()), steps.shape[3]), 2 * _FAINT
         if kind != "white" and max(found.summary()["neighbour_correlation"].values()) < _FAINT:
-            found = replace(found, gaussian=_with_faint_correlation(found.gaussian, steps, pairs))
+            found = replace(found, gaussian=_with_correlation(found.gaussian, steps, pairs, most))
         if np.ndim(pairs.shares):
             found = replace(found, gaussian=_at_least_plain(found.gaussian, steps, pairs.valid))
         ratio = found.gaussian.sigma / law.gaussian.sigma

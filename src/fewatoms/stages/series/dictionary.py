@@ -19,18 +19,17 @@ from fewatoms.base.tile import ALIGNMENT, Halo, Stage, Tile, aligned
 from fewatoms.stages.series.stack import Stack
 from fewatoms.stages.series.window import Learner, Window
 
-SMALLEST_SIDE = 8
+SMALLEST_SIDE, LARGE_SIDE = 8, 64
 _MANY_FRAMES = 48
+_FAR_NOISIER = 1.5
 _DEPTH, _VOLUME_DEPTH = 4, 24
 """Of a window, if its maps are denoised as planes, and as volumes."""
 
 
-def side_for(frames: int, of_bands: bool = False) -> int:
-    """A small window has fewer atoms, and a large one gives them more pixels to be learned from.
-
-    A cube's materials recur all over it, where each cell of a movie has a course of its own.
-    """
-    return 32 if frames >= _MANY_FRAMES and not of_bands else 64
+def side_for(frames: int, slices: int = 1) -> int:
+    """A small window shows a fainter local change, and a large one is quicker and has more pixels
+    to learn from. A volume's window is several slices deep, and dearer."""
+    return LARGE_SIDE // 2 if frames >= _MANY_FRAMES * min(slices, 2) else LARGE_SIDE
 
 
 def _spans(size: int, side: int) -> list[tuple[slice, np.ndarray]]:
@@ -138,9 +137,12 @@ class SeriesDictionary:
             weights = (1 - window.shares[number]) * weights
             need[box] += weights
             if window.correction:
-                corrected[box] += weights * (
-                    window.correction[0][number] * window.correction[1] - 1
-                )
+                frames, pixels = window.correction
+                factor = frames[number] * pixels
+                # A field knows a frame's level better than the others do, unless it is far off.
+                if stack.level is not None and frames[number] < _FAR_NOISIER:
+                    factor = factor.clip(max=1)
+                corrected[box] += weights * (factor - 1)
         core = stack.tile.core[1:]
         y, x = (
             slice(

@@ -19,6 +19,8 @@ _LEAST_GAIN = 0.8, 1.8
 alone."""
 _MOST_GAIN = 1.08
 """On a map's contrast. More would bring back the noise that a faint map has kept."""
+_DETAILED = 0.1
+"""The risk from which a frame has enough detail to gain from a handicap's other ways."""
 _CROWDING = 1.0
 """In dB, with an atom for each frame: mixtures of pictures are less sparse than is foreseen."""
 
@@ -93,7 +95,7 @@ class Learner:
             atoms = learned(Coefficients(values[members], ends), 1 / sizes[members])
             alone, mixed, (least, full) = plain.copy(), plain.copy(), _LEAST_GAIN
             alone[members], mixed[members] = risks_with(values[members], atoms)
-            gains = 10 * np.log10(alone / mixed) - self.handicap
+            gains = 10 * np.log10(alone / mixed) - self.handicap * (alone / _DETAILED).clip(max=1)
             gains -= _CROWDING * (atoms.shape[1] - 1) / len(atoms)
             shares = ((gains - least) / (full - least)).clip(0, 1).astype(np.float32)
             both = np.stack([alone, alone + shares * (mixed - alone)])
