@@ -91,6 +91,13 @@ def test_frames_outside_the_sample_may_have_other_noise():
     assert errors[1] < 1.05 and errors[62] < 4 and errors.mean() < 2
 
 
+def test_a_quiet_frame_is_no_worse_for_its_noisy_neighbours():
+    clean = ndimage.gaussian_filter(still(4), (0, 1, 1))
+    sigmas = np.reshape([1, 40, 15, 5], (4, 1, 1))
+    found = gains(clean, clean + sigmas * noisy(0 * clean, 1))
+    assert found[0] > -0.1 and found[1:].min() > 5
+
+
 def test_shake_is_undone_and_each_frame_stays_in_place():
     clean = moved(np.random.default_rng(0).integers(-5, 6, (40, 2)), 64)
     frames = noisy(clean, 15)

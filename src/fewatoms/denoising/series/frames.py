@@ -96,7 +96,7 @@ def with_series(group: Group, findings: Findings, settings: Settings, threads: i
         return group
     # A dictionary gains from frames beyond the run, and less than foreseen from a few that move.
     length = findings.layout.size(axis) / _RUN_FRAMES
-    by_dictionary *= length**0.15 if length > 1 else 0.65 if moves else 1
+    by_dictionary *= length**0.15 if length > 1 else 0.4 if moves else 1
     follows = by_motion > by_dictionary - 0.01 * moves
     return replace(moving if follows else still, series=Series(axis, follows, measures, fixed))
 

@@ -58,13 +58,14 @@ def predicted(runs: Sequence[Tile], count: int) -> Pairs | None:
     found = []
     for run in runs:
         frames, valid = run.pixels.astype(np.float64), data_of(run).all((0, 3))
-        whole = (binned(valid[..., None].astype(np.uint8)) == 4)[..., 0]
-        cells = frames[:, : 2 * whole.shape[0], : 2 * whole.shape[1]]
-        steps = [
-            (cells[:, 1::2, ::2] - cells[:, ::2, ::2]),
-            (cells[:, ::2, 1::2] - cells[:, ::2, ::2]),
+        # Steps this long hold enough of a scene to tell the frames that share it.
+        down = (frames[:, 4::2, ::2] - frames[:, :-4:2, ::2])[
+            :, valid[4::2, ::2] & valid[:-4:2, ::2]
         ]
-        values = np.concatenate([each[:, whole].reshape(len(frames), -1) for each in steps], 1)
+        across = (frames[:, ::2, 5::2] - frames[:, ::2, 1:-4:2])[
+            :, valid[::2, 5::2] & valid[::2, 1:-4:2]
+        ]
+        values = np.concatenate([down, across], 1).reshape(len(frames), -1)
         if len(frames) < _FEWEST_TO_PREDICT or values.shape[1] < 20 * len(frames):
             return None
         # The weights sum to 1, or a faint scene would be predicted with too little contrast.
@@ -73,7 +74,9 @@ def predicted(runs: Sequence[Tile], count: int) -> Pairs | None:
         inverse -= np.outer(inverse.sum(1), inverse.sum(0)) / inverse.sum()
         weights = np.eye(len(frames)) - inverse / inverse.diagonal()[:, None].clip(min=1e-300)
         shares, means = (weights**2).sum(1), frames[:, valid].mean(1)[:, None, None]
-        for t in np.argsort(shares)[: min(count, len(frames) // 2 + 1)]:
+        # A frame of another scene is predicted badly, and a quiet one only with much noise.
+        left = np.mean((values - weights @ values) ** 2, 1)
+        for t in np.argsort(left * (1 + shares))[: min(count, len(frames) // 2 + 1)]:
             guess = means[t] + np.tensordot(weights[t], frames - means, 1)
             found.append((frames[t], guess, valid, run.origin, shares[t]))
     first, second, seen, origins, shares = zip(*found, strict=True)

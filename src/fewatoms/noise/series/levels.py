@@ -26,6 +26,8 @@ _LOWEST_FRAME, _LOWEST_PIXEL, _HIGHEST_PIXEL = 1e-6, 2.5e-3, 9.0
 class _Variances(NamedTuple):
     frames: np.ndarray
     """(T,), over the usual frame's."""
+    bounds: np.ndarray
+    """The same, but all that the fit leaves of a frame whose noise cannot be told."""
     cells: np.ndarray
     """(Z, rows, columns), in the usual frame."""
 
@@ -34,22 +36,27 @@ class _Variances(NamedTuple):
         from scipy.ndimage import uniform_filter
 
         count, ways, *_, channels = details.shape
-        variances, energy = [], np.zeros(details.shape[1:])
+        variances, bounds, energy = [], [], np.zeros(details.shape[1:])
         for run in np.array_split(details, -(-count // most)):
             fit = Regression.of(values := run.reshape(len(run), -1))
-            telling = fit.weights < _TELLING
+            telling = (fit.weights < _TELLING) & ((fit.fits**2).sum(1) < 1 + 2 * _TELLING)
             if np.count_nonzero(telling) >= 3:
                 usual = float(np.median(fit.variances[telling]))
             else:
                 usual = float(fit.powers[: max(len(run) // 2, 1)].mean())
             variances.append(np.where(telling | (fit.left < usual / 2), fit.variances, usual))
+            bounds.append(np.where(telling, fit.variances, fit.left))
             left = (fit.fits / np.sqrt(fit.left)[:, None]) @ values
             energy += np.einsum("tn,tn->n", left, left).reshape(energy.shape)
         frames, energy = np.concatenate(variances), energy.mean((0, -1)) / count
         usual, live = max(float(np.median(frames)), 1e-12), energy > 0
         side = 2 * int((_SAMPLES / (ways * channels * (count - 1))) ** 0.5 / 2 + 0.4) + 1
         around = uniform_filter(np.stack([energy, live]), side, axes=(2, 3))
-        return cls(frames / usual, usual * live * around[0] / around[1].clip(min=1e-6))
+        return cls(
+            frames / usual,
+            np.concatenate(bounds) / usual,
+            usual * live * around[0] / around[1].clip(min=1e-6),
+        )
 
 
 def _trusted(fine: np.ndarray, coarse: np.ndarray, lowest: float) -> np.ndarray:
@@ -72,7 +79,7 @@ def corrections(
     if count < 2 or most < 3:
         return np.ones(count, np.float32), np.ones((depth, height, width), np.float32)
     fine, coarse = (_Variances.of(part, most) for part in details[:2])
-    frames = _beyond_error(_trusted(fine.frames, coarse.frames, _LOWEST_FRAME))
+    frames = _beyond_error(_trusted(fine.frames, coarse.bounds, _LOWEST_FRAME))
 
     def to_pixels(cells: np.ndarray, side: int) -> np.ndarray:
         rows = np.minimum(np.arange(height) // side, cells.shape[1] - 1)
