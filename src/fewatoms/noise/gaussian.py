@@ -38,6 +38,13 @@ class GaussianNoise:
     def scaled(self, factor: float) -> Self:
         return type(self)(self.autocovariance * factor**2)
 
+    @property
+    def neighbour_correlation(self) -> float:
+        """The larger of that across and that down."""
+        lags = self.lags(1).trace(axis1=2, axis2=3)
+        middle = len(lags) // 2
+        return float(max(lags[middle, middle + 1], lags[middle + 1, middle]) / lags[middle, middle])
+
     def lags(self, radius: int) -> np.ndarray:
         """The autocovariance, padded with zeros to at least this radius."""
         margin = max(radius - self.radius, 0)

@@ -47,6 +47,7 @@ _SKEW = _Sign(0.55, 1.1, "is lopsided, as spots and cracks are")
 _FLATNESS = _Sign(0.55, 1.1, "has two tones, as print and lattices have")
 _EDGES = _Sign(0.5, 0.75, "follows the picture's edges")
 _EVERYTHING = _Sign(0.55, 0.8, "is nearly all of a small picture")
+_SMALLNESS = _Sign(0.4, 1.8, "cannot be told from detail in so few pixels")
 _FRAMES = _Sign(0.45, 0.95, "is the same in the next frame")
 
 
@@ -87,9 +88,9 @@ def checked(group: Group, findings: Findings, finds_law: bool) -> Group:
         return group if group.is_damaged else replace(group, doubt=doubt)
     signs = {_FRAMES: _between_frames(group, findings, standardise)}
     # No picture is as white as noise, so only correlated noise can be mistaken.
-    correlation = max(noise.summary()["neighbour_correlation"].values())
-    if (side := math.sqrt(math.prod(findings.plane))) < _SMALL and correlation > 0.1:
-        group = replace(group, doubt=f"so few pixels allow only a rough estimate: {_TRY}")
+    correlation = noise.gaussian.neighbour_correlation
+    side = math.sqrt(math.prod(findings.plane))
+    signs[_SMALLNESS] = float(np.clip(8 * correlation, 0, 1)) * math.log2(_SMALL / side)
     keeps_mean = finds_law and isinstance(noise.transform, PoissonGaussian | Speckle)
     if correlation > 0.1 or keeps_mean:
         trial = _Trial.of(_windows(group), standardise)

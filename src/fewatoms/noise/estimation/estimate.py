@@ -28,6 +28,7 @@ _LEAST_VISIBLE = 0.02
 """Noise of which less than this share could be removed is as good as none."""
 _PLAINLY_CLIPPED = 0.25
 """The most misfit at which one sigma is enough to undo the bias of clipping."""
+_WIDEST = 1e4
 _STABILISED = 4.0
 """Anscombe's transform of about four photons."""
 _FEW_ZEROS, _FEW_CLIPPED = 0.01, 0.003
@@ -115,26 +116,29 @@ def _fitted(
         if kind in ("auto", "poisson") and only_counts(left, right, black, step):
             photons = (float(left.mean()) - black) / step
             return Estimate(NoiseModel.poisson_gaussian(step, black=black, photons=photons))
+    speckle, is_positive = None, calibration[0] > 0 and (left >= zero).all()
+    if is_positive and np.sum(left == zero) < _FEW_ZEROS * left.size:
+        speckle = Speckle(1.0, floor=_floor(left - zero))
+        dark, bright = np.quantile(left - zero, [0.02, 0.98])
+        # Over so many decades a cell shows only its brightest pixels, and no law can be fitted.
+        if kind == "auto" and bright > _WIDEST * dark:
+            return _in_logarithms(sample, measured, shape, speckle, calibration)
     found = measured(sample)
     if found.mean.sigma <= (_ROUNDING if limits else 0) or found.visible < _LEAST_VISIBLE:
         return Estimate(NoiseModel.white(0))
     if kind == "poisson" and not np.sum(found.weight * found.brightness) > zero:
         raise InputError("Poisson noise needs pixels above 0, and these average 0 or less")
 
-    speckle, is_positive = None, calibration[0] > 0 and (left >= zero).all()
-    if is_positive and np.sum(left == zero) < _FEW_ZEROS * left.size:
-        speckle = Speckle(1.0, floor=_floor(left - zero))
     if is_clipped := np.isin(left, (low, high)).sum() > _FEW_CLIPPED * left.size:
         found = found.with_ends(sample, (low, high))
     transform, curve = regression.best_law(found, kind, zero, counts, speckle)
-    law = NoiseModel(found.mean.sigma, found.mean, transform, curve).calibrated(*calibration)
+    if speckle and transform is speckle:
+        return _in_logarithms(sample, measured, shape, speckle, calibration)
+    law = NoiseModel(found.mean.sigma, found.mean, transform, curve)
     if curve or not isinstance(transform, Additive):
         found = measured(sample.mapped(law.stabilise))
         if isinstance(transform, PoissonGaussian) and transform is not counts and not curve:
             law = replace(law, transform=_refitted(transform, found))
-        elif speckle and transform is speckle and found.mean.sigma:
-            looks = Speckle.looks_for(found.mean.sigma)
-            law = replace(law, transform=replace(speckle, looks=looks))
     elif kind == "auto" and found.mean.radius == 0 and is_clipped:
         # Only white noise was cut off where it arose, so that its bias can be undone.
         misfit, sigma = regression.clipped_sigma(found)
@@ -145,6 +149,22 @@ def _fitted(
             field = field and replace(field, power=field.power * (sigma / found.mean.sigma) ** 2)
             return Estimate(NoiseModel(sigma, mean, Clipped(sigma, *ends)), field, (1, 1))
     return _estimate(found, law, shape)
+
+
+def _in_logarithms(
+    sample: Sample,
+    measured: Measure,
+    shape: tuple[int, int],
+    speckle: Speckle,
+    calibration: tuple[float, float],
+) -> Estimate:
+    """Noise that is a share of the value, which the field refines."""
+    law = replace(NoiseModel.speckle(1.0), transform=speckle).calibrated(*calibration)
+    found = measured(sample.mapped(law.stabilise))
+    if found.mean.sigma == 0 or found.visible < _LEAST_VISIBLE:
+        return Estimate(NoiseModel.white(0))
+    looks = Speckle.looks_for(found.mean.sigma)
+    return _estimate(found, replace(law, transform=replace(speckle, looks=looks)), shape)
 
 
 def _refitted(law: PoissonGaussian, found: Measurement) -> PoissonGaussian:

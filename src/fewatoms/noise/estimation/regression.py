@@ -26,6 +26,7 @@ _OUTLYING = 1.0
 """In log sigma. Cells that miss a law by more, such as those of a caption, count no further."""
 _LEFT_BY_CLIPPING = (0, 0.16, 0.31, 0.5, 0.69, 0.84, 1), (1, 0.75, 0.55, 0.34, 0.17, 0.07, 0.001)
 """Shares of Gaussian noise that are cut off at one end, and the variance that is then left."""
+_INDEPENDENT = 0.15
 _TIE = 0.8, 0.012
 """To replace a simpler law, another's misfit must be under this share of its own, less this."""
 
@@ -180,11 +181,13 @@ def best_law(
         if speckle and kind == "auto" and apart:  # simpler than shot noise over any black level
             share = np.log((cells.brightness - zero).clip(min=speckle.floor))
             laws.insert(-1, (float(cells.misfit(share)[0]), Law(speckle)))
-        candidates += laws
-        # A curve has so many knots that it would also fit what the field explains better.
+        # Photons are independent. If noise is not, as in CT, the place may explain it as well.
+        rival, is_white = _by_place(cells), found.mean.neighbour_correlation < _INDEPENDENT
+        needs_no_proof = kind == "poisson" or is_white
+        candidates += [each for each in laws if needs_no_proof or each[0] < _TIE[0] * rival]
+        # A curve has so many knots that it must do better than the place.
         bases: list[Transform] = [Additive()] * (kind != "poisson")
         bases += [min(shots, key=lambda each: each[0])[1]] if shots else []
-        rival = _by_place(cells)
         curves = (_tone_curve(cells, base, grey) for base in bases)
         candidates += [each for each in curves if each[0] < rival]
     if not candidates:
