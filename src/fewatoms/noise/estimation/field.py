@@ -46,7 +46,11 @@ def noise_power(
 
 def ceiling(power: np.ndarray, measured: np.ndarray) -> np.ndarray:
     """Factors that hold each bin of these cells' noise to what is measured in it on average."""
-    return np.mean(measured / (power * response()), 0).clip(1e-3, 1).astype(np.float32)
+    factors = np.mean(measured / (power * response()), 0).clip(1e-3, 1)
+    # The lowest bin is mostly a cell's mean, where noise cannot be told from the picture.
+    lowest, second = power.mean(0).T[:2]
+    factors[:, 0] = np.minimum(factors[:, 0], factors[:, 1] * second / lowest)
+    return factors.astype(np.float32)
 
 
 def _peaks(power: Array) -> Array:
