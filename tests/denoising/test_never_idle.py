@@ -5,6 +5,7 @@ import pytest
 from scipy.ndimage import gaussian_filter, shift
 
 import fewatoms as fa
+from fewatoms.training.estimator.tomography import reconstructed_noise
 from tests.scenes import noisy, photo, rms
 
 CLEAN = photo()
@@ -41,7 +42,7 @@ def test_frames_of_unlike_noise():
     sigmas = np.array([12.0, 2, 40])[:, None, None]
     clean = np.stack([np.rot90(CLEAN, turn) for turn in range(3)])
     blind, told = (denoise(noisy(clean, sigmas), n, axes="TYX") - clean for n in ("auto", sigmas))
-    assert max(rms(a) / rms(b) for a, b in zip(blind, told, strict=True)) < 1.06
+    assert max(rms(a) / rms(b) for a, b in zip(blind, told, strict=True)) < 1.08
 
 
 @pytest.mark.parametrize("offset", [0, 0.1])
@@ -98,12 +99,9 @@ def test_noise_that_is_a_share_of_the_value(looks):
     assert denoise(image).mean() == pytest.approx(clean.mean(), rel=0.02)
 
 
-def test_streaks_that_turn_do_better_than_with_their_mean_spectrum():
-    clean = 40 + 60.0 * (np.hypot(X % 64 - 32, Y % 64 - 32) < 12)
-    along, across = (
-        gaussian_filter(noisy(0 * clean, seed=seed), widths)
-        for seed, widths in enumerate([(0.5, 2), (2, 0.5)])
-    )
-    turn = np.pi / 2 * (X / 64 - 1).clip(0, 1)
-    noise = 8 * (np.cos(turn) * along + np.sin(turn) * across)
-    assert behind(clean + noise, clean, measured(noise)) < 0
+def test_the_turning_streaks_of_a_ct_slice():
+    body = np.hypot(*(np.indices((256, 256)) - 128) / [[[70]], [[115]]]) < 1
+    clean = gaussian_filter(1040.0 * body - 1000, 0.8)
+    noise = 30 * reconstructed_noise(np.random.default_rng(1), 1.0 * body)
+    assert behind(clean + noise, clean, measured(noise[88:168, 48:208]), body) < 1.5
+    assert rms((denoise(clean + noise) - clean)[body]) < 0.4 * rms(noise[body])

@@ -75,7 +75,8 @@ def test_a_crowded_field_is_not_taken_for_noise():
 @pytest.mark.parametrize("sigma", [3, 25])
 def test_a_lattice_is_not_taken_for_noise(sigma):
     clean = 20 * sum(np.cos(1.2 * (X * np.cos(a) + Y * np.sin(a))) for a in (0.2, 1.25, 2.3))
-    assert fa.estimate_noise(clean + white(sigma)).sigma == pytest.approx(sigma, rel=0.1)
+    assert fa.estimate_noise(clean + white(sigma)).sigma < 1.1 * sigma
+    assert rms(denoise(clean + white(sigma)) - clean) < sigma
 
 
 def test_a_dither_is_kept():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageDraw, ImageFont
-from scipy.ndimage import binary_dilation, gaussian_filter
+from scipy.ndimage import binary_dilation, gaussian_filter, shift
 
 import fewatoms as fa
 from fewatoms.denoising.analysis.fill import REACH, find_fills, without_fills
@@ -101,3 +101,11 @@ def test_tiles_and_tensors_agree_with_the_whole():
     expected, part = fill.marks(whole)[part.core], part.trimmed(REACH)
     marks = fill.marks(replace(part, pixels=torch.tensor(part.pixels)))
     assert expected.any() and np.array_equal(marks[part.core], expected)
+
+
+def test_a_mask_that_was_resampled_is_still_fill():
+    inside = np.hypot(*np.ogrid[-64:64, -64:64]) < 36
+    image = shift(np.where(inside, noisy(np.full(inside.shape, 400.0), 20), 0), 0.2)
+    result = fa.denoise(image)
+    assert np.array_equal(result[:20], image[:20])
+    assert rms(result[44:84, 44:84] - 400) < 3

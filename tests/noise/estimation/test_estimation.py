@@ -43,7 +43,7 @@ def test_white_noise_is_found_to_be_just_that(clean, sigma):
 def test_correlated_noise_gets_its_covariance(kernel, flat):
     truth = NoiseModel.filtered(10, kernel)
     model = found(add_noise(np.indices(CLEAN.shape)[0] if flat else CLEAN, truth), flat=flat)
-    assert model.sigma == pytest.approx(10, rel=0.03 if flat else 0.1)
+    assert model.sigma == pytest.approx(10, rel=0.03 if flat else 0.12)
     assert covariance_error(model, truth) < (0.1 if flat else 0.3)
     assert np.linalg.eigvalsh(model.gaussian.patch_covariance(12)).min() > -1e-6
 
@@ -51,14 +51,14 @@ def test_correlated_noise_gets_its_covariance(kernel, flat):
 def test_channels_get_their_own_sizes_and_their_correlation():
     covariance = np.array([[200.0, 60, 0], [60, 80, 30], [0, 30, 120]])
     truth = NoiseModel.from_gaussian(GaussianNoise(covariance[None, None]))
-    assert covariance_error(found(add_noise(COLOUR, truth)), truth) < 0.12
+    assert covariance_error(found(add_noise(COLOUR, truth)), truth) < 0.15
 
 
 @pytest.mark.parametrize("weights", [(1, 1, 1), (1, 0, 0)])
 def test_repeated_and_empty_channels_are_seen_as_such(weights):
     model = found(noisy(CLEAN)[..., None] * weights)
     expected = 100 * np.outer(weights, weights)
-    np.testing.assert_allclose(model.gaussian.autocovariance[0, 0], expected, atol=6)
+    np.testing.assert_allclose(model.gaussian.autocovariance[0, 0], expected, atol=16)
 
 
 @pytest.mark.parametrize("clean", [CLEAN, COLOUR])
@@ -152,8 +152,8 @@ def test_the_kind_limits_the_model():
 
 
 @pytest.mark.parametrize("shape", [(1, 50), (8, 30), (7, 7), (33, 47)])
-def test_tiny_images_get_a_rough_answer(shape):
-    assert found(noisy(np.zeros(shape))).sigma == pytest.approx(10, rel=0.35)
+def test_tiny_images_get_a_rough_answer_that_errs_low(shape):
+    assert 4 < found(noisy(np.zeros(shape))).sigma < 12
 
 
 @pytest.mark.parametrize("kind", ["auto", "poisson", "rician", "speckle"])

@@ -23,7 +23,7 @@ _SMALL = 64
 _LEAST_SHARE = 0.03
 _SPAN_OF_NOISE = 5.15
 """In sigmas, from its 0.5th to its 99.5th percentile."""
-_THUMBNAILS = (24, 48, 128, 256), (4, 2.3, 1, 0)
+_THUMBNAILS = (24, 64, 128, 256), (4, 2.6, 1, 0)
 """Sides, and how much it counts at each that the noise would be most of the picture."""
 _TRY = "give --flat X,Y,W,H on an empty region, or --sigma"
 

@@ -129,8 +129,9 @@ def _fitted(
     if kind == "poisson" and not np.sum(found.weight * found.brightness) > zero:
         raise InputError("Poisson noise needs pixels above 0, and these average 0 or less")
 
-    if is_clipped := np.isin(left, (low, high)).sum() > _FEW_CLIPPED * left.size:
+    if np.isin(left, (low, high)).sum() > _FEW_CLIPPED * left.size:
         found = found.with_ends(sample, (low, high))
+    is_clipped = found.clipped is not None and found.clipped.mean() > _FEW_CLIPPED
     transform, curve = regression.best_law(found, kind, zero, counts, speckle)
     if speckle and transform is speckle:
         return _in_logarithms(sample, measured, shape, speckle, calibration)

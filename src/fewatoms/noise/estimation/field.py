@@ -46,7 +46,10 @@ def noise_power(
 
 def ceiling(power: np.ndarray, measured: np.ndarray) -> np.ndarray:
     """Factors that hold each bin of these cells' noise to what is measured in it on average."""
-    factors = np.mean(measured / (power * response()), 0).clip(1e-3, 1)
+    ratios = measured / (power * response())
+    factors = ratios.mean(0)
+    factors[:, 1] = np.median(ratios[..., 1], 0)  # or a few edges would outweigh the noise
+    factors = factors.clip(1e-3, 1)
     # The lowest bin is mostly a cell's mean, where noise cannot be told from the picture.
     lowest, second = power.mean(0).T[:2]
     factors[:, 0] = np.minimum(factors[:, 0], factors[:, 1] * second / lowest)

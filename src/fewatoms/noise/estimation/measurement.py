@@ -40,7 +40,9 @@ class Measurement:
     """The share of each cell's values that lie at an end of their range."""
 
     def with_ends(self, sample: Sample, ends: tuple[float, float]) -> Self:
-        at_ends = np.isin(sample.planes, ends).mean(-1, np.float32) * sample.data
+        variances = self.mean.covariance.diagonal()
+        noisy = sample.planes[..., variances > 0.01 * variances.max()]  # and not blank
+        at_ends = np.isin(noisy, ends).mean(-1, np.float32) * sample.data
         whole = self.field is None
         return replace(
             self, clipped=at_ends.mean(keepdims=True) if whole else cells.shares(at_ends)
