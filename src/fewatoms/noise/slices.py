@@ -60,11 +60,12 @@ def _pairs(tile: Tile, step: int) -> np.ndarray:
         return cells.transpose(1, 3, 5, 0, 2, 4, 6).reshape(2, _SIDE, _SIDE, -1)
 
     pairs = cut(tile.pixels)
-    if tile.level is not None:
-        levels = cut(np.broadcast_to(tile.level[..., None], tile.pixels.shape))
-        pairs = pairs / levels.mean(axis=(0, 1, 2))
-    # A background that was masked to one value holds neither signal nor noise.
+    # A background that was masked to one value, or filled, holds neither signal nor noise.
     usable = np.mean(pairs[:, 1:] == pairs[:, :-1], axis=(0, 1, 2)) < 0.9
+    if tile.level is not None and pairs.size:
+        levels = cut(np.broadcast_to(tile.level[..., None], tile.pixels.shape)).mean(axis=(0, 1, 2))
+        pairs = pairs / levels
+        usable &= levels > 0.5 * min(float(levels.max()), 1)
     if tile.valid is not None:
         usable &= cut(tile.valid).all(axis=(0, 1, 2))
     return pairs[..., usable]

@@ -183,7 +183,7 @@ def best_law(
             laws.insert(-1, (float(cells.misfit(share)[0]), Law(speckle)))
         # Photons are independent. If noise is not, as in CT, the place may explain it as well.
         rival, is_white = _by_place(cells), found.mean.neighbour_correlation < _INDEPENDENT
-        needs_no_proof = kind == "poisson" or is_white
+        needs_no_proof = kind == "poisson" or is_white or counts
         candidates += [each for each in laws if needs_no_proof or each[0] < _TIE[0] * rival]
         # A curve has so many knots that it must do better than the place.
         bases: list[Transform] = [Additive()] * (kind != "poisson")
