@@ -21,6 +21,7 @@ _CUBE_ISOTROPY = 1.6
 """So that axes whose roughness differs by under a quarter count as alike."""
 _LEAST_ISOTROPY = 0.12
 """Below this the later passes gain under 0.05 dB, and would triple the time."""
+_TIE = 1.1
 _FEWEST_SLICES = 6
 
 
@@ -87,7 +88,8 @@ def _across_axes(method: Method, scene: Scene, slices: SliceStatistics) -> Stage
     # Planes see least across the roughest axis, so those that stand on it are the best start.
     roughness = slices.roughness.copy()
     roughness[0] = max(roughness[0], roughness[1:].mean() * scene.slice_ratio)
-    first, *others = map(int, np.argsort(-roughness, kind="stable"))
+    # In a tie the slices go first, since the noise was measured in them.
+    first, *others = map(int, np.argsort(-roughness * (_TIE, 1, 1), kind="stable"))
 
     def stage(axis: int, strength: float) -> Stage:
         noise = slices.noise_across(axis).scaled(strength)

@@ -19,7 +19,7 @@ HALO = Halo(3 * STEP)
 _LOWEST_LEVEL = 1e-4
 _EVEN_LEVEL, _EVEN_SPECTRUM = 0.05, 0.15
 """In log sigma and in log power: departures from the mean that are within the estimate's error."""
-_ISOTROPIC = 1.1
+_ISOTROPIC = 1.25
 """Up to this many times its ring's mean, a bin's power shows no streaks."""
 _MOST_OF_MEASURED = 2.0
 """By chance, a cell's noise can seem to be this many times the power that is measured in it."""
@@ -60,7 +60,7 @@ def _peaks(power: Array) -> Array:
     """Streaks are narrower than a bin, so their power peaks well above the bin's mean."""
     same_ring = RING_OF_BIN[:, None] == RING_OF_BIN
     around = power @ like(same_ring / same_ring.sum(0), power)
-    return power * (power / (_ISOTROPIC * around)).clip(min=1)
+    return power * (power / (_ISOTROPIC * around)).clip(min=1) ** 1.3
 
 
 def _beyond(logs: Array, tolerance: float) -> Array:
