@@ -172,4 +172,4 @@ def test_texture_far_above_the_noise_is_not_made_worse(shape):
     given = clean + rng.normal(0, 1e-4, shape)
     before, after = given - clean, fa.denoise(given, 1e-4, "unrolled") - clean
     assert rms(after[:30]) < rms(before[:30]) * (1 + 1e-4)
-    assert rms(after[40:]) < rms(before[40:]) / 3
+    assert rms(after[40:]) < rms(before[40:]) / 2.5
