@@ -232,7 +232,8 @@ class Speckle:
         unbiased = pixels + self.log_bias
         if self.scale == "db":
             return unbiased / self._PER_DECIBEL
-        return namespace(pixels).exp(unbiased / self._power)
+        xp = namespace(pixels)
+        return xp.exp((unbiased / self._power).clip(max=math.log(xp.finfo(pixels.dtype).max) - 1))
 
     def spread(self, intensity: np.ndarray) -> np.ndarray:
         if self.scale == "db":

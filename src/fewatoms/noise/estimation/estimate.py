@@ -17,7 +17,12 @@ from fewatoms.noise.estimation import regression
 from fewatoms.noise.estimation.field import NoiseField
 from fewatoms.noise.estimation.measurement import Measurement, in_flat_region, measure
 from fewatoms.noise.estimation.sample import Sample
-from fewatoms.noise.estimation.values import clipping_ends, count_lattice, only_counts
+from fewatoms.noise.estimation.values import (
+    clipping_ends,
+    count_lattice,
+    only_counts,
+    spans_decades,
+)
 from fewatoms.noise.laws import Additive, Clipped, PoissonGaussian, Rician, Speckle
 from fewatoms.noise.model import NoiseModel
 from fewatoms.noise.statistics import neighbour_pairs
@@ -28,7 +33,6 @@ _LEAST_VISIBLE = 0.02
 """Noise of which less than this share could be removed is as good as none."""
 _PLAINLY_CLIPPED = 0.25
 """The most misfit at which one sigma is enough to undo the bias of clipping."""
-_WIDEST = 1e4
 _STABILISED = 4.0
 """Anscombe's transform of about four photons."""
 _FEW_ZEROS, _FEW_CLIPPED = 0.01, 0.003
@@ -119,9 +123,7 @@ def _fitted(
     speckle, is_positive = None, calibration[0] > 0 and (left >= zero).all()
     if is_positive and np.sum(left == zero) < _FEW_ZEROS * left.size:
         speckle = Speckle(1.0, floor=_floor(left - zero))
-        dark, bright = np.quantile(left - zero, [0.02, 0.98])
-        # Over so many decades a cell shows only its brightest pixels, and no law can be fitted.
-        if kind == "auto" and bright > _WIDEST * dark:
+        if kind == "auto" and spans_decades(left - zero, right - zero):
             return _in_logarithms(sample, measured, shape, speckle, calibration)
     found = measured(sample)
     if found.mean.sigma <= (_ROUNDING if limits else 0) or found.visible < _LEAST_VISIBLE:

@@ -1,4 +1,4 @@
-"""What a sample's values show alone: where they are clipped, and whether they are counts."""
+"""What a sample's values show alone: their ends, their range, and whether they are counts."""
 
 import numpy as np
 
@@ -49,3 +49,13 @@ def only_counts(left: np.ndarray, right: np.ndarray, black: float, step: float) 
     # Counts differ as much from their neighbours as from the next pixel on, and a picture less.
     white = far.clip(max=2).mean() < 1.25 * near.clip(max=2).mean()
     return bool(bright and white and 0.7 < np.mean(near[few] ** 2) < 1.4)
+
+
+def spans_decades(left: np.ndarray, right: np.ndarray) -> bool:
+    """Whether values above 0 span over four decades, with detail that grows with them.
+
+    A cell then shows only its brightest pixels, and no law can be fitted to it.
+    """
+    dark, middle, bright = np.quantile(left, [0.02, 0.5, 0.98])
+    upper = left >= middle
+    return bool(bright > 1e4 * dark and np.median(abs(1 - right[upper] / left[upper])) > 0.005)
