@@ -90,7 +90,7 @@ def checked(group: Group, findings: Findings, finds_law: bool) -> Group:
     # No picture is as white as noise, so only correlated noise can be mistaken.
     correlation = noise.gaussian.neighbour_correlation
     side = math.sqrt(math.prod(findings.plane))
-    signs[_SMALLNESS] = float(np.clip(8 * correlation, 0, 1)) * math.log2(_SMALL / side)
+    signs[_SMALLNESS] = min(8 * abs(correlation), 1) * math.log2(_SMALL / side)
     keeps_mean = finds_law and isinstance(noise.transform, PoissonGaussian | Speckle)
     if correlation > 0.1 or keeps_mean:
         trial = _Trial.of(_windows(group), standardise)

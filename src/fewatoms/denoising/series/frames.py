@@ -34,6 +34,7 @@ _LEAST_GAIN, _PLAIN_GAIN = 0.5, 4.5
 """In dB: below which frames stay apart, and above which a dictionary needs no rival."""
 _LEAST_CHANGING = 0.55
 """Of the noise's variance. If less changes between frames, they share the rest."""
+_MISSED = 1.6
 _AGREEMENT = 1.2
 _CUT = 1.15
 _ROUNDING = 0.4
@@ -73,9 +74,13 @@ def with_series(group: Group, findings: Findings, settings: Settings, threads: i
     if not (forced or moves) and all(map(likeness.noise_lingers, steady)):
         return group
     still = moving = group
-    if measures and not (group.levels and any(map(likeness.noise_is_unlike, steady))):
+    if measures:
         fits = None if moves else predicted(runs, -(-len(pairs.first) // len(runs)))
         still, moving = _remeasured(group, findings, settings, fits or pairs, threads)
+        # Only the field knows each frame's own level, unless it missed most of the noise.
+        sees_noise = group.levels and still.noise.sigma < _MISSED * single.sigma
+        if sees_noise and any(map(likeness.noise_is_unlike, steady)):
+            still = moving = group
     if not (standardise := _standardiser(moving if moves else still, runs)):
         return group
     if not forced and not _are_alike(pairs, standardise, single, findings, measures):
