@@ -25,6 +25,8 @@ from fewatoms.stages.mosaic.stage import Colours, InColour
 from fewatoms.stages.points import KeepPoints, Points
 from fewatoms.stages.stabilise import Stabilise, Standardiser
 
+_CORRELATED = 0.3
+
 
 def plan(
     image: Image, settings: Settings, threads: int | None = None, device: DeviceName | None = None
@@ -132,6 +134,8 @@ class Builder:
     def standardiser(self, group: Group, problem: Problem) -> Standardiser | None:
         chroma = self.settings.chroma_strength if group.is_picture else 1.0
         strength = max(self.settings.strength, 1)
+        if group.levels and group.noise.gaussian.neighbour_correlation > _CORRELATED:
+            strength *= self.settings.chosen_method.margin
         return Standardiser.of(problem.noise, problem.samples, strength, chroma, problem.field)
 
     def scene(self, group: Group, standardise: Standardiser) -> Scene:

@@ -40,6 +40,8 @@ class Method(Protocol):
     """The side of the largest tile worth giving it."""
     learns: ClassVar[bool]
     """Whether `fit` learns anything."""
+    margin: ClassVar[float]
+    """A factor on uneven, correlated noise, whose estimate errs low. 1 if it forgives that."""
     spans_slices: ClassVar[bool]
     """Whether it mixes a volume's slices by itself. If not, it sees planes."""
 

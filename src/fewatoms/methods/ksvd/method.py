@@ -88,6 +88,7 @@ class KSVD:
     name: ClassVar[str] = "ksvd"
     tile_side: ClassVar[int] = 256
     learns: ClassVar[bool] = True
+    margin: ClassVar[float] = 1.2
     spans_slices: ClassVar[bool] = True
 
     def __post_init__(self) -> None:

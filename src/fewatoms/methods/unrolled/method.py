@@ -30,6 +30,7 @@ class Unrolled:
     name: ClassVar[str] = "unrolled"
     tile_side: ClassVar[int] = 1024
     learns: ClassVar[bool] = False
+    margin: ClassVar[float] = 1.0
     spans_slices: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
