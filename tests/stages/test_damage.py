@@ -167,6 +167,7 @@ class Blur:
     """A stand-in method that takes tensors too, and its own stage."""
 
     halo, spans_slices, learns, any_channels = Halo(0), False, False, True
+    margin = 1.0
 
     def fit(self, *_):
         return self
