@@ -53,14 +53,16 @@ def denoise(
     """The image with its noise removed, in the same shape, dtype and units.
 
     noisy: a NumPy, masked, Dask or xarray array, or a tensor. The same kind comes back.
-    noise: estimated if left out. Else the standard deviation of white noise, a `NoiseModel`, or
-        the kind to estimate: "white", "gaussian", "poisson", "rician" or "speckle".
+    noise: estimated if left out. Else the standard deviation of white noise, an array of each
+        pixel's, a `NoiseModel`, or the kind to estimate: "white", "gaussian", "poisson", "rician"
+        or "speckle".
     method: "auto", "unrolled", "ksvd", or an `Unrolled` or `KSVD` with its own settings.
     sigma: sets the noise's size, and keeps its estimated shape.
     flat: (x, y, width, height) of a region that holds only noise, which is measured there.
     looks, speckle_scale: for speckle, the number of looks and what the pixels hold.
-    strength: multiplies the noise's standard deviation; 0 returns the input.
-    chroma_strength: multiplies it again for colour differences.
+    strength: below 1, the share of the noise that is removed, so 0 returns the input. Above 1, it
+        multiplies the noise's standard deviation.
+    chroma_strength: multiplies the noise's standard deviation for colour differences.
     impulses: which outlying pixels to repair. "auto" keeps isolated ones, and "hot" does not.
     keep_faint: whether to restore faint features. By default, only for scientific files.
     frames: "auto" mixes the frames of a series as far as they are alike, "together" skips the

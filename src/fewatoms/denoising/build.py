@@ -69,12 +69,11 @@ class Builder:
 
     def branch(self, group: Group, method: Method) -> Branch:
         """All the stages of one group of channels."""
-        stages = []
-        for problem in group.problems:
-            method, stage = self.at_strength(group, problem, method, mixes=True)
-            stages.append(stage)
+        inner = None
+        if problem := group.problem:
+            method, inner = self.at_strength(group, problem, method, mixes=True)
         if group.impulses:
-            inner, annealing = next(iter(stages), None), None
+            annealing = None
             if passes := passes_for(group.impulses) + (inner is None):
                 sigma, guessed = group.noise.sigma, group.impulses.are_guessed
                 schedule = Schedule.of(group.repaired, sigma, passes, guessed)
@@ -82,7 +81,8 @@ class Builder:
                 method, stage = self.noise_stage(group, problem, method)
                 annealing = schedule.around(stage)
             return Branch.of(group, RemoveImpulses(group.impulses, annealing, inner), method)
-        stage = stages[0]
+        assert inner
+        stage = inner
         if group.jpeg:
             stage = KeepConsistent.around(stage, group.jpeg, group.noise, self.settings.strength)
         if group.mosaic and self.settings.impulses != "none":

@@ -31,11 +31,10 @@ def learn(
         findings = analyse(image, denoiser, threads, whole_colour=True)
         builder = Builder(findings, denoiser, where, threads)
         for group in findings.groups if method.learns else ():
-            for problem in group.problems:
-                if standardise := builder.standardiser(group, problem):
-                    scenes.append(builder.scene(group, standardise))
-                    colours = builder.colours(group, problem, standardise)
-                    samples += examples(problem, standardise, colours)
+            if (problem := group.problem) and (standardise := builder.standardiser(group, problem)):
+                scenes.append(builder.scene(group, standardise))
+                colours = builder.colours(group, problem, standardise)
+                samples += examples(problem, standardise, colours)
         if keep_noise:
             models = {findings.numbers(group)[0]: group.noise for group in findings.groups}
             denoiser, keep_noise = denoiser.with_noise(models), False

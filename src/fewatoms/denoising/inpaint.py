@@ -17,7 +17,6 @@ from fewatoms.denoising.build import Builder
 from fewatoms.denoising.settings import Settings
 from fewatoms.denoising.tiling.pipeline import Branch, Pipeline
 from fewatoms.image import Image
-from fewatoms.stages.holes import filled
 from fewatoms.stages.inpainting import Inpaint, Schedule
 
 _PASSES = 16
@@ -47,9 +46,9 @@ def inpainting(
 
 
 def _branch(group: Group, builder: Builder) -> Branch:
-    noise = with_noise(group, builder.findings, builder.settings, builder.threads).noise
+    measured = with_noise(group, builder.findings, builder.settings, builder.threads)
     # With the mask kept, atoms are not learned from the holes that they are meant to close.
-    samples = [replace(filled(tile), valid=tile.valid) for tile in group.samples]
+    noise, samples = measured.noise, measured.marked
     schedule = Schedule.of(samples, noise.sigma, _PASSES)
     problem = Problem(schedule.noise, samples)
     method, stage = builder.noise_stage(group, problem, builder.settings.chosen_method)

@@ -121,6 +121,11 @@ class Settings:
     def estimates_noise(self) -> bool:
         return isinstance(self.noise, str) and self.sigma is None
 
+    @property
+    def guesses_noise(self) -> bool:
+        """Whether nothing fixes the noise's size, so that it must be told from the picture."""
+        return self.estimates_noise and self.flat is None and self.looks is None
+
     def with_options(self, **options: Any) -> tuple[Self, dict[str, Any]]:
         """Changed by the options that are settings and not None, and the other options."""
         names = {field.name for field in fields(self)}

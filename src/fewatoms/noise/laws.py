@@ -48,20 +48,11 @@ class Additive:
 
 
 @cache
-def clipping_moments() -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the standard deviation of unit noise clipped at 0, for truths from -3 to 4."""
-    truth = np.linspace(-3, 4, 113)
-    kept = np.array([math.erfc(-z / math.sqrt(2)) / 2 for z in truth])
-    density = np.exp(-(truth**2) / 2) / math.sqrt(2 * math.pi)
-    mean = truth * kept + density
-    return mean, np.sqrt((truth**2 + 1) * kept + truth * density - mean**2)
-
-
-@cache
 def _clipping_bias() -> np.ndarray:
     """mean - truth for unit noise clipped at 0, for means from 0 to 4."""
     truth = np.linspace(0, 4, 65)
-    bias = clipping_moments()[0][-len(truth) :] - truth
+    below = np.array([math.erfc(z / math.sqrt(2)) / 2 for z in truth])
+    bias = np.exp(-(truth**2) / 2) / math.sqrt(2 * math.pi) - truth * below
     bias -= bias[-1]
     return np.interp(truth, np.append(0, truth + bias), np.append(0, bias))
 

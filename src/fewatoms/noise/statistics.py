@@ -6,8 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from fewatoms.base.arrays import Array
 from fewatoms.base.tile import Tile, data_of
 
+ROUNDING = 0.4
+"""Rounding to integers alone leaves noise of 0.29."""
 MEDIAN_SIZE = 0.6745
 """Of unit Gaussian noise."""
 
@@ -60,3 +63,8 @@ def rounding_step(values: np.ndarray) -> float:
     """The smallest gap between two of the values: what they were rounded to. 0 if all are equal."""
     gaps = np.diff(np.unique(values))
     return float(gaps.min()) if gaps.size else 0.0
+
+
+def beyond(logs: Array, tolerance: float) -> Array:
+    """0 within the tolerance, and unchanged from twice as far."""
+    return logs * (abs(logs) / tolerance - 1).clip(0, 1)

@@ -60,11 +60,9 @@ def _examined(group: Group, findings: Findings, settings: Settings, threads: int
 
 def _checked(group: Group, findings: Findings, settings: Settings) -> Group:
     """Only what was told from the picture's own detail can be mistaken for it."""
-    guessed = settings.estimates_noise and settings.flat is None and settings.looks is None
-    if not guessed or group.mosaic or group.impulses or len(group.channels) > 3:
+    if not settings.guesses_noise or group.mosaic or group.impulses or len(group.channels) > 3:
         return group
-    found = checked(group, findings, finds_law=settings.noise in ("auto", "poisson"))
-    return replace(group, lift=found.lift) if group.series else found  # frames are a better check
+    return checked(group, findings, finds_law=settings.noise in ("auto", "poisson"))
 
 
 def _jpeg_of(group: Group, image: Image) -> JpegCoding | None:

@@ -83,19 +83,25 @@ class Group:
         return bool(self.noise.sigma or self.impulses or self.jpeg)
 
     @property
-    def problems(self) -> list[Problem]:
-        """One, or none if there is nothing to remove."""
+    def marked(self) -> list[Tile]:
+        """The repaired samples, with their holes still marked."""
+        pairs = zip(self.repaired, self.samples, strict=True)
+        return [replace(tile, valid=sample.valid) for tile, sample in pairs]
+
+    @property
+    def problem(self) -> Problem | None:
+        """None if there is nothing to remove."""
         if self.bands:
             maps = list(map(self.bands.scales.summed, self.repaired))
-            return [Problem(NoiseModel.from_gaussian(self.bands.shape), maps)]
+            return Problem(NoiseModel.from_gaussian(self.bands.shape), maps)
         noise = with_quantisation(self.noise, self.jpeg) if self.jpeg else self.noise
         if noise.sigma == 0:
-            return []
+            return None
         field = self.field
         if field and self.jpeg:
             field = replace(field, added=1 - (self.noise.sigma / noise.sigma) ** 2)
         thinned = list(map(self.impulses.thinned, self.repaired)) if self.impulses else None
-        return [Problem(noise, thinned or self.repaired, field)]
+        return Problem(noise, thinned or self.repaired, field)
 
     @property
     def notes(self) -> list[str]:

@@ -85,18 +85,22 @@ def checked(group: Group, findings: Findings, finds_law: bool) -> Group:
     noise = group.noise
     if not (standardise := Standardiser.of(noise, group.repaired, field=group.field)):
         doubt = f"no noise could be told from the picture. If there is some, {_TRY}"
-        return group if group.is_damaged else replace(group, doubt=doubt)
+        return group if group.is_damaged or group.series else replace(group, doubt=doubt)
+    trial = None
+    if finds_law and isinstance(noise.transform, PoissonGaussian | Speckle):
+        trial = _Trial.of(_windows(group), standardise)
+        group = replace(group, lift=_lift(trial, standardise))
+    if group.series:  # its frames have been a better check
+        return group
+
     signs = {_FRAMES: _between_frames(group, findings, standardise)}
     # No picture is as white as noise, so only correlated noise can be mistaken.
     correlation = noise.gaussian.neighbour_correlation
     side = math.sqrt(math.prod(findings.plane))
     signs[_SMALLNESS] = min(8 * abs(correlation), 1) * math.log2(_SMALL / side)
-    keeps_mean = finds_law and isinstance(noise.transform, PoissonGaussian | Speckle)
-    if correlation > 0.1 or keeps_mean:
-        trial = _Trial.of(_windows(group), standardise)
-        span = standardise.scene.data_range
-        signs |= _within_frames(trial, correlation, span, side)
-        group = replace(group, lift=_lift(trial, standardise)) if keeps_mean else group
+    if trial or correlation > 0.1:
+        trial = trial or _Trial.of(_windows(group), standardise)
+        signs |= _within_frames(trial, correlation, standardise.scene.data_range, side)
     share, sign = min((sign.share(value), sign) for sign, value in signs.items())
     if share > 0.95:
         return group
@@ -106,14 +110,14 @@ def checked(group: Group, findings: Findings, finds_law: bool) -> Group:
 
 def _windows(group: Group) -> list[Tile]:
     """The middles of a few samples. Their holes are filled, and still marked."""
-    pairs, windows = list(zip(group.repaired, group.samples, strict=True)), []
-    for part in np.array_split(range(len(pairs)), min(len(pairs), _MOST_WINDOWS)):
-        tile, sample = pairs[part[len(part) // 2]]
+    tiles, windows = group.marked, []
+    for part in np.array_split(range(len(tiles)), min(len(tiles), _MOST_WINDOWS)):
+        tile = tiles[part[len(part) // 2]]
         depth, height, width, _ = tile.pixels.shape
         top, left = (max(size - _SIDE, 0) // 2 // ALIGNMENT * ALIGNMENT for size in (height, width))
         box = np.s_[depth // 2 : depth // 2 + 1, top : top + _SIDE, left : left + _SIDE]
         origin = tile.origin[0], tile.origin[1] + top, tile.origin[2] + left
-        valid = None if sample.valid is None else sample.valid[box]
+        valid = None if tile.valid is None else tile.valid[box]
         windows.append(replace(Tile.whole(tile.pixels[box], origin), valid=valid))
     return windows
 

@@ -33,11 +33,10 @@ def with_noise(group: Group, findings: Findings, settings: Settings, threads: in
         model, mosaic = sensor_noise(group.mosaic, samples, findings, settings)
         group = replace(group, mosaic=mosaic)
     else:
-        flat, samples, whole = settings.flat, group.samples, group.repaired
+        flat, marked = settings.flat, group.marked
         if flat is not None:
-            samples = [_region(group, findings, flat)]
-            whole = [filled(samples[0])]
-        marked = [replace(tile, valid=s.valid) for tile, s in zip(whole, samples, strict=True)]
+            region = _region(group, findings, flat)
+            marked = [replace(filled(region), valid=region.valid)]
         model, field, levels = estimate(
             slices_of(marked),
             findings.plane,
@@ -53,7 +52,7 @@ def with_noise(group: Group, findings: Findings, settings: Settings, threads: in
         layout = findings.layout
         pixels = math.prod(layout.shape) // (layout.size(layout.channel_axis) * layout.size("C"))
         if field and settings.sigma is None and (levels or pixels > SAMPLE_PIXELS):
-            if pixels > math.prod(whole[0].pixels.shape[1:3]):
+            if pixels > math.prod(marked[0].pixels.shape[1:3]):
                 field = replace(field, whole=None)
             group = replace(group, field=field, levels=levels)
     if settings.sigma is not None:

@@ -46,9 +46,7 @@ def joined(
     shape = GaussianNoise.white(1.0)
     if estimated:
         group = replace(group, repaired=[filled(tile) for tile in group.samples])
-        marked = [
-            replace(a, valid=b.valid) for a, b in zip(group.repaired, group.samples, strict=True)
-        ]
+        marked = group.marked
         step = -(-sum(tile.pixels.size for tile in marked) // _MOST_VALUES)
         sigmas, shape = noise_of_bands(marked[::step], settings.noise == "white", threads)
         noise = NoiseModel.from_gaussian(GaussianNoise(np.diag(sigmas**2)[None, None]))

@@ -17,9 +17,10 @@ from fewatoms.denoising.settings import Settings
 from fewatoms.image import Image
 from fewatoms.noise import GaussianNoise, NoiseModel
 from fewatoms.noise.laws import Clipped, Speckle
-from fewatoms.noise.series import likeness
+from fewatoms.noise.series import similarity
 from fewatoms.noise.series.differences import Pairs, across_frames, predicted
 from fewatoms.noise.series.scales import filtered_covariance
+from fewatoms.noise.statistics import ROUNDING
 from fewatoms.stages.holes import filled
 from fewatoms.stages.inpainting import passes_for
 from fewatoms.stages.series.dictionary import SMALLEST_SIDE
@@ -37,7 +38,6 @@ _LEAST_CHANGING = 0.55
 _MISSED = 1.6
 _AGREEMENT = 1.2
 _CUT = 1.15
-_ROUNDING = 0.4
 
 
 def series_axis(image: Image) -> str | None:
@@ -51,7 +51,7 @@ def with_series(group: Group, findings: Findings, settings: Settings, threads: i
     axis = series_axis(findings.image)
     if settings.frames == "separate" or not axis or min(findings.plane) < SMALLEST_SIDE:
         return group
-    measures = settings.estimates_noise and settings.flat is None and settings.looks is None
+    measures = settings.guesses_noise
     if group.bands or not (group.noise.sigma or measures):
         return group
     if findings.depth > 1 and group.impulses and passes_for(group.impulses):
@@ -60,7 +60,7 @@ def with_series(group: Group, findings: Findings, settings: Settings, threads: i
         return group
     forced, single = settings.frames == "together", group.noise
     steady = [single.stabilise(run.pixels) for run in runs]
-    if not forced and any(map(likeness.repeats, steady)):
+    if not forced and any(map(similarity.repeats, steady)):
         return group
 
     can_move = min(findings.plane) >= SMALLEST_MOVING_SIDE
@@ -71,7 +71,7 @@ def with_series(group: Group, findings: Findings, settings: Settings, threads: i
             else group
         )
     pairs, moves = _pairs(runs, steady, can_move)
-    if not (forced or moves) and all(map(likeness.noise_lingers, steady)):
+    if not (forced or moves) and all(map(similarity.noise_lingers, steady)):
         return group
     still = moving = group
     if measures:
@@ -79,7 +79,7 @@ def with_series(group: Group, findings: Findings, settings: Settings, threads: i
         still, moving = _remeasured(group, findings, settings, fits or pairs, threads)
         # Only the field knows each frame's own level, unless it missed most of the noise.
         sees_noise = group.levels and still.noise.sigma < _MISSED * single.sigma
-        if sees_noise and any(map(likeness.noise_is_unlike, steady)):
+        if sees_noise and any(map(similarity.noise_is_unlike, steady)):
             still = moving = group
     if not (standardise := _standardiser(moving if moves else still, runs)):
         return group
@@ -93,7 +93,7 @@ def with_series(group: Group, findings: Findings, settings: Settings, threads: i
     is_plain = by_dictionary > min(_PLAIN_GAIN, 6 * math.log10(len(runs[0].pixels))) and not moves
     fixed = 0.0
     if still is not group and single.sigma and not moves:
-        fixed = min(likeness.fixed_pattern(frames, single.gaussian) for frames in steady)
+        fixed = min(similarity.fixed_pattern(frames, single.gaussian) for frames in steady)
     can_move = can_move and "Z" not in findings.image.axes and not fixed
     if can_move and not is_plain and (standardise := _standardiser(moving, runs)):
         by_motion = gains.of_motion(_standard(runs, standardise), standardise.scene.noise)
@@ -210,9 +210,9 @@ def _remeasured(
         return group, group
     kind = "poisson" if image.shot_noise and settings.noise == "auto" else str(settings.noise)
     noise = across_frames(pairs, single, findings.plane, kind, threads)
-    if noise.sigma <= (_ROUNDING if findings.limits else 0):
+    if noise.sigma <= (ROUNDING if findings.limits else 0):
         return group, group
-    measured = replace(group, noise=noise, field=None, levels=None, doubt=None)
+    measured = replace(group, noise=noise, field=None, levels=None)
     if not single.sigma:
         return measured, group
 
@@ -222,7 +222,10 @@ def _remeasured(
 
     ratios = np.log(sizes(noise) / sizes(single)) / (2 * math.log(_AGREEMENT))
     # The differences of unlike textures look like strong noise.
-    if ratios.max() > 1 and likeness.likeness(*_stabilised(pairs, single)) < _SOMEWHAT_ALIKE:
+    if (
+        ratios.max() > 1
+        and similarity.shared_structure(*_stabilised(pairs, single)) < _SOMEWHAT_ALIKE
+    ):
         return group, group
     agrees = abs(ratios).max() < 1
     return group if agrees and group.levels else measured, group if agrees else measured
@@ -248,12 +251,13 @@ def _are_alike(
     pairs: Pairs, standardise: Standardiser, single: NoiseModel, findings: Findings, measures: bool
 ) -> bool:
     """Whether the frames share their scene, and do not share their noise."""
-    if likeness.likeness(*_stabilised(pairs, standardise.noise)) < _ALIKE:
+    if similarity.shared_structure(*_stabilised(pairs, standardise.noise)) < _ALIKE:
         return False
     # In a measurement, what single frames took for noise and all of them hold is the specimen.
     image = findings.image
     if (measures and (image.scientific or image.is_array)) or not single.sigma:
         return True
     return (
-        likeness.changing_share(*_stabilised(pairs, single)) > _LEAST_CHANGING * pairs.valid.mean()
+        similarity.changing_share(*_stabilised(pairs, single))
+        > _LEAST_CHANGING * pairs.valid.mean()
     )

@@ -109,7 +109,7 @@ def tune(
     # What JPEG lost is no added noise, so only the image's own noise can be scored.
     where = chosen(device, image.pixels)
     findings = analyse(replace(image, jpeg=None), denoiser, threads)
-    problems = [(group, problem) for group in findings.groups for problem in group.problems]
+    problems = [(group, problem) for group in findings.groups if (problem := group.problem)]
     if not problems:
         raise InputError("found no noise to tune for: give its sigma, or a flat region")
     problems = problems[:: -(-len(problems) // _MOST_GROUPS)]

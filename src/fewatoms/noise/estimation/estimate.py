@@ -25,10 +25,8 @@ from fewatoms.noise.estimation.values import (
 )
 from fewatoms.noise.laws import Additive, Clipped, PoissonGaussian, Rician, Speckle
 from fewatoms.noise.model import NoiseModel
-from fewatoms.noise.statistics import neighbour_pairs
+from fewatoms.noise.statistics import ROUNDING, neighbour_pairs
 
-_ROUNDING = 0.4
-"""Rounding to integers alone leaves noise of 0.29."""
 _LEAST_VISIBLE = 0.02
 """Noise of which less than this share could be removed is as good as none."""
 _PLAINLY_CLIPPED = 0.25
@@ -126,7 +124,7 @@ def _fitted(
         if kind == "auto" and spans_decades(left - zero, right - zero):
             return _in_logarithms(sample, measured, shape, speckle, calibration)
     found = measured(sample)
-    if found.mean.sigma <= (_ROUNDING if limits else 0) or found.visible < _LEAST_VISIBLE:
+    if found.mean.sigma <= (ROUNDING if limits else 0) or found.visible < _LEAST_VISIBLE:
         return Estimate(NoiseModel.white(0))
     if kind == "poisson" and not np.sum(found.weight * found.brightness) > zero:
         raise InputError("Poisson noise needs pixels above 0, and these average 0 or less")

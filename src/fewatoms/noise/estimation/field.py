@@ -13,6 +13,7 @@ from fewatoms.noise.estimation.cells import STEP, Cells, Gauge
 from fewatoms.noise.estimation.network import Features, Ranges
 from fewatoms.noise.estimation.refinement import pixel_levels
 from fewatoms.noise.spectrum import RING_OF_BIN, RINGS, areas, response
+from fewatoms.noise.statistics import beyond
 
 HALO = Halo(3 * STEP)
 """The network sees further, but what it sees there hardly counts."""
@@ -63,11 +64,6 @@ def _peaks(power: Array) -> Array:
     return power * (power / (_ISOTROPIC * around)).clip(min=1) ** 1.3
 
 
-def _beyond(logs: Array, tolerance: float) -> Array:
-    """0 within the tolerance, and unchanged from twice as far."""
-    return logs * (abs(logs) / tolerance - 1).clip(0, 1)
-
-
 class Departures(NamedTuple):
     """Of cells from the mean noise. Each starts with the axes (planes, rows, columns)."""
 
@@ -108,8 +104,8 @@ class NoiseField:
         near = network.near(variance[..., None], active[..., None], 2)[..., 0] + _LOWEST_LEVEL**2
         variance = (1 - self.added) * xp.where(active > 0, variance, near)
         excess = excess * (active * variance / (variance + self.added))[..., None, None]
-        level = _beyond(xp.log(variance + self.added) / 2, _EVEN_LEVEL)
-        spectrum = _beyond(xp.log((1 + excess).clip(0.02, 50)), _EVEN_SPECTRUM)
+        level = beyond(xp.log(variance + self.added) / 2, _EVEN_LEVEL)
+        spectrum = beyond(xp.log((1 + excess).clip(0.02, 50)), _EVEN_SPECTRUM)
         finest = like(areas() * (RING_OF_BIN >= RINGS - 2), power)
         share = power[..., 0, :] @ finest / (found.power[..., 0, :] @ finest + 1e-30)
         return Departures(level, spectrum, (2 * share - 0.4).clip(0, 1))

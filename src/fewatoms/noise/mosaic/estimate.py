@@ -14,11 +14,10 @@ import numpy as np
 from fewatoms.base.tile import Tile
 from fewatoms.noise.model import NoiseModel
 from fewatoms.noise.mosaic.pattern import Pattern, site_covariance, squares
+from fewatoms.noise.statistics import ROUNDING
 
 _SIDES = 12, 6, 4
 """A square is the first of these, rounded up to whole periods, that fits in the image."""
-_ROUNDING = 0.4
-"""Rounding to integers alone leaves noise of 0.29."""
 _MOST_LEVELS, _ROUGHNESS_CUTS = 10, np.array([0.04, 0.1, 0.2, 0.35, 0.55, 0.75])
 _USUAL_LEAK, _MOST_LEAK, _TEXTURE_DOUBT = 0.25, 0.8, 0.3
 """The share of the second quarter's texture that is in the first, and how far that varies."""
@@ -194,7 +193,7 @@ def estimate(
 
     sigma = float(np.sqrt(np.mean(law.variance(means) @ pattern.shares)))
     whole = np.array_equal(values, np.round(values))
-    if sigma <= (_ROUNDING if whole else 1e-6 * float(abs(values).max())):
+    if sigma <= (ROUNDING if whole else 1e-6 * float(abs(values).max())):
         return nothing
     if law.variance(high) < _LEAST_GROWTH * law.variance(low):
         return NoiseModel.white(sigma), spreads

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fewatoms.noise.series.regression import Regression
+from fewatoms.noise.statistics import beyond
 
 _MOST_FRAMES = 32
 """In one regression."""
@@ -62,12 +63,8 @@ class _Variances(NamedTuple):
 def _trusted(fine: np.ndarray, coarse: np.ndarray, lowest: float) -> np.ndarray:
     begins, ends = _NOISE_LIKE
     logs = np.log(fine := fine.clip(min=lowest))
-    likeness = ((ends - coarse / fine) / (ends - begins)).clip(0, 1)
-    return np.where(logs > 0, likeness * logs, logs)
-
-
-def _beyond_error(logs: np.ndarray) -> np.ndarray:
-    return logs * (abs(logs) / _EVEN - 1).clip(0, 1)
+    belief = ((ends - coarse / fine) / (ends - begins)).clip(0, 1)
+    return np.where(logs > 0, belief * logs, logs)
 
 
 def corrections(
@@ -79,7 +76,7 @@ def corrections(
     if count < 2 or most < 3:
         return np.ones(count, np.float32), np.ones((depth, height, width), np.float32)
     fine, coarse = (_Variances.of(part, most) for part in details[:2])
-    frames = _beyond_error(_trusted(fine.frames, coarse.bounds, _LOWEST_FRAME))
+    frames = beyond(_trusted(fine.frames, coarse.bounds, _LOWEST_FRAME), _EVEN)
 
     def to_pixels(cells: np.ndarray, side: int) -> np.ndarray:
         rows = np.minimum(np.arange(height) // side, cells.shape[1] - 1)
@@ -87,5 +84,5 @@ def corrections(
 
     logs = _trusted(to_pixels(fine.cells, 2), to_pixels(coarse.cells, 4), _LOWEST_PIXEL)
     usual = float(np.median(logs))
-    logs = (usual + _beyond_error(logs - usual)).clip(max=np.log(_HIGHEST_PIXEL))
+    logs = (usual + beyond(logs - usual, _EVEN)).clip(max=np.log(_HIGHEST_PIXEL))
     return np.exp(frames / 2).astype(np.float32), np.exp(logs / 2).astype(np.float32)

@@ -34,7 +34,7 @@ class Events:
             for scale, threshold in enumerate(_THRESHOLDS)
         ]
 
-    def _evidence(self, x: np.ndarray) -> np.ndarray:
+    def _heights(self, x: np.ndarray) -> np.ndarray:
         """(T, squares): sums over half-overlapping squares, in units of their threshold."""
         sums = [x, _in_fours(x)]
         while len(sums) < len(_THRESHOLDS) and min(x.shape[2:4]) >= 4:
@@ -52,20 +52,20 @@ class Events:
         Projecting spreads an event over the other frames, so they are picked greedily, as by OMP.
         """
         freedom = 1 - np.einsum("tk,tk->t", atoms, atoms)
-        evidence = self._evidence(left)
-        above = abs(evidence) > np.sqrt(freedom.clip(min=_LEAST_FREEDOM))[:, None]
+        heights = self._heights(left)
+        above = abs(heights) > np.sqrt(freedom.clip(min=_LEAST_FREEDOM))[:, None]
         if not len(rows := np.flatnonzero(above.any(1))):
             return []
-        evidence = evidence[np.ix_(rows, np.flatnonzero(above.any(0)))]
+        heights = heights[np.ix_(rows, np.flatnonzero(above.any(0)))]
         projector = np.eye(len(rows), dtype=np.float32) - atoms[rows] @ atoms[rows].T
         found: list[int] = []
         while True:
             freedom = projector.diagonal()
-            scores = abs(evidence).max(1) / np.sqrt(freedom.clip(min=_LEAST_FREEDOM))
+            scores = abs(heights).max(1) / np.sqrt(freedom.clip(min=_LEAST_FREEDOM))
             scores[freedom < _LEAST_FREEDOM] = 0
             if scores[best := int(scores.argmax())] <= 1:
                 return found
             found.append(int(rows[best]))
             spread = projector[:, best, None] / freedom[best]
-            evidence = evidence - spread * evidence[best]
+            heights = heights - spread * heights[best]
             projector = projector - spread * projector[best]

@@ -73,7 +73,7 @@ def changing_share(first: np.ndarray, second: np.ndarray, noise: GaussianNoise) 
     return float(changing / np.clip(held, 1e-12, 1))  # the model may claim more than there is
 
 
-def likeness(first: np.ndarray, second: np.ndarray, noise: GaussianNoise) -> float:
+def shared_structure(first: np.ndarray, second: np.ndarray, noise: GaussianNoise) -> float:
     """The share of their structure that these frames have in common, in the usual pair.
 
     It is 1 if they show no structure beyond the noise.
