@@ -10,7 +10,7 @@ TAPER = np.sin(np.pi * (np.arange(SIDE) + 0.5) / SIDE) ** 2
 """Along each axis."""
 
 _RADII = np.array([0, 1.2, 2.2, 3.5, 5.5, 8, 11, 14.5, 19]) / SIDE
-_DIRECTIONS = (1, 1, 4, 4, 4, 4, 4, 4, 4)
+_DIRECTIONS = (1, 1, 4, 6, 6, 6, 6, 6, 4)
 RINGS = len(_RADII)
 RING_OF_BIN = np.repeat(np.arange(RINGS), _DIRECTIONS)
 BINS = len(RING_OF_BIN)

@@ -13,6 +13,7 @@ from fewatoms.base.arrays import Array, astype, is_tensor, like, namespace
 from fewatoms.base.bases import OPPONENTS
 from fewatoms.base.parallel import map_threads
 from fewatoms.noise import spectrum
+from fewatoms.noise.estimation.quiet import quiet_powers
 from fewatoms.noise.spectrum import SIDE, TAPER
 
 STEP = SIDE // 2
@@ -34,6 +35,8 @@ class Cells(NamedTuple):
     """(..., C, BINS) along the colour axes."""
     shape: Array
     """(..., SHAPE_FEATURES): moments of the Haar detail at three scales, free of its size."""
+    quiet: Array
+    """(..., C, QUIET): the powers of its quietest blocks."""
     brightness: Array
     active: Array
     """1 where a cell has enough data that varies, else 0."""
@@ -233,13 +236,16 @@ def _measure_strip(pixels: Array, valid: Array | None, gauge: Gauge) -> Cells:
         moments.append(found)
     shape = xp.stack(_shape_of(xp.stack(moments, 1)), -1).clip(-8, 8)
     shape = xp.moveaxis(shape, 0, 3).reshape(*brightness.shape, -1)
+    known = None if valid is None else valid[:, 2:, 2:]
+    quiet = xp.stack([quiet_powers(each[:, 2:, 2:], known) for each in planes], 3)
     active = sum(each[0] for each in moments) > 0
     if valid is not None:
         share = _cell_means(astype(valid[:, 1:-1, 1:-1], "float32"), STEP, tapered=True)
         power = power / share.clip(min=_LEAST_DATA)[..., None, None]
         active &= share >= _LEAST_DATA
         shape[..., _FLAT :: _FLAT + 1] += 4 * (1 - share[..., None])  # holes are as good as flat
-    return Cells(power, shape, brightness * gauge.unit + gauge.centre, astype(active, "float32"))
+    brightness = brightness * gauge.unit + gauge.centre
+    return Cells(power, shape, quiet, brightness, astype(active, "float32"))
 
 
 def measure(pixels: Array, valid: Array | None, gauge: Gauge, threads: int | None = 1) -> Cells:

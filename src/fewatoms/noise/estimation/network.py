@@ -19,17 +19,19 @@ import numpy as np
 from fewatoms.base.archive import load_arrays
 from fewatoms.base.arrays import Array, astype, dots, like, namespace
 from fewatoms.noise.estimation.cells import SHAPE_FEATURES, Cells
+from fewatoms.noise.estimation.quiet import QUIET, in_bins
 from fewatoms.noise.spectrum import BINS, RING_OF_BIN, RINGS, areas
 
 ARCHIVE_KIND = "noise estimator"
 ROUNDS, GROUPS = 3, 6
 OTHER_FEATURES = SHAPE_FEATURES + 9
-"""A cell's features are these, and then its spectrum along each colour axis."""
+"""A cell's features are these, and then its spectrum and quiet powers along each colour axis."""
 IMAGE_FEATURES = 5 + 3 * BINS
 MIXTURE = 3 * GROUPS + 6
 """A cell's outputs are these, which weigh the guesses, and then its own guess of the spectrum."""
 _FINE = (RING_OF_BIN >= 3) / np.sum(RING_OF_BIN >= 3)
 _BINS_OF_RING = np.eye(RINGS)[:, RING_OF_BIN]
+_QUIET_IN_BINS = in_bins()
 _USUAL_CELLS = 225
 
 
@@ -91,6 +93,8 @@ class Features(NamedTuple):
         above = fine[..., :1] - like(ranges.sizes, fine)
         height = astype((cells.brightness[..., None] - ranges.darkest) / ranges.span, "float32")
         height = height.clip(-0.02, 1.3)
+        quiet = xp.log(cells.quiet + 1e-14)
+        spectra = (xp.concatenate([logs, quiet], axis=-1) - fine[..., :1, None]).clip(-16, 16)
         parts = [
             cells.shape,
             above.clip(-12, 12) / 3,
@@ -98,7 +102,7 @@ class Features(NamedTuple):
             3 * height - 1.5,
             xp.log(height + 0.03) + 1,
             4 * xp.exp(-8 * (1 - height).clip(min=0)),
-            (logs - fine[..., :1, None]).clip(-16, 16).reshape(*above.shape[:-1], -1) / 2,
+            spectra.reshape(*above.shape[:-1], -1) / 2,
         ]
         image = like(ranges.features, fine)
         return cls(
@@ -180,8 +184,8 @@ def judge(
     own = normalised(state)
     # In training, all up to here is in half precision.
     outputs = astype(layer("guess", own, MIXTURE + channels * BINS), "float32")
-    copy = astype(layer("copy", own, channels * 2 * RINGS), "float32").reshape(-1, RINGS)
-    copy = (copy @ like(_BINS_OF_RING, copy)).reshape(*grid, channels, 2, BINS)
+    copy = astype(layer("copy", own, channels * 3 * RINGS), "float32").reshape(-1, RINGS)
+    copy = (copy @ like(_BINS_OF_RING, copy)).reshape(*grid, channels, 3, BINS)
     speak, trust = outputs[..., :GROUPS], outputs[..., GROUPS : GROUPS + 1]
     listen = outputs[..., GROUPS + 1 : MIXTURE - 1].reshape(*grid, 2, GROUPS + 2)
     first = features.fine[..., :1]
@@ -189,8 +193,11 @@ def judge(
         outputs[..., MIXTURE:].reshape(*grid, channels, BINS) + (features.fine - first)[..., None]
     )
     size = outputs[..., MIXTURE - 1 : MIXTURE]
-    # Where a ring is plainly noise, the guess can copy what was measured in it.
-    measured = 2 * astype(features.cells[..., OTHER_FEATURES:], "float32").reshape(shape.shape)
+    # Where a ring is plainly noise, the guess can copy what was measured in it or in quiet blocks.
+    spectra = astype(features.cells[..., OTHER_FEATURES:], "float32").reshape(-1, BINS + QUIET)
+    measured = 2 * spectra[:, :BINS].reshape(shape.shape)
+    quiet = (spectra[:, BINS:] @ like(_QUIET_IN_BINS, spectra)).reshape(shape.shape)
+    measured = measured + copy[..., 2, :] * (2 * quiet - measured)
     shape = shape + copy[..., 0, :] * (measured + copy[..., 1, :] - size[..., None] - shape)
     guess = xp.concatenate([first + size, shape.reshape(*grid, -1)], axis=-1)
     groups, around = (

@@ -106,7 +106,7 @@ def _marbled(rng: Rng) -> np.ndarray:
 def body(rng: Rng) -> tuple[np.ndarray, np.ndarray]:
     """A slice in Hounsfield units, and the distance from its middle in radii."""
     y, x = np.indices((SIDE, SIDE), np.float32) - rng.uniform(0.2, 0.8, (2, 1, 1)) * SIDE
-    aspect, turn = log_uniform(rng, 1, 1.6), rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
+    aspect, turn = rng.uniform(1, 1.6), rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
     y, x = y * np.cos(turn) + x * np.sin(turn), x * np.cos(turn) - y * np.sin(turn)
     distance = np.hypot(y * aspect, x / aspect) / log_uniform(rng, 55, 220)
     if rng.random() < 0.3:  # a phantom with inserts

@@ -16,7 +16,7 @@ from fewatoms.training.estimator.scenes import Pictures
 from fewatoms.training.estimator.squares import SIDE, region
 from fewatoms.training.estimator.storage import stored
 
-SMALL, CROPS = 111, 4
+SMALL, CROPS = 111, 3
 """Each shot gives one large example, and this many small ones of up to this side."""
 
 Examples = dict[str, np.ndarray]

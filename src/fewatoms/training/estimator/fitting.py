@@ -17,6 +17,7 @@ from fewatoms.noise.estimation.network import (
     Features,
     judge,
 )
+from fewatoms.noise.estimation.quiet import QUIET, transposed
 from fewatoms.noise.spectrum import BINS, RING_OF_BIN, RINGS, areas
 
 WIDTH = 96
@@ -34,11 +35,11 @@ Examples = Mapping[str, np.ndarray]
 
 def new_network() -> nn.ModuleDict:
     sizes = {
-        "cell": (OTHER_FEATURES + 3 * BINS, WIDTH),
+        "cell": (OTHER_FEATURES + 3 * (BINS + QUIET), WIDTH),
         "image": (IMAGE_FEATURES, WIDTH),
         "first": (WIDTH, WIDTH),
         "guess": (WIDTH, MIXTURE + 3 * BINS),
-        "copy": (WIDTH, 3 * 2 * RINGS),
+        "copy": (WIDTH, 3 * 3 * RINGS),
     }
     for turn in range(ROUNDS):
         sizes |= {f"{name}{turn}": (WIDTH, WIDTH) for name in ("key", "far", "own", "update")}
@@ -86,21 +87,24 @@ def losses(estimate: Tensor, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
     }
 
 
-def _turned(spectra: np.ndarray, start: int, turn: int) -> np.ndarray:
-    """With the bins from `start` on as they are in a flipped or transposed image."""
-    direction = np.arange(BINS) - np.searchsorted(RING_OF_BIN, RING_OF_BIN)
-    moved = (direction * (-1) ** turn + turn // 2 * 2) % 4
-    bins = np.arange(BINS) + np.where(
-        np.bincount(RING_OF_BIN)[RING_OF_BIN] > 1, moved - direction, 0
-    )
-    rest = np.arange(start, spectra.shape[-1], BINS)[:, None] + bins
-    return spectra.take(np.append(np.arange(start), rest), -1)
+def _turned_bins(turn: int) -> np.ndarray:
+    """The order of the bins in an image that is as it was, flipped, rotated or transposed."""
+    first, count = np.searchsorted(RING_OF_BIN, RING_OF_BIN), np.bincount(RING_OF_BIN)[RING_OF_BIN]
+    return first + ((np.arange(BINS) - first) * (-1) ** turn + turn // 2 * (count // 2)) % count
+
+
+def _reordered(features: np.ndarray, start: int, order: np.ndarray) -> np.ndarray:
+    """With this order for each colour axis, from `start` on."""
+    rest = np.arange(start, features.shape[-1], len(order))[:, None] + order
+    return features.take(np.append(np.arange(start), rest), -1)
 
 
 def _batch(examples: Examples, rows: np.ndarray, turn: int = 0) -> dict[str, Tensor]:
-    chosen = {name: array[rows] for name, array in examples.items()}
-    for name, start in [("cells", OTHER_FEATURES), ("image", 5), ("noise", 0), ("signal", 0)]:
-        chosen[name] = _turned(chosen[name], start, turn)
+    chosen, bins = {name: array[rows] for name, array in examples.items()}, _turned_bins(turn)
+    quiet = transposed() if turn >= 2 else np.arange(QUIET)
+    chosen["cells"] = _reordered(chosen["cells"], OTHER_FEATURES, np.append(bins, BINS + quiet))
+    for name, start in [("image", 5), ("noise", 0), ("signal", 0)]:
+        chosen[name] = _reordered(chosen[name], start, bins)
     return {n: torch.from_numpy(a[:, None] if a.ndim > 2 else a) for n, a in chosen.items()}
 
 

@@ -76,8 +76,11 @@ def _additive(rng: Rng, clean: np.ndarray, is_white: bool) -> Shot:
         log_level += rng.uniform(-2, 2) * grey + rng.uniform(-4, 1) * (grey - 0.5) ** 2
     if rng.random() < 0.2:
         log_level += rng.uniform(0.1, 0.7) * smooth_field(rng, int(log_uniform(rng, 2, 14)))
-    if rng.random() < 0.06:  # parts, or frames, with noise of their own
-        steps = rng.normal(0, rng.uniform(0.2, 1.3), (2, 2))
+    if rng.random() < 0.1:  # parts, or frames, with noise of their own
+        steps = rng.normal(0, rng.uniform(0.2, 1.6), (2, 2))
+        if rng.random() < 0.5:
+            frame = clean[: SIDE // 2, : SIDE // 2]
+            clean = np.pad(frame, [(0, SIDE // 2), (0, SIDE // 2), (0, 0)], "symmetric")
         log_level += np.kron(steps - steps.max() / 2, np.ones((SIDE // 2,) * 2))
     even = not (turns or log_level.any())
     noise *= np.exp(log_level - log_level.mean())[..., None]
@@ -148,7 +151,7 @@ def _multiplied(rng: Rng, clean: np.ndarray) -> Shot:
         gamma = rng.standard_gamma(looks, pair, np.float32) / looks
     else:
         parts = white(rng, (SIDE, SIDE, 2, 2 * min(round(looks), 3)))
-        parts = blurred(parts, rng.uniform(0.4, 1.3, 2).tolist())
+        parts = blurred(parts, np.exp(rng.uniform(-0.9, 0.6, 2)).tolist())
         gamma = np.mean(parts**2, 3).transpose(2, 0, 1)[..., None]
         gamma /= gamma.mean()
     gamma = np.concatenate([gamma * np.ones_like(clean), np.ones_like(clean)[None]])
@@ -195,9 +198,9 @@ def _camera(rng: Rng, clean: np.ndarray, channels: int) -> Shot:
 _ODDS = {
     # in grey, in colour, and the chance of a soft scene
     "none": (10, 8, 0.1),
-    "white": (21, 25, 0.2),
-    "coloured": (22, 22, 0.3),
-    "photons": (18, 7, 0.45),
+    "white": (20, 25, 0.2),
+    "coloured": (24, 22, 0.3),
+    "photons": (17, 7, 0.45),
     "multiplied": (6, 1, 0.4),
     "tomogram": (14, 0, 0.9),
     "resonance": (5, 0, 0.8),

@@ -74,7 +74,7 @@ def scene(rng: Rng, pictures: Pictures, channels: int, softness: float) -> tuple
 
     `softness` is the chance that a picture is limited by its optics.
     """
-    if rng.random() < (0.3 if channels == 1 else 0.15):
+    if rng.random() < (0.33 if channels == 1 else 0.2):
         image, own = _drawn(rng, channels), 0.01
     else:
         soft = rng.random() < softness

@@ -16,6 +16,8 @@ def _spectrum(rng: Rng, blur: float, ramp: float) -> np.ndarray:
     stretch = log_uniform(rng, 1, 3.5) if rng.random() < 0.3 else 1
     along = (ACROSS * np.cos(angle) + DOWN * np.sin(angle)) * stretch
     across = (DOWN * np.cos(angle) - ACROSS * np.sin(angle)) / stretch
+    if rng.random() < 0.06:  # a scanning detector smears along its lines only
+        along, across = along / stretch, 0 * across
     squared = (along**2 + across**2 + 1e-3).astype(np.float32)
     power = np.exp(
         -((squared * blur**2) ** rng.choice([1, rng.uniform(0.5, 1), rng.uniform(1, 3)]))
