@@ -29,7 +29,8 @@ def test_a_spectrum_gives_and_measures_the_covariance_of_its_noise(channels):
         noise, told = example.spectrum.sample(np.random.default_rng(seed)), example.spectrum
         found = patch_covariance(noise, 4)
         for spectrum in told, Spectrum.of(noise):
-            assert np.abs(spectrum.covariance(4) - found).mean() < 0.06 * found.diagonal().mean()
+            error = spectrum.noise(4).patch_covariance(4) - found
+            assert np.abs(error).mean() < 0.06 * found.diagonal().mean()
 
 
 @pytest.mark.parametrize("channels", [1, 3])

@@ -53,7 +53,7 @@ def model_shape(text: str) -> tuple[int, ...]:
     "--sigma", type=_AMOUNT, nargs=2, metavar="LOW HIGH", help="Its size, in physical units."
 )
 @click.option("--augment", is_flag=True, help="Rescale the images, mix colours and add drawings.")
-@click.option("--guide", type=options.PATH, help="On white noise, learn this model's result.")
+@click.option("--guide", type=options.PATH, help="On Gaussian noise, learn this model's result.")
 @click.option("--anchor", type=_AMOUNT, help="How firmly to keep to the guide; by default 30.")
 @click.option("--compile", is_flag=True, help="Quicker on long runs. It needs a C++ compiler.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the crops and the noise.")

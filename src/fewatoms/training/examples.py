@@ -15,7 +15,7 @@ from fewatoms.denoising.analysis.sampling import sample
 from fewatoms.errors import InputError
 from fewatoms.image import Image
 from fewatoms.methods.unrolled.stage import UnrolledStage
-from fewatoms.noise import GaussianNoise, estimate
+from fewatoms.noise import estimate
 from fewatoms.stages.holes import filled
 from fewatoms.training.crops import random_crop
 from fewatoms.training.draws import Rng
@@ -98,11 +98,12 @@ class CleanExamples:
         example = simulate(rng, clean.astype(np.float32), settings.noise, size)
         sigma, covariance, level = example.told(self.shape.side)
         guide, anchor = example.target, 0.0
-        if settings.guide and example.white_sigma and not sketched:
-            stage = UnrolledStage(settings.guide, GaussianNoise.white(1, channels))
-            scaled = (example.noisy / example.white_sigma).astype(np.float32)
-            guide = stage(Tile.whole(scaled[None]))[0] * example.white_sigma
-            anchor = settings.anchor if np.all(example.level == example.white_sigma) else 0.0
+        if settings.guide and example.truth and not sketched:
+            spectrum, true_level = example.truth
+            stage = UnrolledStage(settings.guide, spectrum.noise(settings.guide.shape.side))
+            scaled = (example.noisy / true_level).astype(np.float32)
+            guide = stage(Tile.whole(scaled[None]))[0] * true_level
+            anchor = settings.anchor if example.is_told_truly else 0.0
         images, middle = (example.noisy, example.target, guide), example.noisy.mean()
         return *((image - middle) / sigma for image in images), level, covariance, anchor
 

@@ -26,10 +26,10 @@ class Training:
     augment: bool = False
     """For a general model: also rescale the images, mix their channels and add drawings."""
     guide: Weights | None = None
-    """On white noise, learn what these weights give when told the true sigma, rather than the clean
-    crop. That target varies far less, so a short run keeps what a long one learned."""
+    """On even Gaussian noise, learn what these weights give when told the truth, rather than the
+    clean crop. That target varies far less, so a short run keeps what a long one learned."""
     anchor: float = 30.0
-    """How firmly crops that are told their white noise exactly are held to the guide."""
+    """How firmly crops that are told that noise exactly are held to the guide."""
     compile: bool = False
     """Compile the model and use bfloat16 where it is safe. It needs a C++ compiler."""
 

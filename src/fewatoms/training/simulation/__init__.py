@@ -12,11 +12,11 @@ Kind = Callable[[Rng, np.ndarray, float | None], Example]
 
 _ODDS: dict[Kind, tuple[int, ...]] = {
     # white, mixed, camera, and all for grey and for colour
-    noises.white: (1, 45, 15, 48, 24),
+    noises.white: (1, 45, 15, 40, 24),
     noises.lopsided: (0, 0, 0, 5, 2),
-    noises.correlated: (0, 35, 10, 10, 7),
+    noises.correlated: (0, 35, 10, 17, 7),
     noises.uneven: (0, 20, 0, 5, 4),
-    noises.streaks: (0, 0, 0, 6, 0),
+    noises.streaks: (0, 0, 0, 7, 0),
     noises.photons: (0, 0, 0, 13, 3),
     noises.shadows: (0, 0, 0, 2, 2),
     noises.grain: (0, 0, 0, 2, 2),

@@ -57,14 +57,14 @@ class Spectrum:
         axes = fft.irfft2(fft.rfft2(white) * np.sqrt(half))
         return axes.transpose(1, 2, 0) @ cosines(len(axes)).astype(np.float32)
 
-    def covariance(self, side: int) -> np.ndarray:
-        """Of a patch, in (row, column, channel) order."""
+    def noise(self, side: int) -> GaussianNoise:
+        """As far as a patch of this side shows it."""
         amplitude, near = np.sqrt(self.power), np.arange(1 - side, side)
         waves = np.exp(2j * np.pi * np.outer(near, np.fft.fftfreq(amplitude.shape[1])))
         cross = amplitude * amplitude[:, None] / amplitude[0].size
         lags = (waves.astype(np.complex64) @ cross @ waves.T).real.transpose(2, 3, 0, 1)
         axes = cosines(len(amplitude))
-        return GaussianNoise(axes.T @ (lags * self.coherence) @ axes).patch_covariance(side)
+        return GaussianNoise(axes.T @ (lags * self.coherence) @ axes)
 
     def misjudged(self, rng: Rng, spread: float) -> Self:
         """With each band's standard deviation off by about `spread`, and the lowest too low."""

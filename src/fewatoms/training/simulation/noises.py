@@ -3,6 +3,7 @@
 import io
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Self
 
 import numpy as np
 from PIL import Image
@@ -35,16 +36,25 @@ class Example:
     """Multiplies the spectrum's standard deviation."""
     compression: GaussianNoise | None = None
     """What JPEG's tables add to the spectrum."""
-    white_sigma: float | None = None
-    """The true size, if the noise is white, Gaussian and even."""
+    truth: tuple[Spectrum, float] | None = None
+    """The true spectrum and level, if the noise is Gaussian and even."""
+
+    @classmethod
+    def gaussian(cls, rng: Rng, clean: np.ndarray, spectrum: Spectrum, sigma: float) -> Self:
+        noisy = clean + sigma * spectrum.sample(rng)
+        return cls(noisy, clean, spectrum, sigma, truth=(spectrum, sigma))
+
+    @property
+    def is_told_truly(self) -> bool:
+        spectrum, level = self.truth or (None, 0)
+        return self.spectrum is spectrum and bool(np.all(self.level == level))
 
     def told(self, side: int) -> tuple[float, np.ndarray, np.ndarray]:
         """Sigma; over its square, a patch's covariance; and an (H, W, 1) level near 1."""
         level = np.broadcast_to(self.level, (*self.noisy.shape[:2], 1))
         size = np.sqrt(np.mean(level**2))
-        parts = [] if self.spectrum is None else [size**2 * self.spectrum.covariance(side)]
-        parts += [] if self.compression is None else [self.compression.patch_covariance(side)]
-        covariance = np.sum(parts, 0)
+        parts = self.spectrum and self.spectrum.noise(side).scaled(size), self.compression
+        covariance = np.sum([part.patch_covariance(side) for part in parts if part], 0)
         variance = covariance.diagonal().mean()
         return float(np.sqrt(variance)), covariance / variance, level / size
 
@@ -81,9 +91,7 @@ def _measured(rng: Rng, noisy: np.ndarray, target: np.ndarray, shyness: float = 
 def white(rng: Rng, clean: np.ndarray, sigma: float | None) -> Example:
     """Mostly told exactly, since its size is often known and is easy to estimate."""
     sigma = _size(rng, sigma, 8, 55)
-    noisy = clean + sigma * rng.standard_normal(clean.shape, np.float32)
-    example = Example(noisy, clean, Spectrum.white(clean.shape), sigma, white_sigma=sigma)
-    choice = rng.random()
+    example, choice = Example.gaussian(rng, clean, Spectrum.white(clean.shape), sigma), rng.random()
     if choice < 0.16:
         return replace(example, level=sigma * rng.uniform(0.78, 1))
     return _estimated(rng, example, 0.06) if choice < 0.26 else example
@@ -141,12 +149,13 @@ def _bursts(rng: Rng, shape: tuple[int, ...]) -> np.ndarray:
 
 def correlated(rng: Rng, clean: np.ndarray, sigma: float | None) -> Example:
     clean, spectrum = _softened(rng, clean, 0.35, 2), _random_spectrum(rng, clean.shape)
-    sigma, noise = _size(rng, sigma, 4, 30), spectrum.sample(rng)
-    if rng.random() < 0.3:
-        return Example(clean + sigma * noise, clean, spectrum, sigma)
-    if rng.random() < 0.3:
-        noise *= _bursts(rng, clean.shape)
-    return _estimated(rng, Example(clean + sigma * noise, clean, spectrum, sigma))
+    example, choice = Example.gaussian(rng, clean, spectrum, _size(rng, sigma, 4, 30)), rng.random()
+    if choice < 0.5:
+        return example
+    if choice < 0.65:
+        noisy = clean + (example.noisy - clean) * _bursts(rng, clean.shape)
+        example = replace(example, noisy=noisy, truth=None)
+    return _estimated(rng, example, 0.14)
 
 
 def uneven(rng: Rng, clean: np.ndarray, sigma: float | None) -> Example:
@@ -178,7 +187,7 @@ def streaks(rng: Rng, clean: np.ndarray, sigma: float | None) -> Example:
     reach = np.minimum(radius / log_uniform(rng, 1.5, 6), 1)
     power = (radius + 0.03) ** rng.uniform(0.2, 1.1) * np.cos(np.pi / 2 * reach) ** 2
     power = power * (1 - reach) ** rng.uniform(0, 2)
-    first, sharpness, turn = rng.uniform(0, np.pi), log_uniform(rng, 0.3, 6), rng.normal(0, 0.35)
+    first, sharpness, turn = rng.uniform(0, np.pi), log_uniform(rng, 0.3, 12), rng.normal(0, 0.35)
     blend = np.pi / 2 * special.expit(2 * smooth_field(rng, clean.shape, len(clean)))
     floor, noise = log_uniform(rng, 0.01, 0.5), np.zeros_like(clean)
     for direction, share in (first, np.cos(blend)), (first + turn, np.sin(blend)):
@@ -187,7 +196,7 @@ def streaks(rng: Rng, clean: np.ndarray, sigma: float | None) -> Example:
         noise += share * Spectrum(fans, np.eye(channels)).sample(rng)
     clean = _softened(rng, clean, 0.8, 2)
     noisy = clean + _size(rng, sigma, 3, 30) * noise
-    return _estimated(rng, _measured(rng, noisy, clean), 0.12)
+    return _estimated(rng, _measured(rng, noisy, clean), 0.08)
 
 
 @cache
