@@ -34,6 +34,14 @@ def test_mixing_beats_single_bands_and_keeps_a_rare_material(cube):
     assert abs(result - clean)[20, 20, 5:8].max() < 15
 
 
+@pytest.mark.parametrize("law", ["photons", "uneven"])
+def test_bands_are_mixed_whatever_their_noise_follows(law):
+    clean, rng = 20 * (mixtures(18) / 600) ** 3, np.random.default_rng(0)
+    level = np.geomspace(0.3, 3, clean.shape[1])[:, None]
+    image = rng.poisson(clean) if law == "photons" else rng.normal(clean, level)
+    assert "18 bands mixed" in findings(image.astype(np.float32), "YXB").describe()
+
+
 def test_kept_noise_serves_again(cube):
     clean, image = cube
     assert rms(fa.fit(image, axes="YXB", keep_noise=True)(image, axes="YXB") - clean) < 2

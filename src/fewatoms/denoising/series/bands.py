@@ -63,7 +63,8 @@ def joined(
     bands = Bands(BandScales(means, sigmas), shape, settings.estimates_noise)
     if not (models or (one_model and count >= _ALWAYS_ONE_MODEL)):
         runs = [_as_run(tile, bands) for tile in group.repaired[:: len(group.repaired) // 8 + 1]]
-        if gains.of_dictionary(runs, Learner(shape), may_shake=False) < _LEAST_GAIN:
+        learner = Learner(shape, bands.measures)
+        if gains.of_dictionary(runs, learner, may_shake=False) < _LEAST_GAIN:
             return None
     return replace(group, bands=bands)
 
