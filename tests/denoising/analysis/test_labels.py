@@ -48,6 +48,9 @@ def measurements():
     for mean in 0.02, 0.1, 0.3, 1, 2, 5:
         yield f"{mean} photons", rng.poisson(mean * PICTURE / 120)
     yield "photons with a gain", 100 + 16 * rng.poisson(PICTURE / 120)
+    glow = np.exp(-((np.indices(RAMP.shape) % 32 - 16) ** 2).sum(0) / 60)
+    for peak in 1, 3:
+        yield f"averaged photons, {peak} at most", np.rint(rng.poisson(3 * peak * glow) / 3)
     yield "photons, few pixels", rng.poisson(1, (24, 24))
     yield "a dark frame", noisy(np.full(RAMP.shape, 100), 1).round()
     yield "steps", noisy(CLASSES, 1).round()

@@ -13,6 +13,7 @@ _FEW_SCATTERED_CLASSES = 12
 _MOST_REPEATS = 8
 _FEWEST_PIXELS = 32
 _MOST_VALUES = 2**18
+_LEAST_GAIN = 0.3
 
 
 def holds_classes(windows: Sequence[Tile]) -> bool:
@@ -107,7 +108,10 @@ def _is_faint_noise(
     total = (first + second - 2 * values[0]) / step
     ratios = (((first - second) / step)[total > 1] ** 2 / total[total > 1]).clip(max=6)
     doubt = 1.35 + 3 / np.sqrt(max(len(ratios), 1))
-    return not len(ratios) or bool(1 / doubt < ratios.mean() < 1.2 * doubt)
+    # Averaged counts differ less, and then only a tail without gaps or bumps shows them.
+    has_tail = np.ptp(np.diff(values)) == 0 and (np.diff(counts[counts.argmax() :]) <= 0).all()
+    least = (_LEAST_GAIN if has_tail else 1) / doubt
+    return not len(ratios) or bool(least < ratios.mean() < 1.2 * doubt)
 
 
 def _forms_regions(planes: np.ndarray, counted: np.ndarray) -> bool:
