@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter, shift
 
 import fewatoms as fa
 from fewatoms.training.estimator.tomography import reconstructed_noise
-from tests.scenes import noisy, photo, rms
+from tests.scenes import noisy, photo, rms, scene
 
 CLEAN = photo()
 Y, X = np.indices(CLEAN.shape)
@@ -105,3 +105,17 @@ def test_the_turning_streaks_of_a_ct_slice():
     noise = 30 * reconstructed_noise(np.random.default_rng(1), 1.0 * body)
     assert behind(clean + noise, clean, measured(noise[88:168, 48:208]), body) < 1.5
     assert rms((denoise(clean + noise) - clean)[body]) < 0.4 * rms(noise[body])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_white_noise_that_clips_in_a_dark_scene_is_unclipped(seed):
+    clean = 200 * (scene(112, 112, seed=seed) / 255) ** 6
+    image = np.random.default_rng(seed).normal(clean, 8).clip(0).astype(np.float32)
+    assert abs(np.mean(fa.denoise(image) - clean)) < 0.3 * np.mean(image - clean)
+
+
+@pytest.mark.parametrize("photons", [0.1, 0.4])
+def test_a_photomultipliers_lone_pulses_are_not_clipped_noise(photons):
+    rng, light = np.random.default_rng(0), photons * scene(160, 160) / 128
+    pulses = rng.gamma(2 * rng.poisson(light), 10).astype(np.float32)
+    assert fa.denoise(pulses).mean() == pytest.approx(pulses.mean(), rel=0.05)

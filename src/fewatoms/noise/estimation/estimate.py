@@ -29,8 +29,6 @@ from fewatoms.noise.statistics import ROUNDING, neighbour_pairs
 
 _LEAST_VISIBLE = 0.02
 """Noise of which less than this share could be removed is as good as none."""
-_PLAINLY_CLIPPED = 0.25
-"""The most misfit at which one sigma is enough to undo the bias of clipping."""
 _STABILISED = 4.0
 """Anscombe's transform of about four photons."""
 _FEW_ZEROS, _FEW_CLIPPED = 0.01, 0.003
@@ -132,6 +130,9 @@ def _fitted(
     if np.isin(left, (low, high)).sum() > _FEW_CLIPPED * left.size:
         found = found.with_ends(sample, (low, high))
     is_clipped = found.clipped is not None and found.clipped.mean() > _FEW_CLIPPED
+    # Only white noise was cut off where it arose, so that its bias can be undone.
+    if kind == "auto" and is_clipped and regression.is_even_unclipped(found, zero):
+        return _clipped(found, left, low, high)
     transform, curve = regression.best_law(found, kind, zero, counts, speckle)
     if speckle and transform is speckle:
         return _in_logarithms(sample, measured, shape, speckle, calibration)
@@ -140,16 +141,17 @@ def _fitted(
         found = measured(sample.mapped(law.stabilise))
         if isinstance(transform, PoissonGaussian) and transform is not counts and not curve:
             law = replace(law, transform=_refitted(transform, found))
-    elif kind == "auto" and found.mean.radius == 0 and is_clipped:
-        # Only white noise was cut off where it arose, so that its bias can be undone.
-        misfit, sigma = regression.clipped_sigma(found)
-        if misfit < _PLAINLY_CLIPPED:
-            far = 1e4 * sigma
-            ends = max(low, float(left.min()) - far), min(high, float(left.max()) + far)
-            mean, field = found.mean.scaled(sigma / found.mean.sigma), found.field
-            field = field and replace(field, power=field.power * (sigma / found.mean.sigma) ** 2)
-            return Estimate(NoiseModel(sigma, mean, Clipped(sigma, *ends)), field, (1, 1))
     return _estimate(found, law, shape)
+
+
+def _clipped(found: Measurement, values: np.ndarray, low: float, high: float) -> Estimate:
+    sigma = regression.clipped_sigma(found)[1]
+    far, gain = 1e4 * sigma, sigma / found.mean.sigma
+    ends = max(low, float(values.min()) - far), min(high, float(values.max()) + far)
+    field = found.field and replace(found.field, power=found.field.power * gain**2)
+    return Estimate(
+        NoiseModel(sigma, found.mean.scaled(gain), Clipped(sigma, *ends)), field, (1, 1)
+    )
 
 
 def _in_logarithms(

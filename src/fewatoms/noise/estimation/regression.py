@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -26,6 +26,9 @@ _OUTLYING = 1.0
 """In log sigma. Cells that miss a law by more, such as those of a caption, count no further."""
 _LEFT_BY_CLIPPING = (0, 0.16, 0.31, 0.5, 0.69, 0.84, 1), (1, 0.75, 0.55, 0.34, 0.17, 0.07, 0.001)
 """Shares of Gaussian noise that are cut off at one end, and the variance that is then left."""
+_PLAINLY_CLIPPED = 0.25
+"""The most misfit at which one sigma is enough to undo the bias of clipping."""
+_MOST_CLIPPED = 0.6
 _INDEPENDENT = 0.15
 _TIE = 0.8, 0.012
 """To replace a simpler law, another's misfit must be under this share of its own, less this."""
@@ -69,6 +72,15 @@ class _Cells:
             both[0],
             0 * log_std if found.clipped is None else found.clipped[both],
         )
+
+    def unclipped(self) -> Self:
+        """With the noise as it was before it was cut off.
+
+        The variance that is left falls almost in step with the share of values that are cut off, so
+        it makes no odds whether a cell is dark all over or only in part.
+        """
+        left = np.interp(self.clipped, *_LEFT_BY_CLIPPING)
+        return replace(self, log_std=self.log_std - np.log(left) / 2)
 
     def misfit(self, log_law: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Of laws (..., cells) for log sigma up to a constant: the misfit, and that constant.
@@ -135,15 +147,28 @@ def _by_place(cells: _Cells) -> float:
 
 
 def clipped_sigma(found: Measurement) -> tuple[float, float]:
-    """For Gaussian noise that may have been cut off: its misfit, and its size before that.
-
-    The variance that is left falls almost in step with the share of values that are cut off, so it
-    makes no odds whether a cell is dark all over or only in part.
-    """
-    cells = _Cells.of(found)
-    left = np.interp(cells.clipped, *_LEFT_BY_CLIPPING)
-    misfit, centre = cells.misfit(np.log(left) / 2)
+    """For Gaussian noise that may have been cut off: its misfit, and its size before that."""
+    cells = _Cells.of(found).unclipped()
+    misfit, centre = cells.misfit(0 * cells.log_std)
     return float(misfit), math.exp(centre)
+
+
+def is_even_unclipped(found: Measurement, zero: float) -> bool:
+    """Whether the noise was white, and alike at every brightness, before it was cut off."""
+    cells = _Cells.of(found).unclipped()
+    # Black loses half of its values. Lone photons leave more zeros, and their mean is not a bias.
+    darker = cells.clipped[cells.brightness <= np.median(cells.brightness)]
+    if np.median(darker) > _MOST_CLIPPED or abs(found.mean.neighbour_correlation) > _INDEPENDENT:
+        return False
+    even = float(cells.misfit(0 * cells.log_std)[0])
+    if not np.ptp(cells.brightness):
+        return even < _PLAINLY_CLIPPED
+    rival = min((misfit for misfit, _ in _shot_noise(cells, zero)), default=even)
+    return even < _PLAINLY_CLIPPED and not _is_better(rival, even)
+
+
+def _is_better(misfit: float, simpler: float) -> bool:
+    return misfit < _TIE[0] * simpler - _TIE[1]
 
 
 def best_law(
@@ -194,7 +219,7 @@ def best_law(
         return Law(_without_slope(found, zero))
     least, law = candidates[0]
     for score, other in candidates[1:]:
-        if score < _TIE[0] * least - _TIE[1]:
+        if _is_better(score, least):
             least, law = score, other
     return law
 
