@@ -23,7 +23,12 @@ TOLERANCE = 0.5
 CLEAN_ENOUGH = 0.01
 """Of the scene's range. An input with no noise counts as having this error, which is 40 dB."""
 
+LONG_COUNT = 140
+
 LAYOUTS = {"grey": "YX", "colour": "YXS", "bands": "BYX", "frames": "TYX", "volume": "ZYX"}
+LONG_LAYOUTS = {"cube": "BYX", "movie": "TYX"}
+"""Those of the mixes from COUNT on."""
+AXES = LAYOUTS | LONG_LAYOUTS
 RANGES = {
     "uint8": [(0, 255)],
     "uint16": [(0, 1023), (0, 4095), (0, 65535)],
@@ -172,6 +177,10 @@ def _laid_out(scene, layout, data, rng, shape):
         spectra = rng.uniform(0.2, 1, (count, 2)) * [1, 0.4]
         bands = np.tensordot(spectra, [plane(), plane()], 1)
         return np.moveaxis(bands, 0, -1) if layout == "colour" else bands
+    if layout in LONG_LAYOUTS:  # three materials or cells, each with a spectrum or a course
+        count = int(rng.integers(8, 25))
+        courses = np.exp(rng.uniform(0.2, 1.2) * waves(rng, (3, count), (0, count / 8)))
+        return np.tensordot(courses.T, [plane() ** rng.uniform(1, 3) for _ in courses], 1)
     # Frames pan, or stand still. Slices also turn from one scene into another.
     count = int(rng.integers(3, 6) if layout == "frames" else rng.integers(6, 13))
     first, last = (plane((shape[0], shape[1] + count)) for _ in range(2))
@@ -196,7 +205,7 @@ class Mix(NamedTuple):
         return f"{self.number}: {self.scene}, {noise}, {self.layout} {shape}, {self.noisy.dtype}"
 
     def denoised(self, **options):
-        return fa.denoise(self.noisy, axes=LAYOUTS[self.layout], threads=1, **options)
+        return fa.denoise(self.noisy, axes=AXES[self.layout], threads=1, **options)
 
 
 def mixes(data, numbers=range(COUNT)):
@@ -208,6 +217,8 @@ def mixes(data, numbers=range(COUNT)):
         layout = "frames" if law is unlike_frames else layout
         side = rng.choice([16, 32, 48, 64, 96, 128, 192, 256], p=np.r_[1, 2, 3, 4, 4, 3, 2, 1] / 20)
         side = side if layout in ("grey", "colour") else min(side, 96)
+        if number >= COUNT:
+            layout, side = list(LONG_LAYOUTS)[number // 70 % 2], rng.choice([64, 80])
         shape = tuple(rng.permutation([side, int(side * rng.uniform(1, 1.2))]).tolist())
         values = _laid_out(scene, layout, data, rng, shape)
         values = (values - values.min()) / (np.ptp(values) or 1)
@@ -216,7 +227,7 @@ def mixes(data, numbers=range(COUNT)):
         whole, ranges = dtype.kind != "f", RANGES[dtype.name]
         low, high = ranges[rng.integers(len(ranges))]
         share = float(np.exp(rng.uniform(np.log(0.006), np.log(0.12))))
-        clean, noisy, told = law(Draw(rng, values, LAYOUTS[layout], low, high, share, whole / 12))
+        clean, noisy, told = law(Draw(rng, values, AXES[layout], low, high, share, whole / 12))
         if whole:
             noisy = np.rint(noisy).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
         names = scene.__name__, law.__name__.replace("_", " "), layout
@@ -243,8 +254,8 @@ def judge(mix):
 
 
 @cache
-def _verdicts(data):
-    return list(map_threads(judge, mixes(data), THREADS))
+def _verdicts(data, numbers=range(COUNT)):
+    return list(map_threads(judge, mixes(data, numbers), THREADS))
 
 
 def rows(verdicts):
@@ -272,10 +283,15 @@ def sweep(data):
     yield from rows(_verdicts(data))
 
 
+def long_series(data):
+    """Cubes and movies of 8 to 24 planes."""
+    yield from rows(_verdicts(data, range(COUNT, COUNT + LONG_COUNT)))
+
+
 def study_worst(data):
     yield "mix", "gain, dB", "dB behind told"
     for verdict in sorted(_verdicts(data), key=lambda verdict: -verdict.behind)[:20]:
         yield verdict.description, f"{verdict.gain:.2f}", f"{verdict.behind:.2f}"
 
 
-TABLES = [sweep, study_worst]
+TABLES = [sweep, long_series, study_worst]

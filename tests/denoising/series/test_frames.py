@@ -57,6 +57,27 @@ def test_separate_mixes_nothing():
     assert np.allclose(result[2], fa.denoise(frames[2], 10.0), atol=1e-3)
 
 
+def fading(maps, count=14):
+    courses = np.exp(np.sin(np.outer(np.arange(count) / 3, [1, 1.5, 2]) + np.arange(0, 6, 2)))
+    return np.tensordot(courses, maps, 1)
+
+
+def test_lone_photons_in_a_movie_keep_their_law():
+    maps = np.stack([np.rot90(picture(seed=seed), seed) for seed in range(3)])
+    light = 0.3 * fading((maps / maps.max()) ** 6) * np.linspace(1, 0.02, 14)[:, None, None]
+    counts = np.random.default_rng(0).poisson(light).astype(np.float32)
+    result = denoise(counts)
+    assert "Poisson" in findings(counts).describe()
+    assert rms(result - light) < 0.35 * rms(counts - light)
+
+
+@pytest.mark.parametrize("sigma", [0, 1, 4])
+def test_textures_whose_contrast_changes_are_not_noise(sigma):
+    maps = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 40, (3, 64, 64)), (0, 1, 1))
+    clean = fading(100 + maps)
+    assert rms(denoise(noisy(clean, sigma)) - clean) < max(0.6 * sigma, 0.1)
+
+
 def test_a_stranger_and_a_cut_harm_no_frame():
     clean = np.concatenate([still(4), still(1, seed=1).swapaxes(1, 2), still(4, seed=2)[:, ::-1]])
     found = gains(clean, noisy(clean, 15))

@@ -16,7 +16,7 @@ from fewatoms.denoising.series.relations import Series
 from fewatoms.denoising.settings import Settings
 from fewatoms.image import Image
 from fewatoms.noise import GaussianNoise, NoiseModel
-from fewatoms.noise.laws import Clipped, Speckle
+from fewatoms.noise.laws import Clipped, PoissonGaussian, Speckle
 from fewatoms.noise.series import similarity
 from fewatoms.noise.series.differences import Pairs, across_frames, predicted
 from fewatoms.noise.series.scales import filtered_covariance
@@ -35,7 +35,7 @@ _LEAST_GAIN, _PLAIN_GAIN = 0.5, 4.5
 """In dB: below which frames stay apart, and above which a dictionary needs no rival."""
 _LEAST_CHANGING = 0.55
 """Of the noise's variance. If less changes between frames, they share the rest."""
-_MISSED = 1.6
+_MISSED, _FAR_LESS = 1.6, 2.5
 _AGREEMENT = 1.2
 _CUT = 1.15
 
@@ -77,10 +77,12 @@ def with_series(group: Group, findings: Findings, settings: Settings, threads: i
     if measures:
         fits = None if moves else predicted(runs, -(-len(pairs.first) // len(runs)))
         still, moving = _remeasured(group, findings, settings, fits or pairs, threads)
-        # Only the field knows each frame's own level, unless it missed most of the noise.
-        sees_noise = group.levels and still.noise.sigma < _MISSED * single.sigma
+        # Only the field knows each frame's own level.
+        sees_noise = group.levels and _is_outline_of(single, still.noise)
         if sees_noise and any(map(similarity.noise_is_unlike, steady)):
             still = moving = group
+        if _shows_specimen(findings.image) and _FAR_LESS * still.noise.sigma < single.sigma:
+            group = still  # even if the frames stay apart
     if not (standardise := _standardiser(moving if moves else still, runs)):
         return group
     if not forced and not _are_alike(pairs, standardise, single, findings, measures):
@@ -206,21 +208,20 @@ def _remeasured(
     window, has no use for an even one.
     """
     single, image = group.noise, findings.image
-    if isinstance(single.transform, Clipped | Speckle) or pairs.valid.mean() < 0.05:
+    are_counts = isinstance(single.transform, PoissonGaussian) and pairs.are_sparse
+    if isinstance(single.transform, Clipped | Speckle) or are_counts or pairs.valid.mean() < 0.05:
         return group, group
     kind = "poisson" if image.shot_noise and settings.noise == "auto" else str(settings.noise)
     noise = across_frames(pairs, single, findings.plane, kind, threads)
-    if noise.sigma <= (ROUNDING if findings.limits else 0):
-        return group, group
     measured = replace(group, noise=noise, field=None, levels=None)
+    if noise.sigma <= (ROUNDING if findings.limits else 0):
+        # Either the frames are as good as equal, or their changes hide the noise.
+        are_equal = _FAR_LESS * np.std(pairs.steps(single)[pairs.valid]) < single.gaussian.sigma
+        return replace(measured, noise=NoiseModel.white(0)) if are_equal else group, group
     if not single.sigma:
         return measured, group
 
-    def sizes(model: NoiseModel) -> np.ndarray:
-        shape = model.gaussian.scaled(model.sigma / model.gaussian.sigma)
-        return np.array([filtered_covariance(shape, np.ones((n, n))).trace() for n in (1, 4)])
-
-    ratios = np.log(sizes(noise) / sizes(single)) / (2 * math.log(_AGREEMENT))
+    ratios = np.log(_sizes(noise) / _sizes(single)) / math.log(_AGREEMENT)
     # The differences of unlike textures look like strong noise.
     if (
         ratios.max() > 1
@@ -229,6 +230,25 @@ def _remeasured(
         return group, group
     agrees = abs(ratios).max() < 1
     return group if agrees and group.levels else measured, group if agrees else measured
+
+
+def _shows_specimen(image: Image) -> bool:
+    """In a measurement, what single frames took for noise and all of them hold is the specimen."""
+    return image.scientific or image.is_array
+
+
+def _sizes(model: NoiseModel) -> np.ndarray:
+    """The noise's standard deviation in one pixel, and in the sum of 4 x 4."""
+    shape = model.gaussian.scaled(model.sigma / model.gaussian.sigma)
+    return np.sqrt([filtered_covariance(shape, np.ones((n, n))).trace() for n in (1, 4)])
+
+
+def _is_outline_of(single: NoiseModel, measured: NoiseModel) -> bool:
+    """Whether single frames neither missed most of the noise, nor took coarse texture for it."""
+    if not measured.sigma:
+        return False
+    fine, coarse = _sizes(single) / _sizes(measured)
+    return bool(fine > 1 / _MISSED and coarse < _MISSED * fine)
 
 
 def _standardiser(group: Group, runs: list[Tile]) -> Standardiser | None:
@@ -253,9 +273,7 @@ def _are_alike(
     """Whether the frames share their scene, and do not share their noise."""
     if similarity.shared_structure(*_stabilised(pairs, standardise.noise)) < _ALIKE:
         return False
-    # In a measurement, what single frames took for noise and all of them hold is the specimen.
-    image = findings.image
-    if (measures and (image.scientific or image.is_array)) or not single.sigma:
+    if (measures and _shows_specimen(findings.image)) or not single.sigma:
         return True
     return (
         similarity.changing_share(*_stabilised(pairs, single))

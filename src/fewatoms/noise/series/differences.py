@@ -20,7 +20,7 @@ _QUANTILES = 0.0, 0.05, 0.15, 0.3, 0.45, 0.6, 0.75, 0.87, 0.95, 0.985, 0.997
 _FEWEST_IN_BIN, _FEWEST_TO_PREDICT = 50, 6
 _CELL, _FEWEST_CELLS = 16, 60
 _LEAST_CORRELATION, _FAINT = 0.08, 0.3
-_FEW_COUNTS = 10
+_FEW_COUNTS, _MOST_BLANK = 10, 1 / 3
 _BENT = 0.08
 """In log sigma: the misfit beyond which the measured curve itself is the law."""
 _DIAGONAL = np.array([[0.5, -0.5], [-0.5, 0.5]])
@@ -44,6 +44,12 @@ class Pairs(NamedTuple):
     def scenes(self) -> np.ndarray:
         """The means whose noise is independent of that in the differences."""
         return (self.shares * self.first.astype(np.float64) + self.second) / (1 + self.shares)
+
+    @property
+    def are_sparse(self) -> bool:
+        """Whether they hold lone photons. Sorting those by brightness sorts the noise itself."""
+        whole = binned(self.valid[..., None].astype(np.uint8))[..., 0] == 4
+        return bool(whole.any() and np.mean(finest(self.first)[whole] == 0) > _MOST_BLANK)
 
     def steps(self, law: NoiseModel) -> np.ndarray:
         """The stabilised differences, with as much noise as one frame."""
@@ -129,7 +135,7 @@ def _law(pairs: Pairs, single: NoiseModel, kind: str) -> NoiseModel:
         isinstance(law.transform, PoissonGaussian)
         and np.median(variances) < _FEW_COUNTS * law.transform.gain**2
     )
-    if kind != "auto" or misfit(law) < (2 * _BENT if counts else _BENT):
+    if kind != "auto" or pairs.are_sparse or misfit(law) < (2 * _BENT if counts else _BENT):
         return law
     # Magnitudes have less noise in the dark, and a detector that saturates has less in the light.
     sigma, knots = math.sqrt(np.median(variances)), np.linspace(brightness[0], brightness[-1], 256)

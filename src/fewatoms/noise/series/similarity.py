@@ -3,11 +3,13 @@
 import numpy as np
 
 from fewatoms.noise.gaussian import GaussianNoise
+from fewatoms.noise.series.regression import Regression
 from fewatoms.noise.series.scales import Scales, binned, finest
 
 _FAR = 4
 _SHARED = 0.75
 """The changes to the next frame over those to a far one, below which noise lingers."""
+_FEWEST_FOR_RANK, _EQUAL = 6, 1.3
 _UNLIKE = 0.45
 _LEAST_STRUCTURE = 0.15
 _FEWEST_CELLS, _EVEN, _LEAST_FIXED = 9, 1.6, 0.2
@@ -33,7 +35,20 @@ def noise_lingers(frames: np.ndarray) -> bool:
     if (far := min(_FAR, len(frames) - 1)) < 2:
         return False
     near, apart = (_in_cells(frames[lag:] - frames[:-lag]).mean(0) for lag in (1, far))
-    return bool(apart.any() and np.quantile(near[apart > 0] / apart[apart > 0], 0.8) < _SHARED)
+    is_even = apart.any() and np.quantile(near[apart > 0] / apart[apart > 0], 0.8) < _SHARED
+    return bool(is_even) and not _has_few_courses(frames)
+
+
+def _has_few_courses(frames: np.ndarray) -> bool:
+    """Whether a third as many courses as frames leave nothing, or only each frame's own noise."""
+    details = finest(frames.astype(np.float64)).reshape(len(frames), -1)
+    count, size = details.shape
+    if count < _FEWEST_FOR_RANK or size < 10 * count:
+        return False
+    products, sizes = details @ details.T, np.sqrt(Regression.of(details).variances) + 1e-150
+    both = np.linalg.eigvalsh([products, products / np.outer(sizes, sizes)])
+    lowest = both[:, 0] / (1 - (count / size) ** 0.5) ** 2  # Marchenko and Pastur's lower edge
+    return bool((both[:, 2 * count // 3 - 1] < _EQUAL * lowest + 1e-9 * both[:, -1]).any())
 
 
 def noise_is_unlike(frames: np.ndarray) -> bool:
