@@ -127,7 +127,7 @@ def test_threads_do_not_change_the_result(method):
 
 
 @each_method
-def test_tiny_frames_share_a_tile_and_are_still_denoised_alone(method):
+def test_tiny_frames_share_a_tile_and_are_still_denoised_alone(method, float32):
     frames = noisy(scene(96, 40)).reshape(4, 24, 40)
     frames[1], frames[2, :9] = np.nan, np.nan
     denoiser = fa.fit(frames, 10.0, method, axes="TYX", keep_faint=True, frames="separate")

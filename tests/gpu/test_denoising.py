@@ -24,6 +24,8 @@ from fewatoms.weights import Shape, Weights
 from tests.scenes import hit, mosaic, noisy, noisy_bytes, rms, scene
 from tests.series import moved, still
 
+pytestmark = pytest.mark.usefixtures("float32")
+
 FEW_ATOMS = fa.KSVD(patch_size=4, n_atoms=25, n_nonzero=3, gain=1.2, n_iter=0)
 BLURRED = NoiseModel.filtered(10.0, blur_kernel(1.2))
 

@@ -1,5 +1,6 @@
 import pickle
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -7,7 +8,9 @@ import pytest
 import fewatoms as fa
 from fewatoms.base.tile import Tile
 from fewatoms.errors import FileError, InputError
+from fewatoms.kernels.dot import Dots
 from fewatoms.methods.protocol import Scene
+from fewatoms.methods.unrolled.stage import UnrolledStage
 from fewatoms.noise import GaussianNoise, NoiseModel
 from fewatoms.noise.simulation import blur_kernel, gaussian_field
 from fewatoms.weights import Shape, Weights, shipped
@@ -38,11 +41,15 @@ def random_weights(shape):
     return Weights(**{name: rng.normal(0, 0.15, size) for name, size in shape.arrays().items()})
 
 
-def assert_follows_the_reference(weights, noise, height, width, level=None):
-    image = noisy_scene(height, width, noise)
+def assert_follows_the_reference(weights, noise, height, width, level=None, image=None):
+    image = noisy_scene(height, width, noise) if image is None else image
     tile = replace(Tile.whole(image[None]), level=None if level is None else level[None])
     expected = reference.denoise(image, weights, noise.patch_covariance(weights.shape.side), level)
-    assert rms(stage_for(noise, weights=weights)(tile)[0] - expected) < 0.001 * SIGMA
+    stage = UnrolledStage(weights, noise)
+    local = SIGMA if level is None else SIGMA * level[..., None]
+    with patch("fewatoms.methods.unrolled.stage.DOTS", Dots()):
+        assert rms((stage(tile)[0] - expected) / local) < 0.001
+    assert rms((stage(tile)[0] - expected) / local) < 0.025
 
 
 @pytest.mark.parametrize("fast", [False, True])
@@ -53,6 +60,35 @@ def test_shipped_weights_follow_the_reference(channels, correlated, fast):
     assert_follows_the_reference(
         shipped(channels, fast), noise_of(channels, correlated), 37, 103, level
     )
+
+
+@pytest.mark.parametrize("fast", [False, True])
+@pytest.mark.parametrize("contrast", [90, 130, 1000])
+def test_rows_too_bright_for_16_bits_follow_the_reference(contrast, fast):
+    noise = noise_of(1, False)
+    image = noisy_scene(90, 40, noise)
+    image[40:43, 10:13] += contrast * SIGMA
+    image[70, 30] -= contrast * SIGMA
+    assert_follows_the_reference(shipped(1, fast), noise, 90, 40, image=image)
+
+
+@pytest.mark.parametrize("factor", [0.01, 0.13, 300])
+def test_rounding_is_relative_to_each_patchs_level(factor):
+    noise, level = noise_of(1, False), np.full((48, 48), factor, np.float32)
+    image = factor * noisy_scene(48, 48, noise)
+    assert_follows_the_reference(shipped(1, fast=True), noise, 48, 48, level, image)
+
+
+def test_weights_with_features_of_any_size_lose_as_little():
+    """Scaling a feature, and undoing that in the next layer, leaves the model as it was."""
+    weights = shipped(1, fast=True)
+    scale = np.exp(np.random.default_rng(0).uniform(-1, 3, weights.shape.width))
+    grown = {name: getattr(weights, name) * scale for name in ("squeeze", "spectrum", "mix_bias")}
+    grown |= {
+        "mix": weights.mix * scale / scale[:, None],
+        "expand": weights.expand / scale[:, None],
+    }
+    assert_follows_the_reference(replace(weights, **grown), noise_of(1, False), 64, 64)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 50), (8, 30), (7, 7), (230, 3), (2, 190)])
@@ -87,7 +123,7 @@ def test_slices_are_denoised_alone_and_the_input_is_unchanged():
     np.testing.assert_array_equal(part[1:], stage(Tile.whole(pixels[2:])))
 
 
-def test_a_level_is_a_factor_on_sigma_and_may_be_zero():
+def test_a_level_is_a_factor_on_sigma_and_may_be_zero(float32):
     noise = noise_of(1, False)
     tile, stage = Tile.whole(noisy_scene(32, 32, noise)[None]), stage_for(noise)
     raised = stage_for(noise.scaled(1 / 30))(replace(tile, level=np.full((1, 32, 32), 30.0)))
@@ -115,7 +151,7 @@ def test_stars_on_a_flat_sky_get_cleaner_and_the_sky_keeps_its_mean(share, fast)
     assert abs((result - image)[56:].mean()) < 0.05 * share
 
 
-def test_the_result_follows_any_scale_and_offset():
+def test_the_result_follows_any_scale_and_offset(float32):
     image = noisy(scene(40, 48))
     moved = fa.denoise(image * 1e-6 - 3, noise=SIGMA * 1e-6, method="unrolled")
     np.testing.assert_allclose((moved + 3) * 1e6, fa.denoise(image, SIGMA, "unrolled"), atol=0.01)

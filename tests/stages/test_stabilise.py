@@ -119,7 +119,7 @@ def test_untagged_padding_is_untouched_and_unseen():
     assert (denoise(image)[:, :154] == -2000).all()
 
 
-def test_white_noise_adds_nothing_to_the_method():
+def test_white_noise_adds_nothing_to_the_method(float32):
     tile = tile_of(noisy(scene(), 10).astype(np.float32))
     stage = noise_stage(fa.Unrolled(), NoiseModel.white(10), tile)
     alone = fa.Unrolled().stage(Scene(GaussianNoise.white(10), 255))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import cast
 
 from fewatoms.base.devices import Device, DeviceName, chosen
+from fewatoms.base.memory import reuse_freed_memory
 from fewatoms.base.parallel import serial_blas
 from fewatoms.base.tile import Stage, Tile, Unchanged
 from fewatoms.denoising.analysis.analyse import analyse
@@ -32,6 +33,7 @@ def plan(
     image: Image, settings: Settings, threads: int | None = None, device: DeviceName | None = None
 ) -> tuple[Findings, Pipeline]:
     """Both steps of the first pass."""
+    reuse_freed_memory()
     where = chosen(device, image.pixels)
     if settings.strength == 0 and not image.unsuitable:
         findings = Findings.declared(image).noting("passed through at strength 0")

@@ -29,6 +29,14 @@ _BLOCKS = ((6, 4), (8, 3), (8, 2), (8, 1)) if REGISTERS == 32 else ((6, 2), (8, 
 _INT = cgutils.intp_t
 
 
+def emit_rolled_loop(builder: Any, body: Any) -> None:
+    """Keep LLVM from unrolling the loop whose last block is `body`."""
+    options = [builder.module.add_metadata(["llvm.loop.unroll.disable"])]
+    loop = builder.module.add_metadata([body.parent.name + body.name, *options])
+    loop.operands = (loop, *options)  # LLVM knows a loop's metadata by its self-reference
+    body.terminator.set_metadata("llvm.loop", loop)
+
+
 class _Product:
     """Emits the body of product(a, b, out, a's two strides, b's, out's, m, k, n, add)."""
 
@@ -89,10 +97,7 @@ class _Product:
                     summed = emit_call(builder, "fmuladd", vector, a, b, builder.load(total))
                     builder.store(summed, total)
             body = builder.block
-        options = [builder.module.add_metadata(["llvm.loop.unroll.disable"])]
-        loop = builder.module.add_metadata([builder.block.name, *options])
-        loop.operands = (loop, *options)  # LLVM knows a loop's metadata by its self-reference
-        body.terminator.set_metadata("llvm.loop", loop)
+        emit_rolled_loop(builder, body)
         for total, target in zip(sums, targets, strict=True):
             emit_store(builder, target, builder.load(total), mask)
 

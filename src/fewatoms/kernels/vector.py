@@ -13,17 +13,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, from_dtype, types
+from numba import from_dtype, types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 from numpy.typing import DTypeLike
 
-_CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]
-_FEATURES = (get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(",")
-BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
-REGISTERS = 32 if {"+avx512f", "+neon"} & set(_FEATURES) else 16
+from fewatoms.kernels.processor import HOST
+
+BYTES, REGISTERS = HOST.vector_bytes, HOST.registers
 LANES = BYTES // 4
 """Lanes of float32."""
 
@@ -71,12 +69,16 @@ class _VectorModel(models.PrimitiveModel):
 # What follows emits LLVM instructions. `matmul` builds on the public ones.
 
 
+def emit_intrinsic(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+
+
 def emit_call(builder: Any, name: str, result: Any, *values: Any, overload: Any = None) -> Any:
     """Call llvm.NAME, in its version for the type `overload` (by default, the result's)."""
     vector = overload or result
     name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
-    signature = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+    return emit_intrinsic(builder, name, result, *values)
 
 
 def emit_splat(builder: Any, scalar: Any, count: int) -> Any:
@@ -131,16 +133,18 @@ class Call:
             for position in range(start, len(self.values))
         ]
 
-    def element(self) -> Any:
-        """The address of argument 0 at the index or tuple of indices in argument 1."""
-        context, builder, kind = self.context, self.builder, self.types[1]
+    def element(self, position: int = 0) -> Any:
+        """The address of that array argument at the index or tuple of indices that follows it."""
+        context, builder = self.context, self.builder
+        array, kind = self.types[position : position + 2]
         if isinstance(kind, types.Tuple | types.UniTuple):
-            parts = zip(cgutils.unpack_tuple(builder, self.values[1]), kind.types, strict=True)
+            values = cgutils.unpack_tuple(builder, self.values[position + 1])
+            parts = zip(values, kind.types, strict=True)
             index = [context.cast(builder, part, of, types.intp) for part, of in parts]
         else:
-            index = [self.scalar(1)]
-        index += [cgutils.intp_t(0)] * (self.types[0].ndim - len(index))
-        return cgutils.get_item_pointer(context, builder, self.types[0], self.array(0), index)
+            index = [self.scalar(position + 1)]
+        index += [cgutils.intp_t(0)] * (array.ndim - len(index))
+        return cgutils.get_item_pointer(context, builder, array, self.array(position), index)
 
     def first_lanes(self, position: int, count: int) -> Any:
         if position >= len(self.values):
@@ -245,11 +249,19 @@ def load(call: Call) -> Any:
     return emit_load(call.builder, call.element(), call.result, mask)
 
 
-@operation(lambda array, index, v, count=None: types.none if v == Vector(array.dtype) else None)
+@operation(lambda array, index, v, count=None: types.none if v.dtype == array.dtype else None)
 def store(call: Call) -> None:
     """store(array, index, vector[, count]): write all the lanes, or the first `count`."""
     value = call.values[2]
     emit_store(call.builder, call.element(), value, call.first_lanes(3, value.type.count))
+
+
+@operation(lambda array, index: types.none)
+def prefetch(call: Call) -> None:
+    """prefetch(array, index): start to bring that element into the cache. Any index will do."""
+    address = call.builder.bitcast(call.element(), cgutils.voidptr_t)
+    values = address, _I32(0), _I32(3), _I32(1)  # to read, keep, and as data
+    emit_intrinsic(call.builder, "llvm.prefetch.p0", ir.VoidType(), *values)
 
 
 @operation(lambda value, like=None: Vector(value if like is None else like.dtype))

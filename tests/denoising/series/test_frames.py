@@ -51,7 +51,7 @@ def test_unrelated_pages_stay_apart_unless_asked():
     assert rms(denoise(pages, frames="together") - clean) < 1.03 * rms(alone - clean)
 
 
-def test_separate_mixes_nothing():
+def test_separate_mixes_nothing(float32):
     frames = noisy(still(4), 10)
     result = denoise(frames, noise=10.0, frames="separate")
     assert np.allclose(result[2], fa.denoise(frames[2], 10.0), atol=1e-3)

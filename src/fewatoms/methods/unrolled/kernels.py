@@ -1,48 +1,84 @@
-"""The arithmetic of one step, a row of patches at a time."""
+"""The arithmetic of the steps, a row of patches at a time."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewatoms.kernels.jit import helper, kernel
-from fewatoms.kernels.matmul import matmul, matmul_add, matrix_at
-from fewatoms.kernels.vector import LANES, fma, load, maximum, minimum, splat, store
-from fewatoms.methods.unrolled.steps import OUTPUTS, PRODUCTS, TRANSFORM_IN, TRANSFORM_OUT, Step
+from fewatoms.kernels.narrow import load_narrow, narrowed, product, widened
+from fewatoms.kernels.no_refcount import helper, kernel
+from fewatoms.kernels.panel import short_loop
+from fewatoms.kernels.vector import (
+    LANES,
+    fma,
+    iota,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    splat,
+    store,
+    where,
+)
+from fewatoms.methods.unrolled.steps import (
+    BLANK,
+    CARRIED,
+    GAIN,
+    LARGEST_BYTE,
+    OFFSET,
+    Noise,
+    Steps,
+)
 
-CHUNK = 48
-"""Patches that go through the products together, in the L1 cache. Whole Winograd blocks."""
+CHUNK = 32
+"""Patches that go through the products together, in the L1 cache."""
 
 _SOFTPLUS = (-1.228537e-4, 1.865802e-3, -5.765619e-3, -0.08626397, 0.9552406)
 
 
-class Region(NamedTuple):
-    """The patches that a step computes. Beyond them it sees what it would beyond the image."""
-
-    top: int
-    bottom: int
-    left: int
-    right: int
-
-
-class State(NamedTuple):
-    """What the steps share. A ring holds row r at r modulo its length."""
+class Plane(NamedTuple):
+    """Pixels are (rows, pairs of columns, 2 C), within a border of zeros."""
 
     q: int
-    """Patch (row, column) covers the q x q cells of 2 x 2 pixels from there on."""
+    """Half a patch's side."""
+    corner: int
+    """Patch (row, column) starts at pixels[2 * (corner + row), corner + column]."""
+    regions: np.ndarray
+    """(top, bottom, left, right) of the patches that each step computes. Beyond them it sees
+    what it would beyond the image."""
     noisy: np.ndarray
-    """Cells, within a border of q - 1 empty ones."""
     estimate: np.ndarray
+    rounded: np.ndarray
+    """The estimate as shorts."""
+    fits: np.ndarray
+    """For each row of patches, whether shorts can hold it."""
     level: np.ndarray
     spectrum: np.ndarray
-    """For each patch, its row in the steps' deviations and biases."""
+    """For each patch, its cell in the `Noise`."""
+
+
+class Rings(NamedTuple):
+    """What passes from row to row. A ring holds row r at r modulo its length."""
+
     codes: np.ndarray
-    """A ring, as is the context."""
+    """Relative to their patch's level."""
     context: np.ndarray
-    # The rest holds nothing from one row to the next.
-    scratch: np.ndarray
     activity: np.ndarray
-    products: np.ndarray
-    patches: np.ndarray
+    """A ring for each step, of the rows that its mix sees. Column c is at c + dilation."""
+    partial: np.ndarray
+    """For each step: what the patches of a column, down to the last row, put on that row's."""
+
+
+class Scratch(NamedTuple):
+    sums: np.ndarray
+    """The result of a product."""
+    small: np.ndarray
+    """The input of one, as bytes."""
+    removed: np.ndarray
+    adjacent: np.ndarray
+    """The offsets of a row's words, if they are adjacent; and below, in other products."""
+    in_rounded: np.ndarray
+    in_estimate: np.ndarray
+    in_activity: np.ndarray
 
 
 @helper
@@ -57,139 +93,174 @@ def _softplus(s: Any) -> Any:
 
 
 @helper
-def _analyse(row: int, region: Region, step: Step, state: State, spectra: np.ndarray) -> None:
-    """codes += A estimate. How active they are, with the context, goes to Winograd's domain."""
-    q, _, estimate, level, which, codes, context, scratch, activity, _, _ = state
-    (_, _, left, right), (size, atoms), width = region, step.analysis.shape, context.shape[2]
-    slot, run, dilation = row % len(codes), size // q, step.dilation
-    for start in range(left, right, CHUNK):
-        count = min(CHUNK, right - start)
-        patches = matrix_at(scratch, 0, count, size, size + LANES)
-        for i in range(q):
-            for e in range(0, run, LANES):
-                for p in range(count):
-                    store(patches, (p, i * run + e), load(estimate, (row + i, start + p, e)))
-        u = matrix_at(codes, (slot, start), count, atoms)
-        if step.is_first:
-            matmul(patches, step.analysis, u)
-        else:
-            matmul_add(patches, step.analysis, u)
-
-        sizes = matrix_at(scratch, 0, count, atoms)
-        features = matrix_at(context, (slot, start), count, width)
-        squeezed = matrix_at(activity, dilation + start - left, count, width)
-        for p in range(count):
-            twice, own = 2 * splat(level[row, start + p]), which[row, start + p]
-            for a in range(0, atoms, LANES):
-                magnitude = abs(load(u, (p, a)))
-                store(
-                    sizes, (p, a), magnitude / fma(load(step.deviation, (own, a)), twice, magnitude)
-                )
-            for f in range(0, width, LANES):
-                kept = splat(0, features) if step.is_first else 0.5 * load(features, (p, f))
-                store(features, (p, f), kept)
-                store(squeezed, (p, f), kept)
-        matmul_add(sizes, step.squeeze, squeezed)
-
-    span = dilation * width
-    for f in range(0, span, LANES):
-        store(activity, (0, f), splat(0, activity))
-    for f in range(0, (OUTPUTS + 1) * span, LANES):
-        store(activity, (dilation + right - left, f), splat(0, activity))
-    for block in range(0, right - left, OUTPUTS * dilation):
-        target = row % len(spectra), 0, block // OUTPUTS
-        spectrum = matrix_at(spectra, target, PRODUCTS, span, spectra.shape[2] * width)
-        matmul(TRANSFORM_IN, matrix_at(activity, block, PRODUCTS, span), spectrum)
+def _fetch_ahead(rings: Rings, slot: int, column: int, entry: int) -> None:
+    """The rings outgrow the L2 cache. Asked for a line at a time, they arrive in good time."""
+    prefetch(rings.codes, (slot, column + CHUNK, entry))
+    prefetch(rings.context, (slot, column + CHUNK, entry))
 
 
 @helper
-def _shrink(row: int, region: Region, step: Step, state: State, spectra: np.ndarray) -> None:
-    """Mix the activity into the context, clip the codes by it, and set patches = B codes."""
-    _, _, _, level, which, codes, context, scratch, _, products, patches = state
-    (top, bottom, left, right), (width, atoms) = region, step.expand.shape
-    slot, dilation = row % len(codes), step.dilation
-    span, groups = dilation * width, -((left - right) // (OUTPUTS * dilation)) * dilation
-    for k in range(PRODUCTS):
-        product = matrix_at(products, k, groups, width)
-        centre = matrix_at(spectra, (row % len(spectra), k), groups, width)
-        matmul(centre, matrix_at(step.mix, (k, 1), width, width), product)
-        for i in range(0, 3, 2):
-            near = row + (i - 1) * dilation
-            if top <= near < bottom:
-                beside = matrix_at(spectra, (near % len(spectra), k), groups, width)
-                matmul_add(beside, matrix_at(step.mix, (k, i), width, width), product)
-
-    for start in range(left, right, CHUNK):
-        count = min(CHUNK, right - start)
-        for block in range(0, count, OUTPUTS * dilation):
-            source = 0, (start - left + block) // OUTPUTS
-            spectrum = matrix_at(products, source, PRODUCTS, span, products.shape[1] * width)
-            matmul(TRANSFORM_OUT, spectrum, matrix_at(scratch, block * width, OUTPUTS, span))
-        features = matrix_at(context, (slot, start), count, width)
-        for p in range(count):
-            own = which[row, start + p]
-            for f in range(0, width, LANES):
-                mixed = load(scratch, p * width + f) + load(step.mix_bias, (own, f))
-                store(features, (p, f), load(features, (p, f)) + maximum(mixed, 0))
-
-        scores = matrix_at(scratch, 0, count, atoms)
-        matmul(features, step.expand, scores)
-        z = matrix_at(codes, (slot, start), count, atoms)
-        for p in range(count):
-            here, own = splat(level[row, start + p]), which[row, start + p]
-            for a in range(0, atoms, LANES):
-                score = load(scores, (p, a)) + load(step.threshold_bias, a)
-                threshold = _softplus(score) * (load(step.deviation, (own, a)) * here)
-                store(z, (p, a), minimum(maximum(load(z, (p, a)), -threshold), threshold))
-        matmul(z, step.synthesis, matrix_at(patches, start, count, patches.shape[1]))
-
-
-@helper
-def _subtract(row: int, region: Region, state: State, partial: np.ndarray) -> None:
-    """Add the patches up, and set estimate = noisy - their sum in the row of cells that is done.
-
-    partial[i] is what the rows so far have put on the cells i rows further down.
-    """
-    q, noisy, estimate, _, _, _, _, _, _, _, patches = state
-    (top, _, left, right), cell = region, noisy.shape[2]
-    for e in range(0, cell, LANES):
-        for i in range(q):
-            for column in range(left + q - 1, right):
-                removed = load(partial, (i + 1, column, e))
-                for j in range(q):
-                    removed += load(patches, (column - j, (i * q + j) * cell + e))
-                store(partial, (i, column, e), removed)
-        if row >= top + q - 1:
-            for column in range(left + q - 1, right):
-                cleaned = load(noisy, (row, column, e)) - load(partial, (0, column, e))
-                store(estimate, (row, column, e), cleaned, cell - e)
-
-
-@kernel
-def advance(
-    start: int,
-    stop: int,
-    region: Region,
-    step: Step,
-    state: State,
-    spectra: np.ndarray,
-    partial: np.ndarray,
+def _analyse(
+    k: int, row: int, steps: Steps, noise: Noise, plane: Plane, rings: Rings, scratch: Scratch
 ) -> None:
-    """Begin these rows, and finish those `dilation` above them, whose neighbours are then known."""
-    for row in range(max(start, region.top), min(stop, region.bottom + step.dilation)):
-        if row < region.bottom:
-            _analyse(row, region, step, state, spectra)
-        if row - step.dilation >= region.top:
-            _shrink(row - step.dilation, region, step, state, spectra)
-            _subtract(row - step.dilation, region, state, partial)
+    """codes += A estimate, and the activity from their sizes and the context."""
+    codes, context, activity, _ = rings
+    sums, small = scratch.sums, scratch.small
+    left, right, dilation = plane.regions[k, 2], plane.regions[k, 3], steps.dilations[k]
+    slot, own_slot = row % len(codes), (row + dilation) % (2 * dilation + 1)
+    kept = np.float32(k > 0)
+    for start in range(left, right, CHUNK):
+        count = min(CHUNK, right - start)
+        at = 2 * (plane.corner + row), plane.corner + start
+        if plane.fits[row]:
+            product(plane.rounded, at, count, scratch.in_rounded, steps.analysis, k, sums)
+        else:
+            product(plane.estimate, at, count, scratch.in_estimate, steps.exact_analysis, k, sums)
+        for p in range(count):
+            own = plane.spectrum[row, start + p]
+            scale = np.float32(1) / plane.level[row, start + p]
+            for a in range(0, codes.shape[2], LANES):
+                short_loop()
+                _fetch_ahead(rings, slot, start + p, a)
+                code = widened(load_narrow(codes, (slot, start + p, a)))
+                code = fma(code, kept, load(sums, (p, a)) * scale)
+                size = abs(code)
+                size = LARGEST_BYTE * size / fma(load(noise.deviation, (k, own, a)), 2, size)
+                store(small, (p, a), narrowed(size, small))
+                store(codes, (slot, start + p, a), narrowed(minimum(code, 2**30), codes))
+        product(small, 0, count, scratch.adjacent, steps.squeeze, k, sums)
+        for f in range(0, context.shape[2], LANES):
+            carried = load(steps.features, (k, CARRIED, f)) * kept
+            for p in range(count):
+                short_loop()
+                active = fma(load(context, (slot, start + p, f)), carried, load(sums, (p, f)))
+                store(activity, (k, own_slot, dilation + start + p, f), narrowed(active, activity))
+
+
+@helper
+def _shrink(
+    k: int, row: int, steps: Steps, noise: Noise, plane: Plane, rings: Rings, scratch: Scratch
+) -> None:
+    """Mix the activity into the context, clip the codes by it, and add B codes to the sums."""
+    codes, context, activity, partial = rings
+    sums, small = scratch.sums, scratch.small
+    left, right, dilation = plane.regions[k, 2], plane.regions[k, 3], steps.dilations[k]
+    slot, two_rows = row % len(codes), 2 * plane.q * plane.noisy.shape[2]
+    words, kept = len(scratch.in_activity) // 9, np.float32(0.5 * (k > 0))
+    for tap in range(9):
+        near = (row + tap // 3 * dilation) % (2 * dilation + 1)
+        for word in range(words):
+            short_loop()
+            column = near * activity.shape[2] + tap % 3 * dilation
+            scratch.in_activity[tap * words + word] = column * words + word
+
+    for start in range(left, right, CHUNK):
+        count = min(CHUNK, right - start)
+        product(activity, (k, 0, start), count, scratch.in_activity, steps.mix, k, sums)
+        for f in range(0, context.shape[2], LANES):
+            gain, offset = load(steps.features, (k, GAIN, f)), load(steps.features, (k, OFFSET, f))
+            for p in range(count):
+                short_loop()
+                own = plane.spectrum[row, start + p]
+                mixed = load(sums, (p, f)) + load(noise.mix_bias, (k, own, f))
+                feature = fma(load(context, (slot, start + p, f)), kept, maximum(mixed, 0))
+                store(context, (slot, start + p, f), feature)
+                store(small, (p, f), narrowed(fma(feature, gain, offset), small))
+        product(small, 0, count, scratch.adjacent, steps.expand, k, sums)
+        for p in range(count):
+            own = plane.spectrum[row, start + p]
+            for a in range(0, codes.shape[2], LANES):
+                short_loop()
+                _fetch_ahead(rings, slot, start + p, a)
+                threshold = _softplus(load(sums, (p, a))) * load(noise.deviation, (k, own, a))
+                limit, code = narrowed(threshold, codes), load_narrow(codes, (slot, start + p, a))
+                store(codes, (slot, start + p, a), minimum(maximum(code, -limit), limit))
+        product(codes, (slot, start), count, scratch.adjacent, steps.synthesis, k, sums)
+        for p in range(count):
+            level = plane.level[row, start + p]
+            for e in range(0, plane.q * two_rows, LANES):
+                short_loop()
+                prefetch(partial, (k, start + CHUNK + p, e))
+                above = load(partial, (k, start + p, e + two_rows))
+                store(partial, (k, start + p, e), fma(load(sums, (p, e)), level, above))
+
+
+@helper
+def _subtract(k: int, row: int, plane: Plane, partial: np.ndarray, removed: np.ndarray) -> None:
+    """estimate = noisy - the sum of the patches, in the two rows of pixels that are complete."""
+    q, pair = plane.q, plane.noisy.shape[2]
+    first, right = plane.regions[k, 2] + q - 1, plane.regions[k, 3]
+    length = (right - first) * pair
+    for y in range(2):
+        short_loop()
+        # What a vector holds beyond its pair, the next column overwrites.
+        for column in range(first, right):
+            for e in range(0, pair, LANES):
+                total = load(partial, (k, column, y * q * pair + e))
+                for j in range(1, q):
+                    short_loop()
+                    total += load(partial, (k, column - j, (y * q + j) * pair + e))
+                store(removed, (column - first) * pair + e, total)
+        for e in range(0, length, LANES):
+            short_loop()
+            at = 2 * (plane.corner + row) + y, plane.corner + first, e
+            estimate = load(plane.noisy, at) - load(removed, e)
+            estimate = where(iota(estimate) < length - e, estimate, load(plane.estimate, at))
+            store(plane.estimate, at, estimate)
+            store(plane.rounded, at, narrowed(estimate, plane.rounded))
+
+
+@helper
+def _blank(k: int, row: int, steps: Steps, regions: np.ndarray, activity: np.ndarray) -> None:
+    """No activity in what the mix sees of this row beyond the region."""
+    left, right, dilation = regions[k, 2], regions[k, 3], steps.dilations[k]
+    slot, is_inside = (row + dilation) % (2 * dilation + 1), regions[k, 0] <= row < regions[k, 1]
+    for f in range(0, activity.shape[3], LANES):
+        blank = narrowed(load(steps.features, (k, BLANK, f)), activity)
+        for column in range(left, right + 2 * dilation):
+            short_loop()
+            if not (is_inside and left + dilation <= column < right + dilation):
+                store(activity, (k, slot, column, f), blank)
 
 
 @kernel
-def sum_taps(source: np.ndarray, taps: int, stride: int, out: np.ndarray, margin: int) -> None:
-    """Sums of `taps` entries, `stride` apart, from source[y, x] on: into out[y + margin, x]."""
-    for y in range(len(out) - 2 * margin):
-        for x in range(0, out.shape[1], LANES):
-            count, total = out.shape[1] - x, splat(0, out)
-            for tap in range(taps):
-                total += load(source, (y, x + tap * stride), count)
-            store(out, (y + margin, x), total, count)
+def run_steps(steps: Steps, noise: Noise, plane: Plane, rings: Rings, scratch: Scratch) -> None:
+    """Each step follows the one before as closely as it can: by the rows that it looks ahead."""
+    regions, last = plane.regions, len(plane.regions) - 1
+    for lead in range(regions[0, 0] - rings.activity.shape[1], regions[last, 1] + len(rings.codes)):
+        row = lead
+        for k in range(last + 1):
+            top, bottom, dilation = regions[k, 0], regions[k, 1], steps.dilations[k]
+            if top - dilation <= row < bottom + dilation:
+                _blank(k, row, steps, regions, rings.activity)
+            if top <= row < bottom:
+                _analyse(k, row, steps, noise, plane, rings, scratch)
+            row -= dilation
+            if top <= row < bottom:
+                _shrink(k, row, steps, noise, plane, rings, scratch)
+            if top + plane.q - 1 <= row < bottom:
+                _subtract(k, row, plane, rings.partial, scratch.removed)
+            row -= plane.q - 1
+
+
+@kernel
+def box_sums(
+    source: np.ndarray,
+    radius: int,
+    stride: int,
+    down: np.ndarray,
+    across: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Sums of the entries around each, `stride` apart, times a factor for its row and column.
+
+    Rows whose factor is 0 are passed over.
+    """
+    for y in range(len(out)):
+        for x in range(0, out.shape[1] if down[y] else 0, LANES):
+            before, after = load(source, (y, x)), splat(0, source)
+            for tap in range(1, radius + 1):
+                short_loop()
+                before += load(source, (y, x - tap * stride))
+                after += load(source, (y, x + tap * stride))
+            store(out, (y, x), (before + after) * load(across, x) * down[y])

@@ -8,12 +8,12 @@ import numpy as np
 
 from fewatoms.base.arrays import Array, is_tensor
 from fewatoms.base.tile import Halo, Tile, aligned, grown, within
+from fewatoms.kernels.narrow import DOTS
 from fewatoms.methods.unrolled.cells import atom_gains
-from fewatoms.methods.unrolled.kernels import Region, sum_taps
-from fewatoms.methods.unrolled.steps import Step, localised, prepare
+from fewatoms.methods.unrolled.steps import Noise, even_noise, localised, prepared
 from fewatoms.methods.unrolled.stream import Stream
 from fewatoms.noise.gaussian import GaussianNoise
-from fewatoms.weights import LOWEST_LEVEL, MEAN_RADIUS, Weights
+from fewatoms.weights import LOWEST_LEVEL, Weights
 
 _LAST_MARGIN = 8
 """Patches around the core that the last step computes. Each earlier step takes one more.
@@ -21,25 +21,6 @@ _LAST_MARGIN = 8
 On paper the model sees 170 pixels far. Cut off like this, a tile of 64 pixels differs from the
 whole image by about 0.01 sigma. The margin must shrink: at a fixed edge, errors build up.
 """
-
-
-def local_mean(image: np.ndarray) -> np.ndarray:
-    """Of (Y, X, C) float32: a box applied twice, each time over the pixels that are there."""
-    (height, breadth, channels), taps = image.shape, 2 * MEAN_RADIUS + 1
-    down, across = (
-        np.convolve(np.ones(n), np.ones(taps))[MEAN_RADIUS:-MEAN_RADIUS].astype(np.float32)
-        for n in (height, breadth)
-    )
-    share = np.outer(1 / down, 1 / across.repeat(channels))
-    wide = np.zeros((height, (breadth + taps - 1) * channels), np.float32)
-    tall = np.zeros((height + taps - 1, breadth * channels), np.float32)
-    inside = wide[:, MEAN_RADIUS * channels : -MEAN_RADIUS * channels]
-    inside[...], sums = image.reshape(height, -1), np.empty_like(share)
-    for _ in range(2):
-        sum_taps(wide, taps, channels, tall, MEAN_RADIUS)
-        sum_taps(tall, taps, tall.shape[1], sums, 0)
-        np.multiply(sums, share, out=inside)
-    return inside.reshape(image.shape)
 
 
 def _patch_means(level: np.ndarray, side: int) -> np.ndarray:
@@ -57,10 +38,10 @@ def _with_even_sides(plane: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=4)
-def _prepared(weights: Weights, covariance: bytes) -> list[Step]:
+def _even_noise(weights: Weights, covariance: bytes) -> Noise:
     """All white noise has the same steps, which take long to prepare beside a small image."""
     size = weights.shape.side**2 * weights.shape.channels
-    return prepare(weights, np.frombuffer(covariance, np.float32).reshape(size, size))
+    return even_noise(weights, np.frombuffer(covariance, np.float32).reshape(size, size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +58,9 @@ class UnrolledStage:
         return [_LAST_MARGIN + k for k in reversed(range(self.weights.shape.steps))]
 
     @cached_property
-    def _steps(self) -> list[Step]:
+    def _noise(self) -> Noise:
         covariance = self.noise.patch_covariance(self.weights.shape.side) / self.noise.sigma**2
-        return _prepared(self.weights, covariance.astype(np.float32).tobytes())
+        return _even_noise(self.weights, covariance.astype(np.float32).tobytes())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.weights, self.noise)  # a copy of the steps would not be aligned
@@ -105,17 +86,16 @@ class UnrolledStage:
             )
             return denoised(self.weights, covariance, pixels, level, cells)[:, *core]
         sigma, side = self.noise.sigma, self.weights.shape.side
-        result, stream = np.array(tile.pixels[tile.core]), self._stream(pixels.shape[1:], core)
+        result, stream = np.empty_like(tile.pixels[tile.core]), self._stream(pixels.shape[1:], core)
         for z, plane in enumerate(pixels):
-            image = _with_even_sides(plane / sigma).astype(np.float32, copy=False)
-            image -= local_mean(image)
             level = 1.0 if tile.level is None else _patch_means(tile.level[seen][z], side)
-            steps, which = self._steps, np.zeros(1, np.int32)
+            noise, which = self._noise, np.zeros(1, np.int32)
             if tile.spectra:
                 place, shape = (first + z, top, left), (1, *plane.shape)
                 gains, which = atom_gains(self.weights, tile.spectra, place, shape)
-                steps = localised(steps, self.weights, gains)
-            result[z] -= sigma * (image[core] - stream(image, steps, level, which[0])[core])
+                noise = localised(noise, self.weights, gains)
+            removed = stream(_with_even_sides(plane), sigma, noise, level, which[0])
+            np.subtract(plane[core], removed[core], out=result[z])
         return result
 
     def _stream(self, shape: tuple[int, ...], core: tuple[slice, ...]) -> Stream:
@@ -126,5 +106,5 @@ class UnrolledStage:
             first, end = core[axis].start // 2, (core[axis].stop + side - 1) // 2
             return max(int(first) - margin, 0), min(int(end) + margin, cells[axis] + side // 2 - 1)
 
-        regions = [Region(*around(0, margin), *around(1, margin)) for margin in self._margins]
-        return Stream(cells, side // 2, shape[2], self._steps, regions)
+        regions = np.array([around(0, margin) + around(1, margin) for margin in self._margins])
+        return Stream(cells, side // 2, shape[2], prepared(self.weights, DOTS), DOTS, regions)

@@ -1,88 +1,117 @@
-"""The weights of each step, laid out for the kernel and adapted to one noise covariance."""
+"""The weights of all steps, rounded and laid out for the kernel, and the noise that they see."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from fewatoms.base.parallel import serial_blas
+from fewatoms.kernels.dot import FLOATS, Dots
+from fewatoms.kernels.narrow import packed
 from fewatoms.kernels.vector import aligned_zeros, whole_vectors
+from fewatoms.methods.unrolled import ranges
 from fewatoms.weights import Weights, atom_noise, dilation, in_cells
 
-# Winograd's F(6, 3) along the rows: 8 products give 6 outputs of a 3-tap filter, in place of 18.
-OUTPUTS, PRODUCTS = 6, 8
-_POINTS = np.array([0, 1, -1, 2, -2, 0.5, -0.5])
+LARGEST_BYTE, LARGEST_SHORT = 255, 2**15 - 1
+UNITS_PER_SIGMA = 256
+"""Of the pixels, and of the codes in their patch's noise. So a short holds up to 128 sigma."""
+CARRIED, BLANK, GAIN, OFFSET = range(4)
 
 
-def _evaluation(terms: int) -> np.ndarray:
-    """Takes a polynomial's coefficients to its values at the points, and at infinity."""
-    return np.vstack([_POINTS[:, None] ** np.arange(terms), np.eye(terms)[-1]])
+class Steps(NamedTuple):
+    """Axis 0 counts steps. Atoms and features are padded with zeros to whole vectors."""
 
-
-TRANSFORM_IN = np.linalg.inv(_evaluation(PRODUCTS)).T.astype(np.float32, order="C")
-TRANSFORM_OUT = _evaluation(OUTPUTS).T.astype(np.float32, order="C")
-
-
-class Step(NamedTuple):
-    """Atoms and features are padded with zeros to whole vectors.
-
-    A patch is made of squares of 2 x 2 pixels, and its entries are in the order (row of squares,
-    column of pixels, row within the square, channel).
-    """
-
-    is_first: bool
-    dilation: int
+    dilations: np.ndarray
     analysis: np.ndarray
+    exact_analysis: np.ndarray
+    """In float32, for pixels that do not fit shorts."""
     squeeze: np.ndarray
     mix: np.ndarray
-    """(product, row of the 3 x 3, features in, features out)"""
-    mix_bias: np.ndarray
-    """(cells, features). Where the spectrum is the same everywhere, there is one cell."""
     expand: np.ndarray
-    threshold_bias: np.ndarray
-    deviation: np.ndarray
-    """(cells, atoms): of the noise on each atom."""
     synthesis: np.ndarray
     """Divided by how many patches cover a pixel."""
+    features: np.ndarray
+    """(steps, 4, features). As bytes, the activity gains context * CARRIED, and is BLANK where
+    it is 0; and the context is context * GAIN + OFFSET."""
 
 
-def _padded(array: np.ndarray, axes: tuple[int, ...], fill: float = 0) -> np.ndarray:
-    shape = tuple(whole_vectors(n) if axis in axes else n for axis, n in enumerate(array.shape))
-    result = aligned_zeros(shape)
-    result += fill
+class Noise(NamedTuple):
+    """(steps, cells, ...). Where the spectrum is the same everywhere, there is one cell."""
+
+    deviation: np.ndarray
+    """On each atom, in the codes' unit."""
+    mix_bias: np.ndarray
+
+
+def _padded(array: np.ndarray, axis: int = -1, fill: float = 0) -> np.ndarray:
+    shape = list(array.shape)
+    shape[axis] = whole_vectors(shape[axis])
+    result = aligned_zeros(tuple(shape))
+    if fill:
+        result[...] = fill
     result[tuple(map(slice, array.shape))] = array
     return result
 
 
-def prepare(weights: Weights, covariance: np.ndarray) -> list[Step]:
+@lru_cache(maxsize=8)
+def _code_units(weights: Weights) -> np.ndarray:
+    """(atoms,). Codes pass from step to step, so all steps share them."""
+    norms = np.sqrt(np.square(weights.analysis).sum((1, 2, 3))).max(0)
+    return norms.clip(min=0.01) / UNITS_PER_SIGMA
+
+
+def _as_bytes(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The gain and the offset that take this range to a byte's."""
+    gain = LARGEST_BYTE / (high - low)
+    return gain, np.rint(-low * gain)
+
+
+@lru_cache(maxsize=8)
+def prepared(weights: Weights, dots: Dots) -> Steps:
+    _, side, atoms, steps, _ = weights.shape
+    norms = _code_units(weights) * UNITS_PER_SIGMA
+    analysis = weights.analysis.reshape(steps, -1, atoms) / norms
+    synthesis = weights.synthesis.reshape(steps, atoms, -1) * (norms[:, None] / (side // 2) ** 2)
+
+    def layer(matrix: np.ndarray, bias: np.ndarray, *inputs: np.ndarray) -> np.ndarray:
+        """For (steps, taps, in, out) weights, and inputs of this gain, offset and mean."""
+        gain, offset, mean = (each[:, None] for each in inputs)
+        matrix = matrix / gain[..., None]
+        bias = bias - (offset[..., None, :] @ matrix).sum((1, 2))
+        typical = _padded(np.broadcast_to(mean * gain + offset, matrix.shape[:3]))
+        matrix = _padded(matrix, 2).reshape(steps, -1, matrix.shape[3])
+        return packed(dots.of_bytes, matrix, bias, typical.reshape(steps, -1))
+
+    with serial_blas():
+        sizes, activity, context = ranges.measured(weights)
+        to_sizes = _as_bytes(np.zeros_like(sizes.low), np.ones_like(sizes.low))
+        # Beyond the image the activity is 0, so its range must hold that.
+        gain, blank = _as_bytes(activity.low.clip(max=0), activity.high.clip(min=0))
+        to_context = _as_bytes(context.low.clip(min=0), context.high)
+        mix = weights.mix.reshape(steps, 9, *weights.mix.shape[3:])
+        return Steps(
+            np.array([dilation(k) for k in range(steps)]),
+            packed(dots.of_shorts, analysis),
+            packed(FLOATS, analysis),
+            layer((weights.squeeze * gain[:, None])[:, None], blank, *to_sizes, sizes.mean),
+            layer(mix, np.zeros_like(blank), gain, blank, activity.mean),
+            layer(weights.expand[:, None], weights.threshold_bias, *to_context, context.mean),
+            packed(dots.of_shorts, _padded(synthesis, 1)),
+            _padded(np.stack([gain / 2, blank, *to_context], 1)),
+        )
+
+
+def even_noise(weights: Weights, covariance: np.ndarray) -> Noise:
     """`covariance` is a patch's, in (row, column, channel) order, with a mean diagonal of 1."""
-    channels, side, atoms, steps, _ = weights.shape
-    cells = side // 2
-    order = np.arange(len(covariance)).reshape(cells, 2, side, channels).swapaxes(1, 2).ravel()
-    analysis = weights.analysis.reshape(steps, -1, atoms)
-    deviation, tilt = atom_noise(analysis, covariance.astype(np.float32))
-    mix_bias = (tilt[:, None] @ weights.spectrum)[:, 0] + weights.mix_bias
-    mix = _evaluation(3).astype(np.float32) @ weights.mix.reshape(steps, 3, 3, -1)
-    mix = mix.reshape(steps, 3, PRODUCTS, *weights.mix.shape[-2:]).swapaxes(1, 2)
-    arrays = (
-        _padded(analysis[:, order], (2,)),
-        _padded(weights.squeeze, (1, 2)),
-        _padded(mix, (3, 4)),
-        _padded(mix_bias[:, None], (2,)),
-        _padded(weights.expand, (1, 2)),
-        _padded(weights.threshold_bias, (1,)),
-        _padded(deviation[:, None], (2,), fill=1),
-        _padded(weights.synthesis.reshape(steps, atoms, -1)[..., order] / cells**2, (1, 2)),
-    )
-    return [Step(k == 0, dilation(k), *(array[k] for array in arrays)) for k in range(steps)]
+    _, _, atoms, steps, _ = weights.shape
+    deviation, tilt = atom_noise(weights.analysis.reshape(steps, -1, atoms), covariance)
+    mix_bias = tilt[:, None] @ weights.spectrum + weights.mix_bias[:, None]
+    return Noise(_padded(deviation[:, None] / _code_units(weights), fill=1), _padded(mix_bias))
 
 
-def localised(steps: list[Step], weights: Weights, gains: np.ndarray) -> list[Step]:
+def localised(noise: Noise, weights: Weights, gains: np.ndarray) -> Noise:
     """For cells with these (steps, cells, atoms) factors on the noise's variance."""
     _, _, atoms, _, width = weights.shape
-    result = []
-    for step, spectrum, gain in zip(steps, weights.spectrum, gains, strict=True):
-        deviation, bias = in_cells(
-            step.deviation[:, :atoms], step.mix_bias[:, :width], spectrum, gain
-        )
-        deviation, bias = _padded(deviation, (1,), fill=1), _padded(bias, (1,))
-        result.append(step._replace(deviation=deviation, mix_bias=bias))
-    return result
+    even = noise.deviation[..., :atoms], noise.mix_bias[..., :width]
+    deviation, mix_bias = in_cells(*even, weights.spectrum, gains)
+    return Noise(_padded(deviation, fill=1), _padded(mix_bias))

@@ -4,29 +4,45 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from fewatoms.kernels.dot import Dots
+from fewatoms.kernels.narrow import BLOCK_ROWS
 from fewatoms.kernels.vector import LANES, aligned_zeros, whole_vectors
-from fewatoms.methods.unrolled.kernels import CHUNK, Region, State, advance
-from fewatoms.methods.unrolled.steps import OUTPUTS, PRODUCTS, Step
+from fewatoms.methods.unrolled.kernels import CHUNK, Plane, Rings, Scratch, box_sums, run_steps
+from fewatoms.methods.unrolled.steps import LARGEST_SHORT, UNITS_PER_SIGMA, Noise, Steps
+from fewatoms.weights import MEAN_RADIUS
 
-_BAND = 32
-"""Rows of patches that a step takes at a time, while its weights are in the cache."""
+_BORDER = 16
+"""In pixels: even, and enough for the local mean and the largest patch."""
+_LARGEST_PIXEL = 0.8 * LARGEST_SHORT
+_LOWEST_LEVEL = 1 / 8
+"""Beyond these, shorts would saturate, or their rounding would show beside the noise."""
 
 
-def _readable_past_end(*shape: int) -> np.ndarray:
+def _with_room(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
+    """Zeros, past whose end a product or a vector may go."""
     size = math.prod(shape)
-    return aligned_zeros((size + LANES,))[:size].reshape(shape)
+    return aligned_zeros((size + BLOCK_ROWS * shape[-1] + LANES,), dtype)[:size].reshape(shape)
 
 
-def _pixels_of(cells: np.ndarray) -> np.ndarray:
-    """A view in the order (row of cells, row within, column of cells, column within, channel)."""
-    return cells.reshape(*cells.shape[:2], 2, 2, -1).transpose(0, 3, 1, 2, 4)
+def _patch_offsets(pixels: np.ndarray, q: int) -> np.ndarray:
+    row, pair = (stride // 4 for stride in pixels.strides[:2])
+    return np.add.outer(row * np.arange(2 * q), np.arange(q * pair)).astype(np.int32).ravel()
+
+
+def _shares(length: int, total: int) -> np.ndarray:
+    """For each place on a bordered axis: 1 over how many pixels its box holds, or 0 outside."""
+    places, shares = np.arange(length), np.zeros(total, np.float32)
+    counts = np.minimum(places, MEAN_RADIUS) + 1 + np.minimum(places[::-1], MEAN_RADIUS)
+    shares[_BORDER : _BORDER + length] = 1 / counts
+    return shares
 
 
 class Stream:
     """The state for planes of so many cells, down and across. One plane after another uses it.
 
-    A patch is q cells wide. Each region lies within the one before.
+    A patch is q cells wide. Each of the (steps, 4) regions lies within the one before.
     """
 
     def __init__(
@@ -34,56 +50,97 @@ class Stream:
         cells: Sequence[int],
         q: int,
         channels: int,
-        steps: Sequence[Step],
-        regions: Sequence[Region],
+        steps: Steps,
+        dots: Dots,
+        regions: np.ndarray,
     ) -> None:
         rows, columns = (count + q - 1 for count in cells)
-        cell, (width, atoms) = 4 * channels, steps[0].expand.shape
-        delay = sum(step.dilation + q - 1 for step in steps)
-        ring = min(delay + _BAND, rows)
-        groups = (columns + CHUNK) // OUTPUTS | 1  # odd, against conflicts in the cache
-        self._state = State(
+        height, breadth = (2 * count for count in cells)
+        # Rows are whole vectors.
+        bordered = height + 2 * _BORDER, whole_vectors(breadth + 2 * _BORDER) // 2, 2 * channels
+        reach = 2 * steps.dilations.max()
+        atoms, width, size = (each.shape[2] for each in (steps.expand, steps.mix, steps.synthesis))
+        small, short, count = dots.of_bytes.inputs, dots.of_shorts.inputs, len(regions)
+        ring = int(np.sum(steps.dilations + q - 1)) + 1
+        self._steps = steps
+        self._plane = plane = Plane(
             q,
-            noisy=_readable_past_end(rows + q - 1, columns + q - 1, cell),
-            estimate=_readable_past_end(rows + q - 1, columns + q - 1, cell),
+            _BORDER // 2 - q + 1,
+            regions,
+            noisy=_with_room(bordered),
+            estimate=_with_room(bordered),
+            rounded=_with_room(bordered, short),
+            fits=np.empty(rows, bool),
             level=np.empty((rows, columns), np.float32),
             spectrum=np.empty((rows, columns), np.int32),
-            codes=aligned_zeros((ring, columns, atoms)),
-            context=aligned_zeros((ring, columns, width)),
-            scratch=aligned_zeros((CHUNK * max(atoms, width, q * q * cell + LANES),)),
-            activity=aligned_zeros((columns + 2 * CHUNK, width)),
-            products=aligned_zeros((PRODUCTS, groups, width)),
-            patches=_readable_past_end(columns, steps[0].synthesis.shape[1]),
         )
-        lengths = [2 * step.dilation + 1 for step in steps]
-        if ring == rows:  # all rows fit, so each step ends before the next begins, in its memory
-            shared = aligned_zeros((max(lengths), PRODUCTS, groups, width))
-            spectra, band = [shared[:length] for length in lengths], rows + delay
-        else:
-            spectra, band = [aligned_zeros((n, PRODUCTS, groups, width)) for n in lengths], _BAND
-        self._partial = aligned_zeros((len(steps), q + 1, columns, whole_vectors(cell)))
-        self._turns = list(zip(regions, spectra, self._partial, strict=True))
-        self._starts = range(0, rows + delay, band)
+        self._spare = _with_room(bordered)
+        self._inside = np.s_[_BORDER : _BORDER + height, _BORDER : _BORDER + breadth]
+        self._down = _shares(height, bordered[0])
+        self._across = _shares(breadth, 2 * bordered[1]).repeat(channels)
+        self._rings = Rings(
+            codes=_with_room((ring, columns, atoms), short),
+            context=_with_room((ring, columns, width)),
+            activity=_with_room((count, reach + 1, columns + reach, width), small),
+            partial=_with_room((count, columns, size + whole_vectors(4 * channels * q))),
+        )
+        self._scratch = Scratch(
+            sums=aligned_zeros((CHUNK, max(atoms, width, size))),
+            small=aligned_zeros((CHUNK, max(atoms, width)), small),
+            removed=aligned_zeros((2 * channels * columns + LANES,)),
+            adjacent=np.arange(max(atoms, width), dtype=np.int32),
+            in_rounded=_patch_offsets(plane.rounded, q),
+            in_estimate=_patch_offsets(plane.estimate, q),
+            in_activity=np.empty(steps.mix.shape[1] - 2, np.int32),
+        )
 
     def __call__(
         self,
         image: np.ndarray,
-        steps: Sequence[Step],
+        sigma: float,
+        noise: Noise,
         level: np.ndarray | float,
         spectrum: np.ndarray | int,
     ) -> np.ndarray:
-        """The estimate from (Y, X, C) pixels in units of sigma, less their local mean.
+        """The noise in (Y, X, C) pixels, until the next call.
 
         `level` and `spectrum` are those of each patch, or of all.
         """
-        state, (height, _, channels) = self._state, image.shape
-        q, (rows, columns) = state.q, state.level.shape
-        inside, blocks = np.s_[q - 1 : rows, q - 1 : columns], (height // 2, 2, -1, 2, channels)
-        _pixels_of(state.noisy[inside])[...] = image.reshape(blocks)
-        state.estimate[...], state.level[...], self._partial[...] = state.noisy, level, 0
-        state.spectrum[...] = spectrum
-        for start in self._starts:
-            for step, (region, spectra, partial) in zip(steps, self._turns, strict=True):
-                advance(start, start + self._starts.step, region, step, state, spectra, partial)
-                start -= step.dilation + q - 1
-        return _pixels_of(state.estimate[inside]).reshape(image.shape)
+        plane, spare, unit = self._plane, self._spare, sigma / UNITS_PER_SIGMA
+        noisy, removed = (
+            each.reshape(len(each), -1, image.shape[2])[self._inside]
+            for each in (plane.noisy, spare)
+        )
+        np.divide(image, unit, out=noisy)
+        self._remove_local_mean()
+        plane.estimate[...], plane.level[...], plane.spectrum[...] = plane.noisy, level, spectrum
+        self._round()
+        self._rings.partial[...] = 0
+        run_steps(self._steps, noise, plane, self._rings, self._scratch)
+        np.subtract(plane.noisy, plane.estimate, out=spare)
+        spare *= unit
+        return removed
+
+    def _remove_local_mean(self) -> None:
+        """A box applied twice, each time over the pixels that are there."""
+        noisy, first, second = (
+            each.reshape(len(each), -1)
+            for each in (self._plane.noisy, self._plane.estimate, self._spare)
+        )
+        down, across, channels = self._down, self._across, self._plane.noisy.shape[2] // 2
+        for source in noisy, second:
+            box_sums(source, MEAN_RADIUS, channels, np.sign(down), across, first)
+            box_sums(first, MEAN_RADIUS, first.shape[1], down, np.sign(across), second)
+        noisy -= second
+
+    def _round(self) -> None:
+        plane, spare = self._plane, self._spare
+        if plane.rounded.dtype == np.float32:
+            plane.fits[...] = False
+            return
+        sizes = np.abs(plane.noisy, out=spare).reshape(len(spare) // 2, -1).max(1)
+        is_large = sizes[plane.corner : -plane.corner] > _LARGEST_PIXEL
+        plane.fits[...] = ~np.convolve(is_large, np.ones(plane.q, bool), "valid")
+        plane.fits[...] &= plane.level.min(1) > _LOWEST_LEVEL
+        np.clip(plane.noisy, -LARGEST_SHORT, LARGEST_SHORT, out=spare)
+        plane.rounded[...] = np.rint(spare, out=spare)
