@@ -19,11 +19,11 @@ _MARGIN = Halo(16)
 _HOLE_REACH = 256
 """Tiles agree on the fill of holes up to about this wide."""
 _OVERSHOOT = 1.8
-_LEFT_OUT_LEEWAY = 1.5
+_TOLERANCE, _LEFT_OUT_LEEWAY = 1.35, 1.5
 _REVISING_PASSES = 6
 _PASS_DENSITIES = 0.002, 0.02, 0.1, 0.2, 0.4, 0.5, 0.6
 """Impulses get one pass for each of these that they exceed. A pass costs as much as denoising."""
-_SIGMAS, _REVISING_SIGMAS = (0.2, 0.04), (0.45, 0.06)
+_SIGMAS, _REVISING_SIGMAS = (0.2, 0.04), (0.34, 0.04)
 """Where annealing starts and ends, as shares of the picture's range. It starts higher where the
 first passes must also wipe out impulses that are not yet marked."""
 
@@ -85,7 +85,7 @@ class Schedule(NamedTuple):
         high, low = _REVISING_SIGMAS if revise else _SIGMAS
         last = float(np.hypot(low * span, sigma))
         sigmas = np.geomspace(max(high * span, 1.5 * last), last, passes + 1)[1:]
-        tolerances = np.hypot(sigmas, 2 * sigma).tolist() if revise else ()
+        tolerances = np.hypot(_TOLERANCE * sigmas, 2 * sigma).tolist() if revise else ()
         noise = NoiseModel.white(last, samples[0].pixels.shape[-1])
         return cls(noise, tuple((sigmas / last).tolist()), tuple(tolerances))
 
