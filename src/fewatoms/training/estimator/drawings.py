@@ -5,6 +5,7 @@ from PIL import Image, ImageDraw
 from scipy.ndimage import distance_transform_edt
 
 from fewatoms.training.draws import Rng, blurred, log_uniform
+from fewatoms.training.estimator.spectra import ACROSS, DOWN
 from fewatoms.training.estimator.squares import SIDE, smooth_field, white
 
 
@@ -69,8 +70,11 @@ def grains(rng: Rng) -> np.ndarray:
 
 
 def two_tones(rng: Rng) -> np.ndarray:
-    """Codes, labyrinths and halftones."""
-    if rng.random() < 0.3:
+    """Codes, labyrinths, halftones and dithered pictures."""
+    if (choice := rng.random()) < 0.2:
+        grey = (255 * (figures(rng) if rng.random() < 0.5 else ramp(rng))).clip(0, 255)
+        pattern = 4.0 * np.asarray(Image.fromarray(grey.astype(np.uint8)).convert("1")) - 2
+    elif choice < 0.45:
         pattern = _waves(rng) + _waves(rng) + smooth_field(rng, int(rng.integers(3, 30)))
     else:
         count = int(SIDE / log_uniform(rng, 1.7, 10))
@@ -94,6 +98,24 @@ def blobs(rng: Rng) -> np.ndarray:
         return 0.1 + 0.8 * np.exp(-log_uniform(rng, 1, 10) * field**2)
     image = np.exp(rng.uniform(0.5, 1.3) * field)
     return image / (4 * image.mean())
+
+
+def fractal(rng: Rng) -> np.ndarray:
+    """Terrain, its relief, clouds or fibres. They are Gaussian, but their spectrum has no floor."""
+    angle = rng.uniform(0, np.pi) if rng.random() < 0.7 else rng.integers(2) * np.pi / 2
+    along = ACROSS * np.cos(angle) + DOWN * np.sin(angle)
+    across = DOWN * np.cos(angle) - ACROSS * np.sin(angle)
+    if (choice := rng.random()) < 0.25:
+        length, width = log_uniform(rng, 5, 25), log_uniform(rng, 0.6, 2)
+        amplitude = np.exp(-((length * along) ** 2 + (width * across) ** 2) / 2)
+    else:
+        stretch = log_uniform(rng, 1, 3) if rng.random() < 0.3 else 1
+        radius = np.hypot(stretch * along, across) + log_uniform(rng, 0.005, 0.08)
+        amplitude = radius ** -rng.uniform(1.05, 2.1) * (along / radius if choice < 0.45 else 1)
+        if rng.random() < 0.3:
+            amplitude *= np.exp(-(ACROSS**2 + DOWN**2) * rng.uniform(0, 0.5))
+    image = np.fft.irfft2(np.fft.rfft2(white(rng, (SIDE, SIDE))) * abs(amplitude))
+    return ((image - image.min()) / np.ptp(image)).astype(np.float32)
 
 
 def _marbled(rng: Rng) -> np.ndarray:

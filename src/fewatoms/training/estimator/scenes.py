@@ -17,9 +17,10 @@ _DRAWINGS = {
     drawings.spots: 4,
     drawings.figures: 3,
     drawings.grains: 3,
-    drawings.two_tones: 2,
+    drawings.two_tones: 3,
     drawings.lattice: 1,
     drawings.blobs: 2,
+    drawings.fractal: 4,
     documents.page: 3,
 }
 
@@ -74,7 +75,7 @@ def scene(rng: Rng, pictures: Pictures, channels: int, softness: float) -> tuple
 
     `softness` is the chance that a picture is limited by its optics.
     """
-    if rng.random() < (0.33 if channels == 1 else 0.2):
+    if rng.random() < (0.38 if channels == 1 else 0.23):
         image, own = _drawn(rng, channels), 0.01
     else:
         soft = rng.random() < softness
