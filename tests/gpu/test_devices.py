@@ -100,6 +100,34 @@ def test_tf32_is_off_while_working_and_then_restored(on):
         torch.set_float32_matmul_precision("highest")
 
 
+def test_precision_settings_that_were_inherited_still_follow():
+    code = """
+import torch
+from fewatoms.base.devices import _true_float32
+backends = torch.backends
+backends.fp32_precision = "tf32"
+with _true_float32():
+    print(backends.cuda.matmul.fp32_precision)
+print(backends.cuda.matmul.fp32_precision)
+backends.fp32_precision = "ieee"
+print(backends.cuda.matmul.fp32_precision, backends.cudnn.fp32_precision)
+"""
+    assert python("-c", code).split() == ["ieee", "tf32", "ieee", "ieee"]
+
+
+@pytest.mark.parametrize("compiler", [None, "absent-cc", "/bin/false"])
+def test_a_missing_c_compiler_is_one_line(on, monkeypatch, tmp_path, compiler):
+    from triton.runtime.build import compile_module_from_src
+
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("CC", compiler) if compiler else monkeypatch.delenv("CC", raising=False)
+    with pytest.raises(DeviceError, match="needs a C compiler"), chosen(on["device"]).working():
+        compile_module_from_src("int nothing;", "nothing")
+    with pytest.raises(RuntimeError, match="another"), chosen(on["device"]).working():
+        raise RuntimeError("another")
+
+
 def test_running_out_of_memory_is_one_line(on):
     with pytest.raises(DeviceError, match="too little free memory"), chosen(on["device"]).working():
         raise torch.OutOfMemoryError

@@ -4,8 +4,10 @@ import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from subprocess import CalledProcessError
+from traceback import walk_tb
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
@@ -25,16 +27,20 @@ _turns: dict[str, Any] = defaultdict(threading.RLock)
 @SharedSetting
 @contextmanager
 def _true_float32() -> Iterator[None]:
-    """TF32 keeps three digits, and the coders' limits on rounding count on seven."""
+    """TF32 keeps three digits, and the coders' limits on rounding count on seven.
+
+    Settings inherit from those before them, and a value that is put back would be pinned. So only
+    those are changed that do not follow.
+    """
     from torch import backends
 
-    matmul, conv = backends.cuda.matmul, backends.cudnn.conv  # type: ignore[attr-defined]
-    before = matmul.fp32_precision, conv.fp32_precision
-    matmul.fp32_precision = conv.fp32_precision = "ieee"
-    try:
+    levels: list[Any] = [backends, backends.cudnn, backends.cuda.matmul]
+    with ExitStack() as stack:
+        for level in *levels, backends.cudnn.conv:  # type: ignore[attr-defined]
+            if level.fp32_precision != "ieee":
+                stack.callback(setattr, level, "fp32_precision", level.fp32_precision)
+                level.fp32_precision = "ieee"
         yield
-    finally:
-        matmul.fp32_precision, conv.fp32_precision = before
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,13 @@ class Device:
                 yield
             except torch.OutOfMemoryError as error:
                 raise DeviceError(f"{self.name} has too little free memory for this") from error
+            except (RuntimeError, OSError, CalledProcessError) as error:
+                if not _is_from_building(error):
+                    raise
+                raise DeviceError(
+                    "Triton needs a C compiler and Python's headers on first use:"
+                    " install gcc and python3-dev, or name a compiler in CC"
+                ) from error
 
     def free_bytes(self) -> int:
         """Including what PyTorch keeps for reuse."""
@@ -87,6 +100,11 @@ class Device:
         from torch import cuda
 
         return cuda.get_device_properties(self.name)
+
+
+def _is_from_building(error: Exception) -> bool:
+    modules = (frame.f_globals.get("__name__") for frame, _ in walk_tb(error.__traceback__))
+    return "triton.runtime.build" in modules
 
 
 def device_of(tensor: Array) -> Device:
