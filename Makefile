@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu-check
 
 demo: .venv/.core
 	$(BIN)/fewatoms demo --force
@@ -17,6 +17,10 @@ lint: .venv/.dev
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(DATA)
+
+# It installs nothing, so it runs in your own environment, which has a CUDA build of PyTorch.
+gpu-check:
+	$(PYTHON) -m benchmarks.gpu gpu-check.md
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

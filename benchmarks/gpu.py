@@ -1,114 +1,135 @@
-"""The GPU's targets, warm and with results checked: python -m benchmarks DATA gpu
+"""The GPU's tests, then its speed with results checked, as one table: python -m benchmarks.gpu OUT
 
-It needs the extra `bench-gpu`.
+It needs no data and no network. With the extra `bench-gpu`, OMP is timed beside a peer.
 """
 
+import argparse
+import subprocess
+import sys
 from dataclasses import replace
 from functools import partial
+from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import torch
-from orthogonal_matching_pursuit_gpu import run_omp
+from PIL import Image
 
 import fewatoms as fa
-from benchmarks.common import add_noise, images, read, score, timed
+from benchmarks.common import add_noise, score, timed
 from fewatoms.base.arrays import to_numpy
 from fewatoms.base.devices import chosen
 
-DEVICE = chosen("cuda")
 SIGMA, MOST_DECIBELS = 25.0, 0.02
+WRONG = "WRONG RESULT"
+HEADING = "what", "measured", "aim on an H100", "check", "verdict"
 
 
-def warm(function):
+def warm(function, repeats):
     """The best time of several calls after the first, each to its end; and the result."""
 
     def finished():
         result = function()
-        torch.cuda.synchronize()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
         return result
 
     finished()
-    return timed(finished, 5)
+    return timed(finished, repeats)
 
 
-def row(name, measured, target, is_met, check, is_right):
-    verdict = "WRONG RESULT" if not is_right else "met" if is_met else "missed"
-    return name, measured, target, check, verdict
+def row(name, measured, aim, is_met, check, is_right):
+    verdict = {True: "met", False: "missed", None: "right"}[is_met] if is_right else WRONG
+    return name, measured, aim, check, verdict
 
 
-def mosaic(pictures, height, width):
-    """Pictures side by side, cut to one size."""
-    side = min(min(picture.shape[:2]) for picture in pictures)
-    down, across = -(-height // side), -(-width // side)
-    cells = [pictures[i % len(pictures)][:side, :side] for i in range(down * across)]
-    lines = [np.concatenate(cells[i : i + across], 1) for i in range(0, len(cells), across)]
-    return np.concatenate(lines)[:height, :width]
+def photo(height, width):
+    """The demo's, mirrored out to this size."""
+    with files("fewatoms.cli").joinpath("astronaut.webp").open("rb") as file:
+        pixels = np.asarray(Image.open(file), np.float32)[:height, :width]
+    extra = (0, height - pixels.shape[0]), (0, width - pixels.shape[1]), (0, 0)
+    return np.pad(pixels, extra, "symmetric")
 
 
-def omp(n_features, n_atoms, n_nonzero, count, target):
+def omp(device, shape, n_nonzero, count, aim, repeats=5):
     rng = np.random.default_rng(0)
-    atoms = rng.standard_normal((n_atoms, n_features), np.float32)
-    atoms = DEVICE.put(atoms / np.linalg.norm(atoms, axis=1, keepdims=True))
-    signals = DEVICE.put(rng.standard_normal((count, n_features), np.float32))
-    seconds, codes = warm(partial(fa.encode, signals, atoms, fa.OMP(n_nonzero), device=DEVICE))
-    peer = partial(run_omp, atoms.T, signals, n_nonzero, normalize=False, fit_intercept=False)
-    peer_seconds, peer_codes = warm(peer)
-    ours, theirs = (
-        float((signals - dense @ atoms).double().square().mean().sqrt())
-        for dense in (codes.toarray(), peer_codes)
+    atoms = rng.standard_normal(shape, np.float32)
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+    signals, coder = rng.standard_normal((count, shape[1]), np.float32), fa.OMP(n_nonzero)
+    there = device.put(signals), device.put(atoms)
+    seconds, codes = warm(partial(fa.encode, *there, coder, device=device), repeats)
+    ours, cpu = (
+        np.sqrt(np.mean((signals - each.tocsr() @ atoms) ** 2, dtype=np.float64))
+        for each in (codes, fa.encode(signals, atoms, coder))
     )
-    ratio = peer_seconds / seconds
-    return row(
-        f"OMP, {n_features} x {n_atoms:,}, {n_nonzero} atoms, {count:,} signals",
-        f"{ratio:.1f}x: {count / seconds / 1e6:.1f} against {count / peer_seconds / 1e6:.2f} M/s",
-        f"{target}x the peer",
-        ratio >= target,
-        f"rms residual {ours:.5f} against {theirs:.5f}",
-        abs(ours / theirs - 1) < 1e-3,
-    )
+    measured, is_met = f"{count / seconds / 1e6:.2f} M/s", None
+    if find_spec("orthogonal_matching_pursuit_gpu"):
+        from orthogonal_matching_pursuit_gpu import run_omp
+
+        options = {"normalize": False, "fit_intercept": False}
+        peer = partial(run_omp, there[1].T, there[0], n_nonzero, **options)
+        ratio = warm(peer, repeats)[0] / seconds
+        measured, is_met = f"{measured}, {ratio:.1f}x the peer", bool(ratio >= aim)
+    name = f"OMP, {shape[1]} x {shape[0]:,}, {n_nonzero} atoms, {count:,} signals"
+    check = f"rms residual {ours:.5f} against {cpu:.5f} on the CPU"
+    return row(name, measured, f"{aim}x the peer", is_met, check, abs(ours / cpu - 1) < 1e-3)
 
 
-def denoising(denoiser, clean, from_host, gaps):
-    """The time, and how the result compares with the CPU's."""
+def denoising(device, name, denoiser, clean, aim, from_host=False, repeats=3):
+    """`aim` is in seconds, or None."""
     noisy = add_noise(clean, SIGMA)
-    seconds, result = warm(
-        partial(denoiser, noisy if from_host else DEVICE.put(noisy), device=DEVICE)
-    )
+    given = noisy if from_host else device.put(noisy)
+    seconds, result = warm(partial(denoiser, given, device=device), repeats)
     ours, cpu = score(clean, to_numpy(result)), score(clean, denoiser(noisy))
-    gaps.append(abs(ours - cpu))
-    return seconds, f"{ours:.3f} dB against {cpu:.3f} on the CPU", gaps[-1] <= MOST_DECIBELS
+    return row(
+        f"{name}, {' x '.join(map(str, clean.shape))}",
+        f"{1000 * seconds:.1f} ms, {clean.shape[0] * clean.shape[1] / seconds / 1e6:.0f} MP/s",
+        f"{1000 * aim:.0f} ms" if aim else "",
+        bool(seconds <= aim) if aim else None,
+        f"{ours:.3f} dB against {cpu:.3f} on the CPU",
+        abs(ours - cpu) <= MOST_DECIBELS,
+    )
 
 
-def targets(data):
-    where = torch.cuda.get_device_name(DEVICE.name)
-    yield "what", where, "target", "check", "verdict"
-    yield omp(64, 256, 10, 1_000_000, 25)
-    yield omp(256, 1024, 32, 100_000, 5)
-
-    gaps, grey = [], images(data, "set12")
-    clean = read(data / "elad2006" / "barbara.png")
-    learning = fa.Denoiser(noise=SIGMA, method="ksvd")
-    seconds, *check = denoising(learning, clean, False, gaps)
-    name = "`ksvd`, {} x {}, sigma 25, learning included".format(*clean.shape)
-    yield row(name, f"{1000 * seconds:.1f} ms", "15 ms", seconds <= 0.015, *check)
-
-    clean = mosaic(grey, 4096, 4096)
-    fitted = fa.fit(add_noise(clean, SIGMA), SIGMA, "ksvd")
-    seconds, *check = denoising(fitted, clean, False, gaps)
-    name, rate = f"`ksvd`, fitted, every patch of {clean.size:,} pixels", clean.size / seconds / 1e6
-    yield row(name, f"{rate:.0f} MP/s", "300 MP/s", rate >= 300, *check)
-    seconds, *check = denoising(replace(fitted, impulses="none"), clean, False, gaps)
-    name, rate = "the same without the host's search for impulses", clean.size / seconds / 1e6
-    yield row(name, f"{rate:.0f} MP/s", "300 MP/s", rate >= 300, *check)
-
-    clean = mosaic(images(data, "cbsd68"), 3000, 4000)
-    seconds, *check = denoising(fa.Denoiser(noise=SIGMA, method="unrolled"), clean, True, gaps)
-    name = "`unrolled`, {} x {} colour, float32 host array to host array".format(*clean.shape)
-    yield row(name, f"{seconds:.3f} s", "0.15 s", seconds <= 0.15, *check)
-
-    close = max(gaps) <= MOST_DECIBELS
-    largest = f"at most {max(gaps):.4f} dB apart"
-    yield row("PSNR against the CPU path", largest, "0.02 dB", close, largest, close)
+def speed(device):
+    yield omp(device, (256, 64), 10, 1_000_000, 25)
+    yield omp(device, (1024, 256), 32, 100_000, 5)
+    timing, small = partial(denoising, device), photo(512, 512).mean(2)
+    yield timing("`ksvd`, learning included", fa.Denoiser(noise=SIGMA, method="ksvd"), small, 0.015)
+    fitted, large = fa.fit(add_noise(small, SIGMA), SIGMA, "ksvd"), photo(4096, 4096).mean(2)
+    yield timing("`ksvd`, fitted", fitted, large, large.size / 300e6)
+    fitted = replace(fitted, impulses="none")
+    yield timing("the same with no search for impulses", fitted, large, large.size / 300e6)
+    colour = photo(3000, 4000)
+    yield timing("told sigma, host to host", fa.Denoiser(noise=SIGMA), colour, 0.15, True)
+    yield timing("no options, host to host", fa.Denoiser(), colour, None, True)
 
 
-TABLES = [targets]
+def tests():
+    folder = Path(__file__).parents[1] / "tests" / "gpu"
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q", "-n", "4", folder])
+    return row("`pytest tests/gpu`", "", "", None, f"status {done.returncode}", not done.returncode)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path, help="the table, in Markdown")
+    out = parser.parse_args().out
+    try:
+        device = chosen("cuda")
+    except fa.FewatomsError as error:
+        sys.exit(str(error))
+    versions = f"{torch.cuda.get_device_name(device.name)}, PyTorch {torch.__version__}"
+    # Line by line, so that a run that fails leaves what it has found.
+    with out.open("w", buffering=1) as file:
+        print(versions, end="\n\n", file=file)
+        for rows in [HEADING, ["---"] * len(HEADING), tests()], speed(device):
+            for cells in rows:
+                print("|", " | ".join(cells), "|", file=file)
+    print(table := out.read_text())
+    sys.exit(WRONG in table)
+
+
+if __name__ == "__main__":
+    main()
