@@ -35,11 +35,10 @@ def _whitening(result, whitening, rows):
     return 0 if whitening.forward is None else len(rows) * whitening.forward.size
 
 
-def _spectra(power, planes):
-    """Each cell's Fourier transform, as two products, and the sums over its bins."""
-    waves, squares, crosses = cells._transform()
-    a_cell = waves.size * (cells.STEP + len(waves)) + squares.size + crosses.size
-    return a_cell * math.prod(power.shape[:3])
+def _spectra(found, *arguments):
+    """Each cell's Fourier transform, as products of half its side, and the sums over its bins."""
+    side = 2 * cells.STEP
+    return math.prod(found.power.shape[:4]) * side**2 * (3 * side + 2 * found.power.shape[4]) // 4
 
 
 def _network(_, weights, features, *context):
@@ -53,7 +52,7 @@ _COUNTED = [
     (OMP, "code", _pursuit),
     (Whitening, "whiten", _whitening),
     (Whitening, "colour", _whitening),
-    (cells, "powers", _spectra),
+    (cells, "measure", _spectra),
     (network, "judge", _network),
 ]
 

@@ -29,3 +29,8 @@ def helper(function: Callable[..., Any]) -> Any:
     """A function that only kernels call. It has no Python wrapper, so it compiles sooner."""
     options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
     return njit(forceinline=True, **options)(function)
+
+
+def part(function: Callable[..., Any]) -> Any:
+    """A long helper that is called in few places. It is pasted in there, and so compiled once."""
+    return njit(inline="always", **_OPTIONS)(function)

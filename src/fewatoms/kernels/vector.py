@@ -278,6 +278,12 @@ def fma(call: Call) -> Any:
 
 
 @operation(_vector_among)
+def sqrt(call: Call) -> Any:
+    """sqrt(vector), of floats."""
+    return emit_call(call.builder, "sqrt", call.result, *call.values)
+
+
+@operation(_vector_among)
 def minimum(call: Call) -> Any:
     """minimum(a, b), lane by lane; b where either is NaN."""
     a, b = call.vectors()

@@ -25,12 +25,20 @@ def test_white_noise_has_its_variance_in_every_bin_and_no_shape():
     np.testing.assert_allclose(found.shape.mean((0, 1, 2)), 0, atol=0.25)
 
 
-@pytest.mark.parametrize("shape", [(70, 300, 3), (20, 9, 1)])
-def test_tensors_and_strips_give_the_same(shape, monkeypatch):
-    pixels = noisy(scene(*shape))[None].astype(np.float32)
-    valid = np.random.default_rng(0).random(pixels.shape[:3]) > 0.1
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize(
+    "shape", [(1, 70, 300, 3), (1, 20, 9, 1), (13, 33, 64, 1), (1, 1, 1521, 1)]
+)
+def test_the_kernel_gives_what_tensors_do(shape, masked, dtype):
+    rng = np.random.default_rng(0)
+    pixels = np.stack([noisy(scene(*shape[1:], seed), seed=seed) for seed in range(shape[0])])
+    pixels[rng.random(shape) < 0.002] = 1e4
+    pixels[:, :40, 100:160] = 7
+    pixels = pixels.astype(dtype)
+    valid = rng.random(shape[:3]) > 0.1 if masked else None
     gauge = cells.Gauge.of(pixels, valid)
-    on_tensors = cells.measure(torch.from_numpy(pixels), torch.from_numpy(valid), gauge)
-    monkeypatch.setattr(cells, "_STRIP_VALUES", 1)
-    for ours, theirs in zip(cells.measure(pixels, valid, gauge), on_tensors, strict=True):
+    on_tensors = cells.measure(torch.tensor(pixels), torch.tensor(valid) if masked else None, gauge)
+    for ours, theirs in zip(cells.measure(pixels, valid, gauge, 2), on_tensors, strict=True):
+        assert ours.dtype == theirs.numpy().dtype
         np.testing.assert_allclose(ours, theirs, rtol=2e-3, atol=2e-3)

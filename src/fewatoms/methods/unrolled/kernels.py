@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fewatoms.kernels.jit import part
 from fewatoms.kernels.narrow import load_narrow, narrowed, product, widened
-from fewatoms.kernels.no_refcount import helper, kernel
+from fewatoms.kernels.no_refcount import kernel
 from fewatoms.kernels.panel import short_loop
 from fewatoms.kernels.vector import (
     LANES,
@@ -81,7 +82,7 @@ class Scratch(NamedTuple):
     in_activity: np.ndarray
 
 
-@helper
+@part
 def _softplus(s: Any) -> Any:
     """log(1 + exp(s)) to 1.3e-4: max(s, 0) plus the eighth power of a polynomial in |s|."""
     t = minimum(abs(s), 9)
@@ -92,14 +93,14 @@ def _softplus(s: Any) -> Any:
     return fma(root, root, maximum(s, 0))
 
 
-@helper
+@part
 def _fetch_ahead(rings: Rings, slot: int, column: int, entry: int) -> None:
     """The rings outgrow the L2 cache. Asked for a line at a time, they arrive in good time."""
     prefetch(rings.codes, (slot, column + CHUNK, entry))
     prefetch(rings.context, (slot, column + CHUNK, entry))
 
 
-@helper
+@part
 def _analyse(
     k: int, row: int, steps: Steps, noise: Noise, plane: Plane, rings: Rings, scratch: Scratch
 ) -> None:
@@ -137,7 +138,7 @@ def _analyse(
                 store(activity, (k, own_slot, dilation + start + p, f), narrowed(active, activity))
 
 
-@helper
+@part
 def _shrink(
     k: int, row: int, steps: Steps, noise: Noise, plane: Plane, rings: Rings, scratch: Scratch
 ) -> None:
@@ -185,7 +186,7 @@ def _shrink(
                 store(partial, (k, start + p, e), fma(load(sums, (p, e)), level, above))
 
 
-@helper
+@part
 def _subtract(k: int, row: int, plane: Plane, partial: np.ndarray, removed: np.ndarray) -> None:
     """estimate = noisy - the sum of the patches, in the two rows of pixels that are complete."""
     q, pair = plane.q, plane.noisy.shape[2]
@@ -210,7 +211,7 @@ def _subtract(k: int, row: int, plane: Plane, partial: np.ndarray, removed: np.n
             store(plane.rounded, at, narrowed(estimate, plane.rounded))
 
 
-@helper
+@part
 def _blank(k: int, row: int, steps: Steps, regions: np.ndarray, activity: np.ndarray) -> None:
     """No activity in what the mix sees of this row beyond the region."""
     left, right, dilation = regions[k, 2], regions[k, 3], steps.dilations[k]

@@ -19,7 +19,7 @@ import numpy as np
 from fewatoms.base.archive import load_arrays
 from fewatoms.base.arrays import Array, astype, dots, like, namespace
 from fewatoms.noise.estimation.cells import SHAPE_FEATURES, Cells
-from fewatoms.noise.estimation.quiet import QUIET, in_bins
+from fewatoms.noise.estimation.cells.quiet import QUIET, in_bins
 from fewatoms.noise.spectrum import BINS, RING_OF_BIN, RINGS, areas
 
 ARCHIVE_KIND = "noise estimator"

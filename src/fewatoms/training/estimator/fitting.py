@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fewatoms.noise.estimation.cells.quiet import QUIET, transposed
 from fewatoms.noise.estimation.network import (
     GROUPS,
     IMAGE_FEATURES,
@@ -17,7 +18,6 @@ from fewatoms.noise.estimation.network import (
     Features,
     judge,
 )
-from fewatoms.noise.estimation.quiet import QUIET, transposed
 from fewatoms.noise.spectrum import BINS, RING_OF_BIN, RINGS, areas
 
 WIDTH = 96

@@ -4,28 +4,23 @@ A cell is measured over 32 x 32 pixels under a taper, and cells lie 16 pixels ap
 """
 
 from functools import cache
-from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fewatoms.base.arrays import Array, astype, is_tensor, like, namespace
 from fewatoms.base.bases import OPPONENTS
-from fewatoms.base.parallel import map_threads
 from fewatoms.noise import spectrum
-from fewatoms.noise.estimation.quiet import quiet_powers
+from fewatoms.noise.estimation.cells.quiet import quiet_powers
+from fewatoms.noise.estimation.cells.waves import LARGEST, TERMS, bin_weights, constant_terms, waves
 from fewatoms.noise.spectrum import SIDE, TAPER
 
 STEP = SIDE // 2
 SHAPE_FEATURES = 21
 _FLAT = 6
 """The last of each scale's features: how much of the cell is flat."""
-_TERMS = STEP + 1
-_STRIP_VALUES = 2**16
 _LEAST_DATA = 0.2
 """The share of a cell that must be data."""
-_LARGEST = 1e10
-"""In typical steps between neighbours: the third powers of sums must fit single precision."""
 
 
 class Cells(NamedTuple):
@@ -40,11 +35,6 @@ class Cells(NamedTuple):
     brightness: Array
     active: Array
     """1 where a cell has enough data that varies, else 0."""
-
-    @classmethod
-    def joined(cls, parts: list[Self], axis: int) -> Self:
-        xp = namespace(parts[0].power)
-        return cls(*(xp.concatenate(each, axis=axis) for each in zip(*parts, strict=True)))
 
 
 class Gauge(NamedTuple):
@@ -93,18 +83,12 @@ def _principal_axes(steps: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _transform() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Tapered cosines then sines, and what takes their squares and cross terms to bin powers."""
-    phase = 2 * np.pi * np.arange(_TERMS)[:, None] * (np.arange(SIDE) - (SIDE - 1) / 2) / SIDE
-    waves = np.concatenate([np.cos(phase), np.sin(phase)]) * TAPER
+def _binning() -> tuple[np.ndarray, np.ndarray]:
+    """What takes the terms' squares, and their cross products, to bin powers."""
     # A frequency and its mirror image share four terms, whose cross products tell them apart.
-    weights = spectrum.averager()
-    k = np.arange(_TERMS)
-    copies = np.where(k % STEP == 0, 0.5, 1)
-    copies = 2 * np.outer(copies, copies)[..., None]
-    upper, lower = (copies * weights[np.ix_(rows, k)] for rows in (k, -k))
+    upper, lower = bin_weights()
     squares = np.tile(upper + lower, (2, 2, 1))
-    return waves, squares.reshape(-1, spectrum.BINS), 2 * (lower - upper).reshape(_TERMS**2, -1)
+    return squares.reshape(-1, spectrum.BINS), 2 * (lower - upper).reshape(TERMS**2, -1)
 
 
 def _halves(x: Array, axis: int) -> Array:
@@ -116,16 +100,16 @@ def _halves(x: Array, axis: int) -> Array:
 def powers(planes: Array, keep_mean: bool = False) -> Array:
     """(N, rows, columns, BINS) of (N, Y, X) planes whose sides are multiples of STEP."""
     xp, (count, height, width) = namespace(planes), planes.shape
-    waves, squares, crosses = _transform()
-    constant, waves = like(waves[:2].sum(1) / TAPER.sum(), planes), like(waves, planes)
-    down = waves @ _halves(planes.reshape(count, height // STEP, STEP, width), 1)
-    down = down.reshape(count, -1, 2 * _TERMS, width // STEP, STEP).swapaxes(2, 3)
+    squares, crosses = _binning()
+    constant, transform = like(constant_terms(), planes), like(waves(), planes)
+    down = transform @ _halves(planes.reshape(count, height // STEP, STEP, width), 1)
+    down = down.reshape(count, -1, 2 * TERMS, width // STEP, STEP).swapaxes(2, 3)
     down = xp.concatenate([down[:, :, :-1], down[:, :, 1:]], axis=4)
     grid = down.shape[:3]
-    terms = (down.reshape(-1, SIDE) @ waves.T).reshape(-1, 2 * _TERMS, 2 * _TERMS)
+    terms = (down.reshape(-1, SIDE) @ transform.T).reshape(-1, 2 * TERMS, 2 * TERMS)
     if not keep_mean:
         terms[:, :2, :2] -= terms[:, :1, :1] * (constant[:, None] * constant)
-    terms, cos, sin = astype(terms, "float32"), slice(_TERMS), slice(_TERMS, None)
+    terms, cos, sin = astype(terms, "float32"), slice(TERMS), slice(TERMS, None)
     cross = terms[:, cos, cos] * terms[:, sin, sin] - terms[:, cos, sin] * terms[:, sin, cos]
     terms *= terms
     power = terms.reshape(len(terms), -1) @ like(squares, terms)
@@ -148,12 +132,12 @@ def _cell_means(x: Array, block: int, tapered: bool = False) -> Array:
     return down @ x @ across.T
 
 
-def shares(marks: np.ndarray) -> np.ndarray:
+def shares(marks: Array) -> Array:
     """(N, rows, columns): how much of each of `measure`'s cells is marked in (N, Y, X)."""
-    for axis in 1, 2:
-        size = marks.shape[axis]
-        marks = marks[*[slice(None)] * axis, _mirror_index(size, 0, STEP * max(size // STEP, 2))]
-    return _cell_means(marks.astype(np.float32), STEP, tapered=True)
+    if min(marks.shape[1:]) < SIDE:
+        marks = _cut(marks, *(_mirror_index(n, 0, max(n, SIDE)) for n in marks.shape[1:]))
+    height, width = (n // STEP * STEP for n in marks.shape[1:])
+    return _cell_means(astype(marks[:, :height, :width], "float32"), STEP, tapered=True)
 
 
 def _haar_moments(plane: Array, block: int) -> tuple[Array, Array]:
@@ -192,60 +176,48 @@ def _shape_of(moments: Array) -> list[Array]:
     ]
 
 
-def _without_spikes(x: Array, allowed: float) -> None:
-    """Draws lone outliers of (..., Y, X) towards their four neighbours, in place."""
+def _without_spikes(x: Array, allowed: float) -> Array:
+    """(..., Y, X) less its border, with lone outliers drawn towards their four neighbours."""
     xp = namespace(x)
     up, down, left, right = x[..., :-2, 1:-1], x[..., 2:, 1:-1], x[..., 1:-1, :-2], x[..., 1:-1, 2:]
     high = xp.maximum(xp.maximum(up, down), xp.maximum(left, right))
     low = xp.minimum(xp.minimum(up, down), xp.minimum(left, right))
-    room = high - low
-    room += room
-    room += allowed
-    high += room
-    low -= room
-    x[..., 1:-1, 1:-1] = xp.maximum(xp.minimum(x[..., 1:-1, 1:-1], high), low)
+    room = 2 * (high - low) + allowed
+    return xp.maximum(xp.minimum(x[..., 1:-1, 1:-1], high + room), low - room)
 
 
-def _mirror_index(size: int, start: int, stop: int) -> slice | list[int]:
-    if start >= 0 and stop <= size:
-        return slice(start, stop)
-    return np.pad(np.arange(size), SIDE + 1, "reflect")[start + SIDE + 1 : stop + SIDE + 1].tolist()
+def _mirror_index(size: int, start: int, stop: int) -> np.ndarray:
+    """The places from `start` to `stop` on an axis that is mirrored at its ends."""
+    period = max(2 * size - 2, 1)
+    places = np.arange(start, stop) % period
+    return np.minimum(places, period - places)
 
 
-def _measure_strip(pixels: Array, valid: Array | None, gauge: Gauge) -> Cells:
-    """The arrays have one more pixel all round than their cells cover."""
-    xp = namespace(pixels)
-    planes = xp.empty(
-        (pixels.shape[3], *pixels.shape[:3]), dtype=pixels.dtype, device=pixels.device
-    )
-    planes[...] = xp.moveaxis(pixels, 3, 0)
-    planes -= gauge.centre
-    planes *= 1 / gauge.unit
-    planes = planes.clip(-_LARGEST, _LARGEST)
-    _without_spikes(planes, gauge.spike)
-    channels = len(planes)
-    brightness = _cell_means(planes[..., 1:-1, 1:-1], STEP, tapered=True).mean(0)
+def _cut(x: Array, rows: np.ndarray, columns: np.ndarray) -> Array:
+    return x[:, rows.tolist()][:, :, columns.tolist()]
+
+
+def _sums(pixels: Array, valid: Array | None, gauge: Gauge) -> tuple[Array, Array, Array, Array]:
+    """The powers, (8, scales, ...) Haar moments, quiet powers and brightness.
+
+    The arrays have one pixel before those that their cells cover, and two after.
+    """
+    xp, channels = namespace(pixels), pixels.shape[3]
+    planes = (xp.moveaxis(pixels, 3, 0) - gauge.centre) * (1 / gauge.unit)
+    planes = _without_spikes(planes.clip(-LARGEST, LARGEST), gauge.spike)
+    brightness = _cell_means(planes[..., :-1, :-1], STEP, tapered=True).mean(0)
     if channels > 1:
         planes = (like(gauge.axes, planes) @ planes.reshape(channels, -1)).reshape(planes.shape)
-    power = powers(planes.reshape(-1, *planes.shape[2:])[:, 1:-1, 1:-1])
+    power = powers(planes.reshape(-1, *planes.shape[2:])[:, :-1, :-1])
     power = xp.moveaxis(power.reshape(channels, -1, *power.shape[1:]), 0, 3)
     # Off the image's grid, where the squares of an enlarged picture would hold no detail.
-    plane, moments = planes[0, :, 2:, 2:], []
+    plane, moments = planes[0, :, 1:, 1:], []
     for block in (STEP // 2, STEP // 4, STEP // 8):
         found, plane = _haar_moments(plane, block)
         moments.append(found)
-    shape = xp.stack(_shape_of(xp.stack(moments, 1)), -1).clip(-8, 8)
-    shape = xp.moveaxis(shape, 0, 3).reshape(*brightness.shape, -1)
-    known = None if valid is None else valid[:, 2:, 2:]
-    quiet = xp.stack([quiet_powers(each[:, 2:, 2:], known) for each in planes], 3)
-    active = sum(each[0] for each in moments) > 0
-    if valid is not None:
-        share = _cell_means(astype(valid[:, 1:-1, 1:-1], "float32"), STEP, tapered=True)
-        power = power / share.clip(min=_LEAST_DATA)[..., None, None]
-        active &= share >= _LEAST_DATA
-        shape[..., _FLAT :: _FLAT + 1] += 4 * (1 - share[..., None])  # holes are as good as flat
-    brightness = brightness * gauge.unit + gauge.centre
-    return Cells(power, shape, quiet, brightness, astype(active, "float32"))
+    known = None if valid is None else valid[:, 2:-1, 2:-1]
+    quiet = xp.stack([quiet_powers(each[:, 1:, 1:], known) for each in planes], 3)
+    return power, xp.stack(moments, 1), quiet, brightness
 
 
 def measure(pixels: Array, valid: Array | None, gauge: Gauge, threads: int | None = 1) -> Cells:
@@ -253,24 +225,24 @@ def measure(pixels: Array, valid: Array | None, gauge: Gauge, threads: int | Non
 
     Cell (i, j) starts at pixel (16 i, 16 j). A plane smaller than a cell is mirrored.
     """
-    count, height, width, channels = pixels.shape
-    rows, columns = (max(size // STEP - 1, 1) for size in (height, width))
-    across = _mirror_index(width, -1, STEP * (columns + 1) + 1)
-    # A device takes all at once, and the CPU what fits its cache.
-    budget = pixels.numel() if is_tensor(pixels) else _STRIP_VALUES
-    rows_at_once = rows if is_tensor(pixels) else max(budget // (STEP * width * channels), 6)
-    planes_at_once = max(budget // (max(height, SIDE) * max(width, SIDE) * channels), 1)
+    xp = namespace(pixels)
+    rows, columns = (_mirror_index(n, -1, STEP * max(n // STEP, 2) + 2) for n in pixels.shape[1:3])
+    if is_tensor(pixels):
+        known = None if valid is None else _cut(valid, rows, columns)
+        power, moments, quiet, brightness = _sums(_cut(pixels, rows, columns), known, gauge)
+    else:
+        from fewatoms.noise.estimation.cells.sums import cell_sums
 
-    def strip(place: tuple[int, int]) -> Cells:
-        first, top = place
-        down = _mirror_index(height, STEP * top - 1, STEP * (min(top + rows_at_once, rows) + 1) + 1)
-
-        def cut(x: Array) -> Array:
-            return x[first : first + planes_at_once][:, down][:, :, across]
-
-        return _measure_strip(cut(pixels), None if valid is None else cut(valid), gauge)
-
-    tops = range(0, rows, rows_at_once)
-    strips = list(map_threads(strip, product(range(0, count, planes_at_once), tops), threads))
-    stacks = (strips[start : start + len(tops)] for start in range(0, len(strips), len(tops)))
-    return Cells.joined([Cells.joined(stack, 1) for stack in stacks], 0)
+        power, moments, quiet, brightness = cell_sums(
+            pixels, valid, (rows, columns), gauge, threads
+        )
+    shape = xp.stack(_shape_of(moments), -1).clip(-8, 8)
+    shape = xp.moveaxis(shape, 0, 3).reshape(*brightness.shape, -1)
+    active = moments[0].sum(0) > 0
+    if valid is not None:
+        share = shares(valid)
+        power = power / share.clip(min=_LEAST_DATA)[..., None, None]
+        active &= share >= _LEAST_DATA
+        shape[..., _FLAT :: _FLAT + 1] += 4 * (1 - share[..., None])  # holes are as good as flat
+    brightness = brightness * gauge.unit + gauge.centre
+    return Cells(power, shape, quiet, brightness, astype(active, "float32"))

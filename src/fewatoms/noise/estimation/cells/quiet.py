@@ -14,10 +14,11 @@ from fewatoms.noise import spectrum
 
 _BANDS = {8: (0, 1, 1, 2, 2, 3, 3, 3), 4: (0, 1, 2, 2)}
 """For each side of a block: the band of each cosine along an axis."""
+SIDES = tuple(_BANDS)
 _COUNTS = [max(bands) + 1 for bands in _BANDS.values()]
 QUIET = sum(count**2 for count in _COUNTS)
 _STEP = spectrum.SIDE // 2
-_LEAST, _MOST = 1e-8, 1e12
+LEAST, MOST = 1e-8, 1e12
 """Of a block's power, so that its weight fits single precision."""
 
 
@@ -27,7 +28,7 @@ def _band_numbers(side: int) -> np.ndarray:
 
 
 @cache
-def _matrices(side: int) -> tuple[np.ndarray, np.ndarray]:
+def matrices(side: int) -> tuple[np.ndarray, np.ndarray]:
     """A block's cosine transform, and what takes its squares to the mean of each band.
 
     The first band would be the block's mean. It holds the block's roughness instead, in which the
@@ -45,7 +46,7 @@ def _blocks(planes: Array, side: int) -> Array:
     return blocks.reshape(count, height // side, width // side, side * side)
 
 
-def _cell_sums(x: Array, side: int) -> Array:
+def cell_sums(x: Array, side: int) -> Array:
     """Of (N, rows, columns, features) of blocks."""
     for _ in range(2):
         halves = reduce(add, (x[:, start :: _STEP // side] for start in range(_STEP // side)))
@@ -53,22 +54,27 @@ def _cell_sums(x: Array, side: int) -> Array:
     return x
 
 
+def weighted_means(sums: Array) -> Array:
+    """From the sum of the weights, followed by those of the weighted values."""
+    return sums[..., 1:] / (sums[..., :1] + 1e-30)
+
+
 def quiet_powers(planes: Array, valid: Array | None) -> Array:
     """(N, rows, columns, QUIET) of (N, Y, X) planes whose sides are multiples of half a cell."""
     xp, found = namespace(planes), []
     for side in _BANDS:
-        transform, averager = _matrices(side)
+        transform, averager = matrices(side)
         blocks = _blocks(planes, side)
         terms = astype(blocks.reshape(-1, side**2) @ like(transform, planes), "float32")
         bands = ((terms * terms) @ like(averager, terms)).reshape(*blocks.shape[:3], -1)
-        bands = bands.clip(max=_MOST)
+        bands = bands.clip(max=MOST)
         roughness = bands[..., :1]
         # Blocks that are flat, or that were filled in, show no noise.
-        weight = astype(roughness > _LEAST, "float32") / roughness.clip(min=_LEAST) ** 2
+        weight = astype(roughness > LEAST, "float32") / roughness.clip(min=LEAST) ** 2
         if valid is not None:
             weight = weight * _blocks(astype(valid, "float32"), side).mean(3)[..., None] ** 8
-        sums = _cell_sums(xp.concatenate([weight, weight * bands], axis=3), side)
-        found.append(sums[..., 1:] / (sums[..., :1] + 1e-30))
+        sums = cell_sums(xp.concatenate([weight, weight * bands], axis=3), side)
+        found.append(weighted_means(sums))
     return xp.concatenate(found, axis=3)
 
 
