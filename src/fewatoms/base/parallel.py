@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -81,9 +81,35 @@ def _one_blas_thread() -> Iterator[None]:
 serial_blas = SharedSetting(_one_blas_thread)
 
 
-def mark_worker() -> None:
-    """From now on, this thread starts no others."""
-    _worker.busy = True
+def mark_worker(spare: int = 1) -> None:
+    """From now on, this thread starts no others, but for `spare` in `in_waves`."""
+    _worker.busy, _worker.spare = True, spare
+
+
+def spare_threads() -> int:
+    """How many this thread's item may use, because `map_threads` had too few items for all."""
+    return getattr(_worker, "spare", 1)
+
+
+def in_waves(function: Callable[[int, int], None], items: int, stages: int, threads: int) -> None:
+    """Calls function(item, stage), after the item's earlier stages and the stage's earlier items.
+
+    No more than `threads` items have begun and not ended.
+    """
+    finished = [threading.Semaphore(0) for _ in range(items)]
+
+    def run(item: int) -> None:
+        try:
+            for stage in range(stages):
+                if item:
+                    finished[item - 1].acquire()
+                function(item, stage)
+                finished[item].release()
+        finally:
+            finished[item].release(stages)  # after an error, the next item must not wait for ever
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(run, range(items)))
 
 
 def in_order(submit: Callable[[Item], Any], items: Iterable[Item], workers: int) -> Iterator[Any]:
@@ -97,19 +123,27 @@ def in_order(submit: Callable[[Item], Any], items: Iterable[Item], workers: int)
         yield pending.popleft().result()
 
 
+def _with_spare_threads(count: int, function: Callable[[Item], Result], item: Item) -> Result:
+    before, _worker.spare = spare_threads(), count
+    try:
+        return function(item)
+    finally:
+        _worker.spare = before
+
+
 def map_threads(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int | None
 ) -> Generator[Result, None, None]:
     """Results in order. After an error or Ctrl-C, items that have not started are dropped."""
     count, items = thread_count(threads), iter(items)
     with serial_blas():
-        first = list(islice(items, min(count, 2)))
-        alone, items = len(first) < 2, chain(iter(first), items)
+        first = list(islice(items, count))
+        workers, items = max(len(first), 1), chain(iter(first), items)
         del first  # or these items would stay in memory to the end
-        if alone:
-            yield from map(function, items)
+        if workers == 1:
+            yield from map(partial(_with_spare_threads, count, function), items)
             return
-        pool = ThreadPoolExecutor(count, initializer=mark_worker)
+        pool = ThreadPoolExecutor(workers, initializer=mark_worker, initargs=(count // workers,))
         try:
             yield from in_order(lambda item: pool.submit(function, item), items, count)
         finally:

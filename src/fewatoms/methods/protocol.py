@@ -38,6 +38,8 @@ class Method(Protocol):
     name: ClassVar[str]
     tile_side: ClassVar[int]
     """The side of the largest tile worth giving it."""
+    shares_tiles: ClassVar[bool]
+    """Whether spare threads can work on one tile."""
     learns: ClassVar[bool]
     """Whether `fit` learns anything."""
     margin: ClassVar[float]

@@ -16,14 +16,21 @@ from fewatoms.base.arrays import Array, astype, like, namespace
 from fewatoms.base.checks import one_of, positive
 from fewatoms.base.choices import SPECKLE_SCALES
 
+_FEW_VALUES = 2**16
+"""Up to so many stay in the cache, and are not worth loading a kernel for."""
+
 
 def lookup(x: Array, low: float, high: float, table: np.ndarray) -> Array:
     """Linear interpolation in `table`, whose entries lie evenly from low to high; flat outside."""
     xp, last = namespace(x), len(table) - 1
-    position = xp.clip((x - low) * (last / (high - low)), 0, last)
+    slope, steps = last / (high - low), np.diff(table, append=table[-1])
+    if isinstance(x, np.ndarray) and x.size > _FEW_VALUES:
+        from fewatoms.kernels.tables import interpolated
+
+        return interpolated(x, low, slope, np.stack([table, steps], 1))
+    position = xp.clip((x - low) * slope, 0, last)
     whole = xp.floor(position)
     index = astype(whole, "int64")
-    steps = np.diff(table, append=table[-1])
     return like(table, x)[index] + (position - whole) * like(steps, x)[index]
 
 

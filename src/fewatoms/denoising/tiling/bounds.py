@@ -39,7 +39,8 @@ class Bounds(NamedTuple):
             (self.high, xp.greater, xp.maximum, xp.minimum, -np.inf),
         ]:
             # A channel of which the sample holds no data has no bounds.
-            limit = like(np.where(bound == neutral, -neutral, bound), result)
+            bound = np.where(bound == neutral, -neutral, bound)
+            limit = like(np.tile(bound, (result.shape[2], 1)), result)  # whole rows compare faster
             if beyond(result, limit).any():
                 near = tile.trimmed(Halo(_REACH))
                 extremes = _data(near, neutral)

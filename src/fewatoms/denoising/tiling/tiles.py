@@ -64,9 +64,12 @@ def cuts(pipeline: Pipeline, side: int | None = None) -> list[list[slice]]:
     counts = dict.fromkeys(reach, 1)
     volume = math.prod(map(layout.size, reach))
     frames = math.prod(layout.shape) // (volume * layout.size(layout.channel_axis))
-    # Halos make small tiles wasteful, but even a small image should keep two cores busy.
+    # Halos make small tiles wasteful, but even a small image should keep the cores busy.
     pixels = volume * frames
     wanted = 1 if side or pipeline.device or pixels < 2**15 else min(max(pixels >> 18, 2), 16)
+    is_plane = pixels == layout.size("Y") * layout.size("X")
+    if is_plane and all(branch.method.shares_tiles for branch in pipeline.branches):
+        wanted = max(wanted // 4, 1)
 
     def too_few(count: int) -> bool:
         uneven = 1 < count * frames < 16 and count * frames % 2 == 1

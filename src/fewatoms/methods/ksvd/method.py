@@ -87,6 +87,7 @@ class KSVD:
 
     name: ClassVar[str] = "ksvd"
     tile_side: ClassVar[int] = 256
+    shares_tiles: ClassVar[bool] = False
     learns: ClassVar[bool] = True
     margin: ClassVar[float] = 1.2
     spans_slices: ClassVar[bool] = True

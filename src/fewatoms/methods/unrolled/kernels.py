@@ -46,6 +46,8 @@ class Plane(NamedTuple):
     regions: np.ndarray
     """(top, bottom, left, right) of the patches that each step computes. Beyond them it sees
     what it would beyond the image."""
+    lags: np.ndarray
+    """How many rows each step is behind the first: those that the steps before look ahead."""
     noisy: np.ndarray
     estimate: np.ndarray
     rounded: np.ndarray
@@ -225,13 +227,21 @@ def _blank(k: int, row: int, steps: Steps, regions: np.ndarray, activity: np.nda
 
 
 @kernel
-def run_steps(steps: Steps, noise: Noise, plane: Plane, rings: Rings, scratch: Scratch) -> None:
-    """Each step follows the one before as closely as it can: by the rows that it looks ahead."""
-    regions, last = plane.regions, len(plane.regions) - 1
-    for lead in range(regions[0, 0] - rings.activity.shape[1], regions[last, 1] + len(rings.codes)):
-        row = lead
-        for k in range(last + 1):
+def run_steps(
+    turns: tuple[int, int],
+    chosen: tuple[int, int],
+    steps: Steps,
+    noise: Noise,
+    plane: Plane,
+    rings: Rings,
+    scratch: Scratch,
+) -> None:
+    """In each of these turns, each of the chosen steps begins a row and finishes an earlier one."""
+    regions = plane.regions
+    for turn in range(turns[0], turns[1]):
+        for k in range(chosen[0], chosen[1]):
             top, bottom, dilation = regions[k, 0], regions[k, 1], steps.dilations[k]
+            row = turn - plane.lags[k]
             if top - dilation <= row < bottom + dilation:
                 _blank(k, row, steps, regions, rings.activity)
             if top <= row < bottom:
@@ -241,7 +251,6 @@ def run_steps(steps: Steps, noise: Noise, plane: Plane, rings: Rings, scratch: S
                 _shrink(k, row, steps, noise, plane, rings, scratch)
             if top + plane.q - 1 <= row < bottom:
                 _subtract(k, row, plane, rings.partial, scratch.removed)
-            row -= plane.q - 1
 
 
 @kernel

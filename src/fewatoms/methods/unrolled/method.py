@@ -29,6 +29,7 @@ class Unrolled:
 
     name: ClassVar[str] = "unrolled"
     tile_side: ClassVar[int] = 1024
+    shares_tiles: ClassVar[bool] = True
     learns: ClassVar[bool] = False
     margin: ClassVar[float] = 1.0
     spans_slices: ClassVar[bool] = False

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fewatoms.base.parallel import in_waves, spare_threads
 from fewatoms.kernels.dot import Dots
 from fewatoms.kernels.narrow import BLOCK_ROWS
 from fewatoms.kernels.vector import LANES, aligned_zeros, whole_vectors
@@ -13,6 +14,8 @@ from fewatoms.methods.unrolled.kernels import CHUNK, Plane, Rings, Scratch, box_
 from fewatoms.methods.unrolled.steps import LARGEST_SHORT, UNITS_PER_SIGMA, Noise, Steps
 from fewatoms.weights import MEAN_RADIUS
 
+_BAND_PATCHES = 4096
+"""In a band, which a thread takes through a step at a time."""
 _BORDER = 16
 """In pixels: even, and enough for the local mean and the largest patch."""
 _LARGEST_PIXEL = 0.8 * LARGEST_SHORT
@@ -61,12 +64,17 @@ class Stream:
         reach = 2 * steps.dilations.max()
         atoms, width, size = (each.shape[2] for each in (steps.expand, steps.mix, steps.synthesis))
         small, short, count = dots.of_bytes.inputs, dots.of_shorts.inputs, len(regions)
-        ring = int(np.sum(steps.dilations + q - 1)) + 1
+        lags = np.append(0, np.cumsum(steps.dilations + q - 1))
+        self._turns = range(regions[0, 0] - reach // 2, regions[-1, 1] + lags[-1])
+        self._band = -(-_BAND_PATCHES // columns)
+        self._threads = max(min(spare_threads(), rows // (2 * self._band), count), 1)
+        ring = min(lags[-1] + 1 + (self._threads > 1) * self._threads * self._band, rows)
         self._steps = steps
         self._plane = plane = Plane(
             q,
             _BORDER // 2 - q + 1,
             regions,
+            lags,
             noisy=_with_room(bordered),
             estimate=_with_room(bordered),
             rounded=_with_room(bordered, short),
@@ -84,15 +92,18 @@ class Stream:
             activity=_with_room((count, reach + 1, columns + reach, width), small),
             partial=_with_room((count, columns, size + whole_vectors(4 * channels * q))),
         )
-        self._scratch = Scratch(
-            sums=aligned_zeros((CHUNK, max(atoms, width, size))),
-            small=aligned_zeros((CHUNK, max(atoms, width)), small),
-            removed=aligned_zeros((2 * channels * columns + LANES,)),
-            adjacent=np.arange(max(atoms, width), dtype=np.int32),
-            in_rounded=_patch_offsets(plane.rounded, q),
-            in_estimate=_patch_offsets(plane.estimate, q),
-            in_activity=np.empty(steps.mix.shape[1] - 2, np.int32),
-        )
+        self._scratch = [
+            Scratch(
+                sums=aligned_zeros((CHUNK, max(atoms, width, size))),
+                small=aligned_zeros((CHUNK, max(atoms, width)), small),
+                removed=aligned_zeros((2 * channels * columns + LANES,)),
+                adjacent=np.arange(max(atoms, width), dtype=np.int32),
+                in_rounded=_patch_offsets(plane.rounded, q),
+                in_estimate=_patch_offsets(plane.estimate, q),
+                in_activity=np.empty(steps.mix.shape[1] - 2, np.int32),
+            )
+            for _ in range(self._threads)
+        ]
 
     def __call__(
         self,
@@ -116,10 +127,24 @@ class Stream:
         plane.estimate[...], plane.level[...], plane.spectrum[...] = plane.noisy, level, spectrum
         self._round()
         self._rings.partial[...] = 0
-        run_steps(self._steps, noise, plane, self._rings, self._scratch)
+        self._run(noise)
         np.subtract(plane.noisy, plane.estimate, out=spare)
         spare *= unit
         return removed
+
+    def _run(self, noise: Noise) -> None:
+        """Threads take bands of turns, each a step behind the last. The result is the same."""
+        state, count = (self._steps, noise, self._plane, self._rings), len(self._plane.regions)
+        if self._threads == 1:
+            run_steps((self._turns.start, self._turns.stop), (0, count), *state, self._scratch[0])
+            return
+        starts = self._turns[:: self._band]
+
+        def advance(band: int, k: int) -> None:
+            turns = starts[band], starts[band] + self._band
+            run_steps(turns, (k, k + 1), *state, self._scratch[band % self._threads])
+
+        in_waves(advance, len(starts), count, self._threads)
 
     def _remove_local_mean(self) -> None:
         """A box applied twice, each time over the pixels that are there."""

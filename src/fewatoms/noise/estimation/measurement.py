@@ -41,8 +41,9 @@ class Measurement:
 
     def with_ends(self, sample: Sample, ends: tuple[float, float]) -> Self:
         variances = self.mean.covariance.diagonal()
-        noisy = sample.planes[..., variances > 0.01 * variances.max()]  # and not blank
-        at_ends = np.isin(noisy, ends).mean(-1, np.float32) * sample.data
+        noisy = np.flatnonzero(variances > 0.01 * variances.max())  # and not blank
+        marks = ((sample.planes == ends[0]) | (sample.planes == ends[1])).view(np.uint8)
+        at_ends = sum(marks[..., c] for c in noisy) * sample.data / np.float32(len(noisy))
         whole = self.field is None
         return replace(
             self, clipped=at_ends.mean(keepdims=True) if whole else cells.shares(at_ends)
