@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 import fewatoms as fa
+from fewatoms.base.parallel import in_waves
 from fewatoms.base.tile import Tile
 from fewatoms.errors import FileError, InputError
 from fewatoms.kernels.dot import Dots
 from fewatoms.methods.protocol import Scene
+from fewatoms.methods.unrolled import stream
 from fewatoms.methods.unrolled.stage import UnrolledStage
 from fewatoms.noise import GaussianNoise, NoiseModel
 from fewatoms.noise.simulation import blur_kernel, gaussian_field
@@ -209,3 +211,14 @@ def test_texture_far_above_the_noise_is_not_made_worse(shape):
     before, after = given - clean, fa.denoise(given, 1e-4, "unrolled") - clean
     assert rms(after[:30]) < rms(before[:30]) * (1 + 1e-4)
     assert rms(after[40:]) < rms(before[40:]) / 2.5
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_threads_that_share_a_tile_give_the_same_result(fast, monkeypatch):
+    shared = []
+    monkeypatch.setattr(stream, "_BAND_PATCHES", 100)
+    monkeypatch.setattr(stream, "in_waves", lambda *all: shared.append(all[3]) or in_waves(*all))
+    image, method = noisy(scene(331, 60)), fa.Unrolled(fast)
+    alone, *others = (fa.denoise(image, SIGMA, method, threads=count) for count in (1, 2, 5))
+    assert shared == [2, 5]
+    np.testing.assert_array_equal(others, [alone, alone])

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -32,5 +33,5 @@ class KernelCache(FunctionCache):
         Compiled code needs only the runtime. After a miss, the compiler imports the rest itself.
         """
         rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
+        with suppress(PermissionError):  # on Windows, while another process writes the file
             return self._load_overload(sig, target_context)

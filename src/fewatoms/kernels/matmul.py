@@ -10,7 +10,6 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.np.arrayobj import populate_array
 
 from fewatoms.kernels.vector import (
     REGISTERS,
@@ -107,11 +106,9 @@ def _emit_product(call: Call, add: bool) -> None:
     a, b, out = (call.array(position) for position in range(3))
     size = _INT(dtype.bitwidth // 8)
     a_strides, b_strides, out_strides = (
-        [builder.sdiv(stride, size) for stride in cgutils.unpack_tuple(builder, array.strides)]
-        for array in (a, b, out)
+        [builder.sdiv(stride, size) for stride in array.strides] for array in (a, b, out)
     )
-    m, n = cgutils.unpack_tuple(builder, out.shape)
-    k = builder.extract_value(a.shape, 1)
+    (m, n), k = out.shape, a.shape[1]
     values = [a.data, b.data, out.data, *a_strides, b_strides[0], out_strides[0], m, k, n]
     values.append(cgutils.bool_t(add))
     signature = ir.FunctionType(ir.VoidType(), [value.type for value in values])
@@ -153,8 +150,17 @@ def matrix_at(call: Call) -> Any:
     than a slice to make and to compile, but does not keep the array alive.
     """
     size = _INT(call.types[0].dtype.bitwidth // 8)
-    view = call.context.make_array(call.result_type)(call.context, call.builder)
-    strides = [call.builder.mul(call.scalar(len(call.values) - 1), size), size]
-    shape = [call.scalar(2), call.scalar(3)]
-    populate_array(view, call.element(), shape, strides, size, meminfo=None)
-    return view._getvalue()
+    builder, model = call.builder, call.context.data_model_manager[call.result_type]
+    rows, columns = call.scalar(2), call.scalar(3)
+    stride = builder.mul(call.scalar(len(call.values) - 1), size)
+    fields = {
+        "data": call.element(),
+        "shape": cgutils.pack_array(builder, [rows, columns]),
+        "strides": cgutils.pack_array(builder, [stride, size]),
+        "nitems": builder.mul(rows, columns),
+        "itemsize": size,
+    }
+    view = call.result(None)
+    for name, value in fields.items():
+        view = model.set(builder, view, value, name)
+    return view

@@ -149,8 +149,8 @@ def product(call: Call) -> None:
         function.linkage = "linkonce_odr"
         function.attributes.add("noinline")
     inputs, offsets, matrices, out = (call.array(position) for position in (0, 3, 4, 6))
-    _, rows, n, _ = cgutils.unpack_tuple(builder, matrices.shape)
-    strides = (cgutils.unpack_tuple(builder, each.strides)[-2] for each in (inputs, out))
+    _, rows, n, _ = matrices.shape
+    strides = (each.strides[-2] for each in (inputs, out))
     pointers = call.element(), offsets.data, call.element(4), out.data
     builder.call(
         builder.module.globals[name],

@@ -5,7 +5,6 @@ from functools import cached_property
 
 from llvmlite import binding
 from numba import config
-from numba.core.codegen import get_host_cpu_features
 
 _SUM_OF_PRODUCTS = """
 define i32 @dot(<16 x i8> %a) {
@@ -52,6 +51,16 @@ class Processor:
         return str(machine.emit_assembly(binding.parse_assembly(module)))
 
 
+def _host_features() -> str:
+    try:
+        features = binding.get_host_cpu_features()
+    except RuntimeError:  # LLVM cannot tell on some systems
+        return ""
+    if not config.ENABLE_AVX:  # type: ignore[attr-defined]
+        features.update({name: False for name in features if name.startswith("avx")})
+    return str(features.flatten())
+
+
 def _host() -> Processor:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
@@ -59,7 +68,7 @@ def _host() -> Processor:
     return Processor(
         binding.get_process_triple(),
         binding.get_host_cpu_name() if name is None else name,
-        get_host_cpu_features() if features is None else features,
+        _host_features() if features is None else features,
     )
 
 

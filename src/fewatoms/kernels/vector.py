@@ -9,14 +9,15 @@ indices do not wrap.
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from functools import reduce
+from inspect import Parameter, Signature
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
 from fewatoms.kernels.processor import HOST
@@ -108,6 +109,12 @@ def emit_store(builder: Any, pointer: Any, value: Any, mask: Any = None) -> None
         emit_call(builder, "masked.store", ir.VoidType(), *arguments, overload=value.type)
 
 
+class ArrayValue(NamedTuple):
+    data: Any
+    shape: list[Any]
+    strides: list[Any]
+
+
 class Call:
     """One use of an operation, while it is being compiled."""
 
@@ -119,9 +126,11 @@ class Call:
     def scalar(self, position: int, dtype: Any = types.intp) -> Any:
         return self.context.cast(self.builder, self.values[position], self.types[position], dtype)
 
-    def array(self, position: int) -> Any:
-        structure = self.context.make_array(self.types[position])
-        return structure(self.context, self.builder, self.values[position])
+    def array(self, position: int) -> ArrayValue:
+        """Numba's own accessor copies the array's record, which makes kernels slow to compile."""
+        model, builder = self.context.data_model_manager[self.types[position]], self.builder
+        data, *tuples = (model.get(builder, self.values[position], f) for f in ArrayValue._fields)
+        return ArrayValue(data, *(cgutils.unpack_tuple(builder, each) for each in tuples))
 
     def vectors(self, start: int = 0) -> list[Any]:
         """The arguments from `start` on, with scalars made like the vector among them."""
@@ -143,8 +152,12 @@ class Call:
             index = [context.cast(builder, part, of, types.intp) for part, of in parts]
         else:
             index = [self.scalar(position + 1)]
-        index += [cgutils.intp_t(0)] * (array.ndim - len(index))
-        return cgutils.get_item_pointer(context, builder, array, self.array(position), index)
+        data, _, strides = self.array(position)
+        if array.layout == "C":
+            strides[-1] = cgutils.intp_t(array.dtype.bitwidth // 8)
+        offset = reduce(builder.add, map(builder.mul, index, strides))
+        address = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [offset])
+        return builder.bitcast(address, data.type)
 
     def first_lanes(self, position: int, count: int) -> Any:
         if position >= len(self.values):
@@ -153,21 +166,21 @@ class Call:
 
 
 Emitter = Callable[[Call], Any]
+_POSITIONAL = Signature([Parameter(n, Parameter.POSITIONAL_ONLY, default=None) for n in "abcdefgh"])
+"""For `*arguments`, Numba would pass one tuple."""
 
 
 def _register(key: Any, result: Callable[..., Any], emit: Emitter, *patterns: tuple) -> None:
     # Numba's `overload` would compile a function for every operator and type, which is slow.
-    class Template(AbstractTemplate):
-        def generic(self, arguments: Any, _: Any) -> Any:
-            arguments = [types.unliteral(argument) for argument in arguments]
-            kind = result(*arguments)
-            return None if kind is None else kind(*arguments)
+    def typer(*arguments: Any) -> Any:
+        return result(*map(types.unliteral, arguments))
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         value = emit(Call(context, builder, signature, values))
         return context.get_dummy_value() if value is None else value
 
-    infer_global(key, types.Function(type(key.__name__, (Template,), {"key": key})))
+    typer.__signature__ = _POSITIONAL  # type: ignore[attr-defined]
+    type_callable(key)(lambda _: typer)
     for pattern in patterns:
         lower_builtin(key, *pattern)(lower)
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from fewatoms.base.arrays import Array, in_order, is_tensor, like, namespace
 from fewatoms.base.neighbours import bordered, middle_two
-from fewatoms.base.regions import row_strips
 from fewatoms.base.tile import Halo, Stage, Tile
 from fewatoms.noise.gaussian import GaussianNoise
 from fewatoms.noise.laws import Speckle, Transform
@@ -21,8 +20,9 @@ _COMPANIONS = 3
 """So many of a point's 24 neighbours may be points too."""
 _FAINTEST, _RAMP = 4.0, 1.5
 """In sigmas above the other neighbours: where keeping a point begins, and how soon it is whole."""
-_STRIP_VALUES = 2**16
-_AROUND = np.delete(np.indices((5, 5)).reshape(2, -1), 12, axis=1)
+_AROUND = np.delete(np.indices((5, 5)).reshape(2, -1), 12, axis=1) - 2
+_ON_AXES = [2, 10, 13, 21]
+"""The outermost of those. A point must also lie well off their middle two."""
 
 
 def _padded(x: Array) -> Array:
@@ -33,34 +33,25 @@ def _padded(x: Array) -> Array:
     return x
 
 
-def _offsets(padded: Array) -> Array:
-    """Twice how far each pixel lies off the middle two of four neighbours, less their gap."""
-    off, (first, second) = 2 * padded[:, 2:-2, 2:-2], middle_two(padded, 2)
-    off -= first
-    off -= second
-    first -= second
-    gap = abs(first)
-    gap *= 1.5
-    off = abs(off)
-    off -= gap
-    return off
+def _candidates(padded: Array, heights: Array, neighbours: np.ndarray) -> Array:
+    """Flat places in `padded`: of all the points, and of few other pixels.
 
+    A point lies over its row's height, of (Z, Y), above or below all but a few neighbours.
+    """
+    _, _, width, channels = padded.shape
+    if is_tensor(padded):
+        xp = namespace(padded)
+        marks, (first, second) = xp.zeros_like(padded, dtype=bool), middle_two(padded, 2)
+        off = abs(2 * padded[:, 2:-2, 2:-2] - first - second)
+        marks[:, 2:-2, 2:-2] = off > heights[..., None, None]
+        return xp.where(marks.reshape(-1))[0]
+    from fewatoms.kernels.outliers import standing_out
 
-def _candidates(padded: Array, sigma: Array, level: Array | None) -> tuple[Array, ...]:
-    """The indices of the pixels that lie well off their neighbours."""
-    xp, (depth, height, width, channels) = namespace(padded), padded.shape
-    least, found = 2 * (_FAINTEST - 1) * sigma, []
-    # A device takes all at once, and the CPU what fits its cache.
-    rows = height if is_tensor(padded) else max(_STRIP_VALUES // (depth * width * channels), 8)
-    for strip in row_strips(height - 4, rows):
-        off = _offsets(padded[:, strip.start : strip.stop + 4])
-        lowest = least.min() * (1 if level is None else level[:, strip].min())
-        (some,) = xp.where((off > lowest).reshape(-1))
-        z, y, x, c = xp.unravel_index(some, off.shape)
-        y = y + strip.start
-        kept = off.reshape(-1)[some] > least[c] * (1 if level is None else level[z, y, x])
-        found.append(xp.stack([z, y, x, c])[:, kept])
-    return tuple(xp.concatenate(found, axis=1))
+    rows = np.arange(heights.size + 4 * len(heights)).reshape(len(heights), -1)[:, 2:-2].ravel()
+    starts, found = (rows * width + 2) * channels, np.empty(padded.size, np.intp)
+    length, heights = (width - 4) * channels, heights.ravel().astype(padded.dtype)
+    count = standing_out(padded.ravel(), starts, length, heights, neighbours, _COMPANIONS, found)
+    return found[:count]
 
 
 class Found(NamedTuple):
@@ -94,22 +85,27 @@ class Points:
         if min(pixels.shape[1:3]) < 5:
             return tile, None
         sigma, padded = like(np.sqrt(self.noise.covariance.diagonal()), pixels), _padded(pixels)
-        places = z, y, x, channel = _candidates(padded, sigma / self.skew, tile.level)
-        _, height, width, channels = padded.shape
-        corners = ((z * height + y) * width + x) * channels + channel
-        steps = xp.asarray((_AROUND[0] * width + _AROUND[1]) * channels, device=pixels.device)
-        around = in_order(padded.take(corners[:, None] + steps))
+        levels = xp.ones_like(pixels[..., 0, 0]) if tile.level is None else xp.amin(tile.level, 2)
+        neighbours = (_AROUND[0] * padded.shape[2] + _AROUND[1]) * padded.shape[3]
+        flat = _candidates(padded, _FAINTEST / self.skew * sigma.min() * levels, neighbours)
+        z, y, x, channel = xp.unravel_index(flat, padded.shape)
+        places = z, y - 2, x - 2, channel
+        values, sigma = pixels[places], sigma[channel]
+        sigma = sigma if tile.level is None else sigma * tile.level[places[:3]]
+        around = padded.take(flat[:, None] + xp.asarray(neighbours, device=pixels.device))
+        _, first, second, _ = in_order(around[:, _ON_AXES]).T
+        off = abs(2 * values - first - second) - 1.5 * (second - first)
+        around = in_order(around)
         low, high = around[:, _COMPANIONS], around[:, -1 - _COMPANIONS]
 
-        values = pixels[places]
-        sigma = sigma[channel] * (1 if tile.level is None else tile.level[z, y, x])
         ground = xp.clip(values, low, high)
         excess = values - ground
         # Among rough neighbours, a high pixel is texture or the top of a wider spot.
         least = xp.maximum(_FAINTEST * sigma, 3 * abs(ground - around[:, 12]))
         peak = xp.maximum(excess * self.skew, -excess / self.skew)
         share = ((peak - least) / (_RAMP * sigma)).clip(0, 1)
-        if not (kept := share > 0).any():
+        kept = (share > 0) & (off > 2 * (_FAINTEST - 1) * sigma / self.skew)
+        if not kept.any():
             return tile, None
         places, rest = tuple(index[kept] for index in places), xp.asarray(pixels, copy=True)
         rest[places] -= (share * excess)[kept]
