@@ -28,7 +28,8 @@ def address():
         yield cluster.scheduler_address
 
 
-def test_a_dask_array_gives_a_lazy_one():
+def test_a_dask_array_gives_a_lazy_one(monkeypatch):
+    monkeypatch.setattr(fa.Unrolled, "tile_side", 160)
     image, valid = noisy_bytes(200, 230, 3), np.tri(200, 230, 100, bool)
     result = fa.denoise(dask.array.from_array(image, (64, 100, 3)), valid=valid)
     assert isinstance(result, dask.array.Array)
@@ -38,6 +39,8 @@ def test_a_dask_array_gives_a_lazy_one():
 
 @pytest.mark.parametrize("count", [1, 3], ids=["tiles", "files"])
 def test_the_cluster_writes_the_local_result(address, count, tmp_path, monkeypatch):
+    if count == 1:  # the files of a batch are cut up by the workers
+        monkeypatch.setattr(fa.Unrolled, "tile_side", 160)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "in").mkdir()
     images = [noisy_bytes(200, 200, seed=seed) for seed in range(count)]
