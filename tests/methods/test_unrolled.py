@@ -222,3 +222,11 @@ def test_threads_that_share_a_tile_give_the_same_result(fast, monkeypatch):
     alone, *others = (fa.denoise(image, SIGMA, method, threads=count) for count in (1, 2, 5))
     assert shared == [2, 5]
     np.testing.assert_array_equal(others, [alone, alone])
+
+
+def test_a_spoilt_tile_leaves_nothing_for_the_next():
+    pixels, stage = noisy_scene(20, 24, noise_of(1, False))[None], stage_for(noise_of(1, False))
+    before = stage(Tile.whole(pixels))
+    with np.errstate(invalid="ignore"):
+        stage(Tile.whole(pixels * np.nan))
+    np.testing.assert_array_equal(stage(Tile.whole(pixels)), before)

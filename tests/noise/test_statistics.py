@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fewatoms.base.tile import Tile
-from fewatoms.noise.statistics import neighbour_pairs, robust_sigma, rounding_step
+from fewatoms.noise.statistics import neighbour_pairs, quantiles, robust_sigma, rounding_step
 
 
 def test_pairs_are_neighbours_that_are_data():
@@ -26,3 +26,10 @@ def test_the_robust_sigma_ignores_rounding_and_outliers():
 def test_the_rounding_step():
     assert rounding_step(np.array([48, 0, 16, 16, 160])) == 16
     assert rounding_step(np.ones(5)) == 0
+
+
+def test_quantiles_are_numpys():
+    shares = 0, 0.005, 0.5, 0.77, 1
+    for shape in (1,), (2,), (7, 12):
+        values = np.random.default_rng(0).normal(size=shape)
+        np.testing.assert_allclose(quantiles(values, *shares), np.quantile(values, shares))

@@ -49,10 +49,20 @@ def neighbour_pairs(tiles: Sequence[Tile], count: int = 2**14) -> tuple[np.ndarr
     return np.concatenate(lefts, dtype=np.float64), np.concatenate(rights, dtype=np.float64)
 
 
+def quantiles(values: np.ndarray, *shares: float) -> list[float]:
+    """As `np.quantile`, which is several times slower than sorting."""
+    ordered, found = np.sort(values, None), []
+    for share in shares:
+        below, part = divmod(share * (len(ordered) - 1), 1)
+        low, high = float(ordered[int(below)]), float(ordered[int(below) + (part > 0)])
+        found.append(low + part * (high - low))
+    return found
+
+
 def robust_sigma(deviations: np.ndarray) -> float:
     """The standard deviation of Gaussian values around 0, which outliers hardly move. 0 of none."""
     sizes = np.abs(deviations, dtype=np.float64).ravel()
-    rough = float(np.median(sizes)) / MEDIAN_SIZE if sizes.size else 0.0
+    rough = quantiles(sizes, 0.5)[0] / MEDIAN_SIZE if sizes.size else 0.0
     if not rough:
         return 0.0
     # The median of integers moves in steps, so a trimmed mean square refines it.
@@ -61,7 +71,8 @@ def robust_sigma(deviations: np.ndarray) -> float:
 
 def rounding_step(values: np.ndarray) -> float:
     """The smallest gap between two of the values: what they were rounded to. 0 if all are equal."""
-    gaps = np.diff(np.unique(values))
+    gaps = np.diff(np.sort(values, None))
+    gaps = gaps[gaps > 0]
     return float(gaps.min()) if gaps.size else 0.0
 
 

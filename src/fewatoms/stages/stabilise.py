@@ -14,6 +14,7 @@ from fewatoms.methods.protocol import Scene
 from fewatoms.noise import GaussianNoise, NoiseModel
 from fewatoms.noise.estimation.field import HALO, NoiseField
 from fewatoms.noise.laws import Speckle
+from fewatoms.noise.statistics import quantiles
 
 _PERIOD = 2.0**17
 """In sigmas. float32 would round larger values by a noticeable part of the noise, so they wrap
@@ -57,7 +58,7 @@ class Standardiser:
                 f"noise of sigma {unit:.3g} is too large for {floats.dtype} arithmetic"
             )
         values = noise.stabilise(_sampled_pixels(samples))
-        low, centre, high = np.quantile(values, [0.005, 0.5, 0.995])
+        low, centre, high = quantiles(values, 0.005, 0.5, 0.995)
         scene = Scene(gaussian.scaled(1 / gaussian.sigma), max(float(high - low) / unit, 1.0))
         return cls(noise, float(centre), unit, scene, field)
 

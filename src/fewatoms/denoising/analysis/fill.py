@@ -13,7 +13,7 @@ import numpy as np
 from fewatoms.base.arrays import Array, namespace
 from fewatoms.base.neighbours import bordered, over_ring
 from fewatoms.base.tile import Halo, Tile, data_of
-from fewatoms.noise.statistics import side_by_side
+from fewatoms.noise.statistics import quantiles, side_by_side
 
 REACH = Halo(16)
 _DOUBLINGS = 1, 2, 4, 7
@@ -99,7 +99,7 @@ def find_fills(windows: Sequence[Tile], whole_pixels: bool) -> tuple[Fill, ...]:
 def _ripples(sample: Tile) -> float:
     """Their size, if part of the sample is not 0, but too small to have been measured."""
     sizes = abs(sample.pixels.ravel()[:: sample.pixels.size // 4096 | 1])
-    usual = float(np.quantile(sizes, 0.9))
+    (usual,) = quantiles(sizes, 0.9)
     return 0.1 * usual if np.mean((sizes > 0) & (sizes < 1e-8 * usual)) > 0.03 else 0.0
 
 

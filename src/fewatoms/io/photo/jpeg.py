@@ -108,11 +108,16 @@ class _Picture(_Stream):
         has_chroma = len(self.layers) == 3 and not self.is_rgb
         step = self.chroma_step if has_chroma else (1, 1)
 
+        convert = partial(for_subsampling, step=step) if step in _SUBSAMPLING else _for_pillow
+        converted: dict[int, Pillow.Image] = {}  # by height: the whole, and a sample of its rows
+
         def save(values: np.ndarray, level: int) -> bytes:
+            if len(values) not in converted:
+                converted[len(values)] = convert(values)
             tables = _standard_tables(level)[[0, 1, 1] if has_chroma else [0] * len(self.layers)]
             coded = partial(
                 _saved,
-                for_subsampling(values, step) if step in _SUBSAMPLING else _for_pillow(values),
+                converted[len(values)],
                 qtables=(tables if quality else np.clip(self.tables, 1, tables)).tolist(),
                 subsampling=_SUBSAMPLING.get(step, "4:4:4"),
                 keep_rgb=self.is_rgb,

@@ -5,6 +5,7 @@ small square that either repeats for ever or borders on others, which shows the 
 extremes at little cost.
 """
 
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -58,14 +59,19 @@ def _textures(channels: int, side: int) -> tuple[np.ndarray, np.ndarray]:
     return np.array(noisy, np.float32), np.array(covariances, np.float32)
 
 
-def _windows(grid: np.ndarray, offsets: np.ndarray, stride: int = 1) -> np.ndarray:
-    """(noises, places, entries) around each place of (noises, textures, Y, X, C)."""
-    count, side = grid.shape[1:3]
-    beyond, near = np.divmod(np.arange(0, side, stride)[:, None] + offsets, side)
+@cache
+def _places(count: int, side: int, offsets: range, stride: int) -> np.ndarray:
+    beyond, near = np.divmod(np.add.outer(range(0, side, stride), offsets), side)
     own = np.arange(count).reshape(-1, 1, 1, 1, 1)  # the even ones repeat
     texture = (own + own % 2 * (5 * beyond[:, None, :, None] + 2 * beyond[:, None])) % count
-    index = (texture * side + near[:, None, :, None]) * side + near[:, None]
-    windows = grid.reshape(len(grid), count * side**2, -1).take(index, 1)
+    return (texture * side + near[:, None, :, None]) * side + near[:, None]
+
+
+def _windows(grid: np.ndarray, offsets: range, stride: int = 1) -> np.ndarray:
+    """(noises, places, entries) around each place of (noises, textures, Y, X, C)."""
+    count, side = grid.shape[1:3]
+    index = _places(count, side, offsets, stride)
+    windows = grid.reshape(len(grid), count * side**2, -1).take(index, 1, mode="clip")
     return windows.reshape(len(grid), -1, len(offsets) ** 2 * grid.shape[4])
 
 
@@ -78,10 +84,10 @@ def measured(weights: Weights) -> list[Range]:
     for k in range(steps):
         analysis = weights.analysis[k].reshape(-1, atoms)
         deviation, tilt = (each[:, None] for each in atom_noise(analysis, covariance))
-        codes = codes + _windows(estimate, np.arange(side), 2) @ analysis
+        codes = codes + _windows(estimate, range(side), 2) @ analysis
         sizes = abs(codes) / (abs(codes) + 2 * deviation)
         activity = sizes @ weights.squeeze[k] + context / 2
-        near = _windows(activity.reshape(grid), dilation(k) * np.arange(-1, 2))
+        near = _windows(activity.reshape(grid), range(-dilation(k), 2 * dilation(k), dilation(k)))
         bias = tilt @ weights.spectrum[k] + weights.mix_bias[k]
         context = context / 2 + np.maximum(near @ weights.mix[k].reshape(-1, width) + bias, 0)
         score = context @ weights.expand[k] + weights.threshold_bias[k]
@@ -89,7 +95,9 @@ def measured(weights: Weights) -> list[Range]:
         codes = np.minimum(np.maximum(codes, -threshold), threshold)
         # Seen from a square of pixels, synthesis gathers the codes of the q x q patches over it.
         synthesis = weights.synthesis[k].reshape(atoms, q, 2, q, -1).transpose(1, 3, 0, 2, 4)
-        squares = _windows(codes.reshape(grid), -np.arange(q)) @ synthesis.reshape(-1, 4 * channels)
+        squares = _windows(codes.reshape(grid), range(0, -q, -1)) @ synthesis.reshape(
+            -1, 4 * channels
+        )
         removed = squares.reshape(-1, _SIDE // 2, 2, 2 * channels).swapaxes(1, 2) / q**2
         estimate = noisy - removed.reshape(noisy.shape)
         seen.append((sizes, activity, context))

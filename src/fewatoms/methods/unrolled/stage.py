@@ -10,8 +10,8 @@ from fewatoms.base.arrays import Array, is_tensor
 from fewatoms.base.tile import Halo, Tile, aligned, grown, within
 from fewatoms.kernels.narrow import DOTS
 from fewatoms.methods.unrolled.cells import atom_gains
-from fewatoms.methods.unrolled.steps import Noise, even_noise, localised, prepared
-from fewatoms.methods.unrolled.stream import Stream
+from fewatoms.methods.unrolled.steps import Noise, even_noise, localised
+from fewatoms.methods.unrolled.stream import Stream, stream_for
 from fewatoms.noise.gaussian import GaussianNoise
 from fewatoms.weights import LOWEST_LEVEL, Weights
 
@@ -23,18 +23,24 @@ whole image by about 0.01 sigma. The margin must shrink: at a fixed edge, errors
 """
 
 
-def _patch_means(level: np.ndarray, side: int) -> np.ndarray:
-    level = np.pad(_with_even_sides(level), side - 2, "edge")
-    for _ in range(2):
-        pairs = level[::2] + level[1::2]
-        count = len(pairs) - side // 2 + 1
-        level = reduce(np.add, (pairs[i : i + count] for i in range(side // 2))).T / side
-    return np.maximum(level, LOWEST_LEVEL)
+def _patch_means(levels: np.ndarray, side: int) -> np.ndarray:
+    """Of (Z, Y, X)."""
+    levels = _with_even_sides(levels)
+    for axis in 1, 2:
+        lead, size = (slice(None),) * axis, levels.shape[axis]
+        pairs = levels[*lead, ::2] + levels[*lead, 1::2]
+        ends = (2 * levels.take([end] * (side // 2 - 1), axis) for end in (0, size - 1))
+        pairs, count = np.concatenate([next(ends), pairs, next(ends)], axis), (size + side) // 2 - 1
+        levels = reduce(np.add, (pairs[*lead, i : i + count] for i in range(side // 2)))
+    return np.maximum(levels / side**2, LOWEST_LEVEL)
 
 
-def _with_even_sides(plane: np.ndarray) -> np.ndarray:
-    extra = [(0, n % 2 if axis < 2 else 0) for axis, n in enumerate(plane.shape)]
-    return np.pad(plane, extra, "reflect") if any(after for _, after in extra) else plane
+def _with_even_sides(planes: np.ndarray) -> np.ndarray:
+    """Of (Z, Y, X, ...)."""
+    for axis in 1, 2:
+        if (size := planes.shape[axis]) % 2:
+            planes = np.concatenate([planes, planes.take([max(size - 2, 0)], axis)], axis)
+    return planes
 
 
 @lru_cache(maxsize=4)
@@ -76,25 +82,21 @@ class UnrolledStage:
         first, top, left = (
             start + part.start for start, part in zip(tile.origin, seen, strict=True)
         )
+        level = None if tile.level is None else tile.level[seen]
+        cells = tile.spectra and atom_gains(
+            self.weights, tile.spectra, (first, top, left), pixels.shape
+        )
+        side = self.weights.shape.side
         if is_tensor(pixels):
             from fewatoms.methods.unrolled.gpu import denoised
 
-            covariance = self.noise.patch_covariance(self.weights.shape.side)
-            level = None if tile.level is None else tile.level[seen]
-            cells = tile.spectra and atom_gains(
-                self.weights, tile.spectra, (first, top, left), pixels.shape
-            )
+            covariance = self.noise.patch_covariance(side)
             return denoised(self.weights, covariance, pixels, level, cells)[:, *core]
-        sigma, side = self.noise.sigma, self.weights.shape.side
+        noise = localised(self._noise, self.weights, cells[0]) if cells else self._noise
+        levels = np.ones(len(pixels)) if level is None else _patch_means(level, side)
         result, stream = np.empty_like(tile.pixels[tile.core]), self._stream(pixels.shape[1:], core)
-        for z, plane in enumerate(pixels):
-            level = 1.0 if tile.level is None else _patch_means(tile.level[seen][z], side)
-            noise, which = self._noise, np.zeros(1, np.int32)
-            if tile.spectra:
-                place, shape = (first + z, top, left), (1, *plane.shape)
-                gains, which = atom_gains(self.weights, tile.spectra, place, shape)
-                noise = localised(noise, self.weights, gains)
-            removed = stream(_with_even_sides(plane), sigma, noise, level, which[0])
+        for z, plane in enumerate(_with_even_sides(pixels)):
+            removed = stream(plane, self.noise.sigma, noise, levels[z], cells[1][z] if cells else 0)
             np.subtract(plane[core], removed[core], out=result[z])
         return result
 
@@ -106,5 +108,5 @@ class UnrolledStage:
             first, end = core[axis].start // 2, (core[axis].stop + side - 1) // 2
             return max(int(first) - margin, 0), min(int(end) + margin, cells[axis] + side // 2 - 1)
 
-        regions = np.array([around(0, margin) + around(1, margin) for margin in self._margins])
-        return Stream(cells, side // 2, shape[2], prepared(self.weights, DOTS), DOTS, regions)
+        regions = tuple(around(0, margin) + around(1, margin) for margin in self._margins)
+        return stream_for(self.weights, DOTS, (cells[0], cells[1]), regions)

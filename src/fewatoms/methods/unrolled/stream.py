@@ -1,7 +1,8 @@
 """The forward pass on the CPU. Rows stream through the steps, so little state is alive at once."""
 
 import math
-from collections.abc import Sequence
+import threading
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,10 +11,15 @@ from fewatoms.base.parallel import in_waves, spare_threads
 from fewatoms.kernels.dot import Dots
 from fewatoms.kernels.narrow import BLOCK_ROWS
 from fewatoms.kernels.vector import LANES, aligned_zeros, whole_vectors
-from fewatoms.methods.unrolled.kernels import CHUNK, Plane, Rings, Scratch, box_sums, run_steps
-from fewatoms.methods.unrolled.steps import LARGEST_SHORT, UNITS_PER_SIGMA, Noise, Steps
-from fewatoms.weights import MEAN_RADIUS
+from fewatoms.methods.unrolled.kernels import CHUNK, Plane, Rings, Scratch, box_means, run_steps
+from fewatoms.methods.unrolled.steps import LARGEST_SHORT, UNITS_PER_SIGMA, Noise, prepared
+from fewatoms.weights import MEAN_RADIUS, Weights
 
+Regions = tuple[tuple[int, ...], ...]
+"""See `Plane.regions`. Each lies within the one before."""
+
+_SMALL_CELLS = 48**2
+_local = threading.local()
 _BAND_PATCHES = 4096
 """In a band, which a thread takes through a step at a time."""
 _BORDER = 16
@@ -45,18 +51,14 @@ def _shares(length: int, total: int) -> np.ndarray:
 class Stream:
     """The state for planes of so many cells, down and across. One plane after another uses it.
 
-    A patch is q cells wide. Each of the (steps, 4) regions lies within the one before.
+    A cell is 2 x 2 pixels, and a patch is q cells wide.
     """
 
     def __init__(
-        self,
-        cells: Sequence[int],
-        q: int,
-        channels: int,
-        steps: Steps,
-        dots: Dots,
-        regions: np.ndarray,
+        self, weights: Weights, dots: Dots, cells: tuple[int, int], bounds: Regions, threads: int
     ) -> None:
+        steps, regions = prepared(weights, dots), np.array(bounds)
+        channels, q = weights.shape.channels, weights.shape.side // 2
         rows, columns = (count + q - 1 for count in cells)
         height, breadth = (2 * count for count in cells)
         # Rows are whole vectors.
@@ -67,7 +69,7 @@ class Stream:
         lags = np.append(0, np.cumsum(steps.dilations + q - 1))
         self._turns = range(regions[0, 0] - reach // 2, regions[-1, 1] + lags[-1])
         self._band = -(-_BAND_PATCHES // columns)
-        self._threads = max(min(spare_threads(), rows // (2 * self._band), count), 1)
+        self._threads = max(min(threads, rows // (2 * self._band), count), 1)
         ring = min(lags[-1] + 1 + (self._threads > 1) * self._threads * self._band, rows)
         self._steps = steps
         self._plane = plane = Plane(
@@ -84,8 +86,9 @@ class Stream:
         )
         self._spare = _with_room(bordered)
         self._inside = np.s_[_BORDER : _BORDER + height, _BORDER : _BORDER + breadth]
-        self._down = _shares(height, bordered[0])
+        self._down = _shares(height, bordered[0])[_BORDER:-_BORDER]
         self._across = _shares(breadth, 2 * bordered[1]).repeat(channels)
+        self._sums = aligned_zeros((3, len(self._across)))
         self._rings = Rings(
             codes=_with_room((ring, columns, atoms), short),
             context=_with_room((ring, columns, width)),
@@ -132,6 +135,11 @@ class Stream:
         spare *= unit
         return removed
 
+    def clear(self) -> None:
+        """What one plane leaves behind, the next multiplies by 0. That would not remove a NaN."""
+        for array in self._plane.noisy, self._spare, self._sums, *self._rings[:2]:
+            array[...] = 0
+
     def _run(self, noise: Noise) -> None:
         """Threads take bands of turns, each a step behind the last. The result is the same."""
         state, count = (self._steps, noise, self._plane, self._rings), len(self._plane.regions)
@@ -149,13 +157,12 @@ class Stream:
     def _remove_local_mean(self) -> None:
         """A box applied twice, each time over the pixels that are there."""
         noisy, first, second = (
-            each.reshape(len(each), -1)
+            each.reshape(len(each), -1)[_BORDER:]
             for each in (self._plane.noisy, self._plane.estimate, self._spare)
         )
-        down, across, channels = self._down, self._across, self._plane.noisy.shape[2] // 2
-        for source in noisy, second:
-            box_sums(source, MEAN_RADIUS, channels, np.sign(down), across, first)
-            box_sums(first, MEAN_RADIUS, first.shape[1], down, np.sign(across), second)
+        channels = self._plane.noisy.shape[2] // 2
+        for source, target in (noisy, first), (first, second):
+            box_means(source, MEAN_RADIUS, channels, self._down, self._across, self._sums, target)
         noisy -= second
 
     def _round(self) -> None:
@@ -169,3 +176,14 @@ class Stream:
         plane.fits[...] &= plane.level.min(1) > _LOWEST_LEVEL
         np.clip(plane.noisy, -LARGEST_SHORT, LARGEST_SHORT, out=spare)
         plane.rounded[...] = np.rint(spare, out=spare)
+
+
+def stream_for(weights: Weights, dots: Dots, cells: tuple[int, int], regions: Regions) -> Stream:
+    """Each thread keeps its last few small ones, which cost as much to make as to use."""
+    if math.prod(cells) > _SMALL_CELLS:
+        return Stream(weights, dots, cells, regions, spare_threads())
+    if not hasattr(_local, "streams"):
+        _local.streams = lru_cache(maxsize=3)(Stream)
+    stream = _local.streams(weights, dots, cells, regions, 1)
+    stream.clear()
+    return stream

@@ -25,7 +25,7 @@ from fewatoms.noise.estimation.values import (
 )
 from fewatoms.noise.laws import Additive, Clipped, PoissonGaussian, Rician, Speckle
 from fewatoms.noise.model import NoiseModel
-from fewatoms.noise.statistics import ROUNDING, neighbour_pairs
+from fewatoms.noise.statistics import ROUNDING, neighbour_pairs, quantiles
 
 _LEAST_VISIBLE = 0.02
 """Noise of which less than this share could be removed is as good as none."""
@@ -92,7 +92,7 @@ def _estimate(found: Measurement, law: NoiseModel, shape: tuple[int, int]) -> Es
     step = len(std) // 512 + 1
     values = law.restore(brightness[::step, None] * np.ones(found.mean.channels))[:, 0]
     sigma = math.sqrt(np.mean((model.std(values) * std[::step]) ** 2) / np.mean(std[::step] ** 2))
-    low, high = np.quantile(std, [0.05, 0.95]).tolist()
+    low, high = quantiles(std, 0.05, 0.95)
     model = replace(model, sigma=sigma or found.mean.sigma)
     return Estimate(model, found.field, None if found.is_even else (low, high))
 

@@ -71,7 +71,7 @@ def measure(sample: Sample, threads: int | None) -> Measurement:
     found = cells.measure(sample.planes, sample.valid, gauge, threads)
     if not (active := found.active > 0).any():
         return _single(direct.nugget(sample), sample)
-    ranges = Ranges.of(found, gauge.unit, len(active) / len(np.unique(sample.origins, axis=0)))
+    ranges = Ranges.of(found, gauge.unit, len(active) / len(set(map(tuple, sample.origins))))
     power, context = noise_power(found, ranges)
     power *= (factors := ceiling(power[active], found.power[active]))
     mean, lags = _mean_spectrum(power[active].mean(0, np.float64), gauge.axes)

@@ -91,10 +91,11 @@ class _Cells:
         left = self.log_std - log_law
         centre = left @ self.weight
         for _ in range(4):
-            weight = self.weight / (abs(left - centre[..., None]) + 0.03)
-            centre = (weight * left).sum(-1) / weight.sum(-1)
+            closeness = 1 / (abs(left - centre[..., None]) + 0.03)
+            centre = (closeness * left) @ self.weight / (closeness @ self.weight)
         apart = abs(left - centre[..., None]).clip(max=_OUTLYING) @ self.weight
-        steps = abs(np.subtract(*np.split(left, 2, -1))).clip(max=_OUTLYING) @ self.pair_weight
+        half = len(self.pair_weight)
+        steps = abs(left[..., :half] - left[..., half:]).clip(max=_OUTLYING) @ self.pair_weight
         return apart + 1.5 * steps, centre
 
 
@@ -137,9 +138,10 @@ def _tone_curve(cells: _Cells, base: Transform, grey: float) -> tuple[float, Law
 def _by_place(cells: _Cells) -> float:
     """The misfit of noise that depends only on the plane, and smoothly on the place in it."""
     y, x = ((cells.centre - cells.centre.mean(0)) / (cells.centre.std(0) + 1)).T
-    basis = np.stack([y**i * x**j for i in range(4) for j in range(4 - i)], 1)
+    down, across = ([np.ones_like(t), t, t * t, t * t * t] for t in (y, x))
+    basis = np.stack([down[i] * across[j] for i in range(4) for j in range(4 - i)], 1)
     weighted, left = basis.T * cells.weight, cells.log_std
-    if np.unique(cells.centre, axis=0).size < cells.centre.size / 3:  # a stack of frames
+    if len(np.unique(y + 1j * x)) < len(y) / 3:  # a stack of frames
         means = np.bincount(cells.plane, cells.weight * left)[cells.plane]
         left = left - means / np.bincount(cells.plane, cells.weight)[cells.plane]
     terms = np.linalg.solve(weighted @ basis + 1e-3 * np.eye(len(weighted)), weighted @ left)

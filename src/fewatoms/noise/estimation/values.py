@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from fewatoms.noise.statistics import quantiles
+
 
 def clipping_ends(values: np.ndarray, limits: tuple[float, float] | None) -> tuple[float, float]:
     """The limits, or the extremes where values pile up short of them, as floats clipped to 1 do."""
@@ -56,6 +58,6 @@ def spans_decades(left: np.ndarray, right: np.ndarray) -> bool:
 
     A cell then shows only its brightest pixels, and no law can be fitted to it.
     """
-    dark, middle, bright = np.quantile(left, [0.02, 0.5, 0.98])
+    dark, middle, bright = quantiles(left, 0.02, 0.5, 0.98)
     upper = left >= middle
     return bool(bright > 1e4 * dark and np.median(abs(1 - right[upper] / left[upper])) > 0.005)

@@ -64,15 +64,20 @@ def recognised(tiles: Sequence[Tile]) -> Pattern | None:
     taper = np.hanning(_SIDE + 1)[:-1]
     spectra = np.fft.fft2(values / abs(values).max() * np.outer(taper, taper))
     # Each square counts alike, however bright its detail is.
-    spectra /= np.sqrt(np.mean(abs(spectra) ** 2, (1, 2), keepdims=True)) + 1e-300
-    power = np.mean(abs(spectra) ** 2, 0)
+    powers = spectra.real**2 + spectra.imag**2
+    means = powers.mean((1, 2), keepdims=True) + 1e-300
+    power = np.mean(powers / means, 0)
     frequency = abs(np.fft.fftfreq(_SIDE, 1 / _SIDE))
     radius = np.hypot(frequency[:, None], frequency)
     high = radius >= 2 * _LOWEST_FREQUENCY
-    summit = np.max([np.roll(power, step, (0, 1)) for step in product((-1, 0, 1), repeat=2)], 0)
     chance = np.maximum(_around(power), power[high].mean())
     chance *= _ABOVE_CHANCE[0] + _ABOVE_CHANCE[1] / len(values) ** 0.5
-    peaks = (radius >= _LOWEST_FREQUENCY) & (power == summit) & (power > chance)
+    peaks = (radius >= _LOWEST_FREQUENCY) & (power > chance)
+    if not peaks.any():
+        return None
+    spectra /= np.sqrt(means)
+    summit = np.max([np.roll(power, step, (0, 1)) for step in product((-1, 0, 1), repeat=2)], 0)
+    peaks &= power == summit
     widespread = peaks.copy()  # and not only in the bars of a test chart
     widespread[peaks] = np.mean(abs(spectra[:, peaks]) ** 2 > chance[peaks], 0) > _LEAST_AREA
     mirrored = widespread & widespread[-np.arange(_SIDE)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewatoms.base.tile import Tile, data_of
+from fewatoms.base.tile import Tile
 from fewatoms.noise.estimation.estimate import estimate
 from fewatoms.noise.gaussian import GaussianNoise
 from fewatoms.noise.series.regression import Regression
@@ -22,12 +22,14 @@ def _details(samples: Sequence[Tile], noise: GaussianNoise) -> list[np.ndarray]:
     """(bands, N) at each of the two finest scales. Where a band has no data, all are 0."""
     scales, found = Scales(noise), []
     for tile in samples:
-        whole = data_of(tile).all(3, keepdims=True).astype(np.uint8)
-        parts = scales.details(np.moveaxis(tile.pixels, 3, 0)[..., None].astype(float), count=2)
-        for part in parts[:2]:
-            whole = binned(whole) // 4
-            found.append((part * whole).reshape(len(part), -1))
-    return [np.concatenate(found[scale::2], 1) for scale in (0, 1)]
+        bands = np.ascontiguousarray(np.moveaxis(tile.pixels, 3, 0))[..., None]
+        whole = None if tile.valid is None else tile.valid.all(3, keepdims=True).astype(np.uint8)
+        for part in scales.details(bands, count=2)[:2]:
+            if whole is not None:
+                whole = binned(whole) // 4
+                part = part * whole
+            found.append(part.reshape(len(part), -1))
+    return [np.concatenate(found[scale::2], 1, dtype=np.float64) for scale in (0, 1)]
 
 
 def _planes(samples: Sequence[Tile], mixes: np.ndarray, pixels: int) -> list[Tile]:

@@ -21,7 +21,7 @@ class Regression(NamedTuple):
     @classmethod
     def of(cls, values: np.ndarray) -> Self:
         """From (T, N) values whose mean is 0. Columns of zeros are not data."""
-        values = values.astype(np.float64)
+        values = np.asarray(values, np.float64)
         frames = len(values)
         count = max(int(values.any(0).sum()), frames + 1)
         covariance = values @ values.T / count
