@@ -12,4 +12,4 @@ def reference_denoiser(noise: NoiseModel, samples: Sequence[Tile]) -> Stage:
     standardise = Standardiser.of(noise, samples)
     if standardise is None:
         return Unchanged()
-    return Stabilise(Unrolled().stage(standardise.scene), standardise)
+    return Stabilise(Unrolled(fast=True).stage(standardise.scene), standardise)
