@@ -12,6 +12,7 @@ MODULES = [
     "ksvd",
     "omp",
     "lasso",
+    "structure",
     "unrolled",
     "training",
     "noise",

@@ -78,7 +78,7 @@ def speed_against_spams(data):
         ours, result = timed(partial(ksvd, noisy, 25), repeats=7)
         theirs, peer = timed(partial(on_spams, noisy, 25), repeats=7)
         figures = f"{ours:.3f}", f"{score(clean, result):.2f}", f"{theirs:.2f}"
-        yield name, *figures, f"{score(clean, peer):.2f}", f"{theirs / ours:.1f}x", "8x"
+        yield name, *figures, f"{score(clean, peer):.2f}", f"{theirs / ours:.1f}x", "12x"
 
 
 def speed_of_the_command(data):

@@ -142,4 +142,14 @@ def speed_one_signal(data):
         yield name, f"{1e6 * seconds / len(signals):.0f}", f"{excess:+.0e}"
 
 
-TABLES = [speed_patches, speed_shapes, speed_one_signal]
+def speed_by_atoms(data):
+    yield "FISTA, 10 non-zeros", "microseconds a signal", "over the smallest"
+    for n_features, sizes, count in (64, (256, 2560, 25_600), 512), (768, (4096, 40_960), 128):
+        times = []
+        for n_atoms in sizes:
+            signals, atoms, lam = planted(n_features, n_atoms, 10, count)
+            times.append(1e6 / measure(ours(fa.FISTA), signals, atoms, lam, repeats=2)[0])
+            yield f"{n_features} x {n_atoms}", f"{times[-1]:,.0f}", f"{times[-1] / times[0]:.1f}x"
+
+
+TABLES = [speed_patches, speed_shapes, speed_by_atoms, speed_one_signal]

@@ -5,7 +5,6 @@ from functools import cache, partial
 
 import numpy as np
 import spams
-from dictlearn import DictionaryLearning
 from sklearn.linear_model import orthogonal_mp_gram
 
 import fewatoms as fa
@@ -75,11 +74,30 @@ def speed_coding(data):
         *("residual over scikit-learn's", "over SPAMS's"),
     )
     for n_nonzero in (5, 10, 15):
-        yield compare(f"64 x 256, {n_nonzero} atoms", patches(data), DCT, n_nonzero, "6x", 2000)
+        yield compare(f"64 x 256, {n_nonzero} atoms", patches(data), DCT, n_nonzero, "8x", 2000)
     for n_features, n_atoms, n_nonzero, count in SHAPES:
         name = f"{n_features} x {n_atoms}, {n_nonzero} atoms"
         problem = random_problem(n_features, n_atoms, count)
         yield compare(name, *problem, n_nonzero, "2x", max(count // 200, 20))
+
+
+def speed_many_atoms(data, sizes=(4096, 8192, 16_384, 65_536), count=1000):
+    yield (
+        *("768 entries, 32 of", "ms a signal", "microseconds for 1,000 atoms", "SPAMS, ms"),
+        *("over SPAMS", "target", "residual over SPAMS's"),
+    )
+    for n_atoms in sizes:
+        signals, atoms = random_problem(768, n_atoms, count)
+        # With so many atoms SPAMS has no Gram matrix to share, and a few signals take it seconds.
+        few = signals[: 8 if n_atoms > 25_000 else count]
+        seconds, codes = timed(partial(ours, signals, atoms, 32), 2)
+        peer_seconds, peer_codes = timed(partial(spams_omp, few, atoms, 32), 1)
+        mine, theirs = 1e3 * seconds / count, 1e3 * peer_seconds / len(few)
+        yield (
+            *(f"{n_atoms:,} atoms", f"{mine:.2f}", f"{1e6 * mine / n_atoms:.0f}", f"{theirs:.2f}"),
+            *(f"{theirs / mine:.1f}x", "2x"),
+            f"{rms(few, atoms, codes) / rms(few, atoms, peer_codes):.4f}",
+        )
 
 
 def speed_variants(data):
@@ -117,6 +135,8 @@ def spams_learn(signals):
 
 
 def dictlearn_learn(signals):
+    from dictlearn import DictionaryLearning
+
     learner = DictionaryLearning(
         256, n_nonzero_coefs=10, max_iter=20, dict_init=DCT, random_state=0
     )
@@ -144,8 +164,8 @@ def speed_learning(data):
     signals = patches(data)[:40_000]
     dictlearn_learn(signals[:300])  # its first call is slower
     for kind, rows, name, peer, target in [
-        ("as they are", signals, "SPAMS", spams_learn, "4x"),
-        ("of length 1", unit(signals), "SPAMS", spams_learn, "4x"),
+        ("as they are", signals, "SPAMS", spams_learn, "10x"),
+        ("of length 1", unit(signals), "SPAMS", spams_learn, "10x"),
         ("as they are", signals, "dictlearn", dictlearn_learn, "25x"),
     ]:
         peer_seconds, atoms = timed(partial(peer, rows), 1)
@@ -168,4 +188,11 @@ def study_updates(data):
             yield init, update, f"{seconds:.2f}", *errors
 
 
-TABLES = [speed_coding, speed_variants, speed_one_signal, speed_learning, study_updates]
+TABLES = [
+    speed_coding,
+    speed_many_atoms,
+    speed_variants,
+    speed_one_signal,
+    speed_learning,
+    study_updates,
+]

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.sparse import csr_matrix
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
@@ -68,6 +69,26 @@ def test_grid_search_by_reconstruction():
     coder = clone(SparseCoder(fa.Dictionary(ATOMS)))
     search = GridSearchCV(coder, {"coder": [fa.OMP(2)], "coder__n_nonzero": [1, 3]}, cv=2)
     assert search.fit(SIGNALS).best_estimator_.coder == fa.OMP(3)
+
+
+def test_takes_scikit_learns_name_sparse_input_and_nonnegative_atoms():
+    signals, coder = SIGNALS.clip(min=0), fa.Lasso(0.1, nonnegative=True)
+    settings = {"coder": coder, "n_iter": 2, "nonnegative_atoms": True}
+    model = KSVDLearning(n_components=7, **settings).fit(csr_matrix(signals))
+    np.testing.assert_array_equal(
+        model.components_, KSVDLearning(7, **settings).fit(signals).components_
+    )
+    assert model.components_.min() == 0 and model.score(csr_matrix(signals)) == model.score(signals)
+    assert len(KSVDLearning(7, n_components=8, n_iter=0).fit(signals).components_) == 8
+
+
+def test_sparse_coder_takes_an_operator():
+    model = SparseCoder(fa.Convolution([1, 2, 1], 20), fa.OMP(20), sparse_output=True)
+    signals = np.eye(20)[:3] @ model.atoms
+    np.testing.assert_allclose(
+        model.inverse_transform(model.fit_transform(signals)), signals, atol=1e-12
+    )
+    assert model.components_ is model.atoms
 
 
 def test_misuse_is_explained():

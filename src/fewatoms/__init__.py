@@ -10,6 +10,7 @@ _HOMES = {
     "batch.task": "Outcome",
     "coding": "Coder Codes Dictionary FISTA ISTA LARS Lasso LearnedDictionary OMP "
     "encode learn_dictionary soft_threshold",
+    "coding.operators.convolution": "Convolution",
     "denoising.denoiser": "Denoiser",
     "methods.ksvd": "KSVD",
     "methods.unrolled": "Unrolled",

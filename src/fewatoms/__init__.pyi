@@ -19,6 +19,7 @@ from fewatoms.coding import LearnedDictionary as LearnedDictionary
 from fewatoms.coding import encode as encode
 from fewatoms.coding import learn_dictionary as learn_dictionary
 from fewatoms.coding import soft_threshold as soft_threshold
+from fewatoms.coding.operators.convolution import Convolution as Convolution
 from fewatoms.denoising.denoiser import Denoiser as Denoiser
 from fewatoms.errors import FewatomsError as FewatomsError
 from fewatoms.errors import FileError as FileError

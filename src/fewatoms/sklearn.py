@@ -19,9 +19,22 @@ from sklearn.base import (  # noqa: E402
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
+from sklearn.utils import gen_batches  # noqa: E402
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data  # noqa: E402
 
 _DTYPES = [np.float64, np.float32]
+_BATCH_VALUES = 2**22
+
+
+def _from_sparse(matrix: Any) -> Codes:
+    return Codes(matrix.indptr, matrix.indices, matrix.data, matrix.shape[1])
+
+
+def _real_dictionary(atoms: Any) -> Dictionary:
+    dictionary = atoms if isinstance(atoms, Dictionary) else Dictionary(atoms)
+    if dictionary.is_complex:
+        raise InputError("scikit-learn does not take complex atoms: use fewatoms.encode")
+    return dictionary
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -39,13 +52,21 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         dictionary, codes = self._dictionary(), check_array(X, accept_sparse="csr", dtype=_DTYPES)
         if codes.shape[1] != dictionary.n_atoms:
             raise InputError(f"X has codes for {codes.shape[1]} atoms, not {dictionary.n_atoms}")
-        return codes @ Dictionary.of(dictionary, codes.dtype).atoms
+        dictionary = Dictionary.of(dictionary, codes.dtype)
+        return (
+            dictionary.synthesise(codes)
+            if isinstance(codes, np.ndarray)
+            else _from_sparse(codes).reconstruct(dictionary)
+        )
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the mean squared error of X's reconstruction, so that higher is better."""
         signals, codes = self._encode(X)
-        residuals = signals - codes.reconstruct(self._dictionary())
-        return -float(np.mean(np.square(residuals, dtype=np.float64)))
+        dictionary, total = self._dictionary(), 0.0
+        for rows in gen_batches(len(codes), max(_BATCH_VALUES // signals.shape[1], 1)):
+            fits = codes.take(np.arange(rows.start, rows.stop)).reconstruct(dictionary)
+            total += np.square(np.asarray(signals[rows] - fits), dtype=np.float64).sum()
+        return -float(total / len(codes) / signals.shape[1])
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The coder's settings are nested parameters, such as `coder__lam`."""
@@ -68,13 +89,15 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
         return tags
 
     @property
-    def components_(self) -> np.ndarray:
+    def components_(self) -> Any:
         """The atoms, one in each row."""
         check_is_fitted(self, "dictionary_")
-        return np.asarray(self.dictionary_)
+        atoms = self.dictionary_
+        return atoms.source if atoms.is_operator else np.asarray(atoms)
 
     @property
     def _n_features_out(self) -> int:
@@ -89,7 +112,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def _encode(self, X: Any) -> tuple[np.ndarray, Codes]:
         dictionary = self._dictionary()
-        signals = validate_data(self, X, dtype=_DTYPES, reset=False)
+        signals = validate_data(self, X, accept_sparse="csr", dtype=_DTYPES, reset=False)
         coder = self._coder(dictionary.n_features)
         return signals, encode(signals, dictionary, coder, threads=self.threads)
 
@@ -97,7 +120,8 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 class SparseCoder(_Transformer):
     """Sparse codes on fixed atoms. With `atoms` given, it needs no fitting.
 
-    atoms: one in each row. By default an overcomplete DCT with four atoms for each feature.
+    atoms: one in each row, dense, sparse or an operator. By default an overcomplete DCT with four
+        atoms for each feature.
     coder: such as `Lasso(lam=0.1)`. By default OMP with an atom for every six features, up to 10.
     """
 
@@ -114,11 +138,11 @@ class SparseCoder(_Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the settings against X, and prepare the atoms."""
-        signals, atoms = validate_data(self, X, dtype=_DTYPES), self.atoms
+        signals, atoms = validate_data(self, X, accept_sparse="csr", dtype=_DTYPES), self.atoms
         n_features = signals.shape[1]
         if atoms is None:
             atoms = dct_atoms(dct_shape(n_features, None), 4 * n_features)
-        dictionary = atoms if isinstance(atoms, Dictionary) else Dictionary(atoms)
+        dictionary = _real_dictionary(atoms)
         check_lengths(signals, dictionary)
         check_coder(self._coder(n_features))
         self.dictionary_ = dictionary
@@ -128,7 +152,7 @@ class SparseCoder(_Transformer):
         """The atoms are fixed, so after the first batch this only checks X."""
         if not hasattr(self, "dictionary_"):
             return self.fit(X)
-        validate_data(self, X, dtype=_DTYPES, reset=False)
+        validate_data(self, X, accept_sparse="csr", dtype=_DTYPES, reset=False)
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -139,14 +163,15 @@ class SparseCoder(_Transformer):
     def _dictionary(self) -> Dictionary:
         if self.atoms is None or hasattr(self, "dictionary_"):
             return super()._dictionary()
-        return self.atoms if isinstance(self.atoms, Dictionary) else Dictionary(self.atoms)
+        return _real_dictionary(self.atoms)
 
 
 class KSVDLearning(_Transformer):
     """Learn atoms, and code with them. The settings are those of `learn_dictionary`.
 
-    After fitting, `components_` holds the atoms, `errors_` the coder's objective after each
-    iteration, and `learned_` the whole `LearnedDictionary`.
+    `n_components` is scikit-learn's name for `n_atoms`, and overrides it. After fitting,
+    `components_` holds the atoms, `errors_` the coder's objective after each iteration, and
+    `learned_` the whole `LearnedDictionary`.
     """
 
     def __init__(
@@ -154,8 +179,10 @@ class KSVDLearning(_Transformer):
         n_atoms: int | None = None,
         coder: Coder | None = None,
         *,
+        n_components: int | None = None,
         n_iter: int = 20,
-        init: Any = "dct",
+        init: Any = "auto",
+        nonnegative_atoms: bool = False,
         update: str = "approximate",
         signal_shape: tuple[int, ...] | None = None,
         tol: float = 0.0,
@@ -165,29 +192,31 @@ class KSVDLearning(_Transformer):
         threads: int | None = None,
     ) -> None:
         self.n_atoms, self.coder, self.n_iter, self.init = n_atoms, coder, n_iter, init
+        self.n_components, self.nonnegative_atoms = n_components, nonnegative_atoms
         self.update, self.signal_shape, self.tol = update, signal_shape, tol
         self.batch_size, self.sparse_output = batch_size, sparse_output
         self.random_state, self.threads = random_state, threads
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        signals = validate_data(self, X, dtype=_DTYPES)
+        signals = validate_data(self, X, accept_sparse="csr", dtype=_DTYPES)
         return self._learn(signals, self.init, self.n_iter, self.batch_size)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """One pass over this batch. The atoms remember the batches before it."""
         first = not hasattr(self, "learned_")
-        signals = validate_data(self, X, dtype=_DTYPES, reset=first)
+        signals = validate_data(self, X, accept_sparse="csr", dtype=_DTYPES, reset=first)
         init = self.init if first else self.learned_
-        return self._learn(signals, init, 1, self.batch_size or len(signals))
+        return self._learn(signals, init, 1, self.batch_size or signals.shape[0])
 
     def _learn(self, signals: np.ndarray, init: Any, n_iter: int, batch_size: int | None) -> Self:
         legacy = isinstance(self.random_state, np.random.RandomState)
         self.learned_: LearnedDictionary = learn_dictionary(
             signals,
-            self.n_atoms,
+            self.n_atoms if self.n_components is None else self.n_components,
             self.coder,
             n_iter,
             init,
+            nonnegative_atoms=self.nonnegative_atoms,
             update=self.update,
             signal_shape=self.signal_shape,
             tol=self.tol,

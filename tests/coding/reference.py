@@ -62,18 +62,18 @@ def _pursue(signal, atoms, coder):
     return code
 
 
-def update_atoms(signals, atoms, codes, rule):
+def update_atoms(signals, atoms, codes, rule, lowest=None):
     """One sweep by the rule "exact", "approximate" or "fixed codes". Returns atoms and codes."""
-    atoms, codes = atoms.astype(np.float64), codes.astype(np.float64)
+    atoms, codes = (a.astype(np.result_type(a, np.float64)) for a in (atoms, codes))
     for j in np.flatnonzero(codes.any(axis=0)):
         users = codes[:, j] != 0
         old = codes[users, j]
         without = signals[users] - codes[users] @ atoms + np.outer(old, atoms[j])
         if rule == "exact":
             leading = np.linalg.svd(without, full_matrices=False)[2][0]
-            atoms[j] = leading * np.sign(leading @ atoms[j])
+            atoms[j] = leading * np.sign((leading.conj() @ atoms[j]).real)
         else:
-            atoms[j] = unit(old @ without)
+            atoms[j] = unit((old.conj() @ without).clip(lowest))
         if rule != "fixed codes":
-            codes[users, j] = without @ atoms[j]
+            codes[users, j] = without @ atoms[j].conj()
     return atoms, codes

@@ -138,7 +138,7 @@ def test_a_warm_start_may_be_sparse_or_dense():
     [
         ({"coder": "omp"}, "coder must be a coder"),
         ({"start": np.zeros((4, 6))}, "OMP does not take start="),
-        ({"coder": fa.LARS(0.1), "valid": np.ones(5, bool)}, "LARS does not take valid="),
+        ({"coder": fa.LARS(0.1), "together": np.ones(4)}, "LARS does not take together="),
         ({"coder": fa.ISTA(0.1), "start": np.zeros((4, 5))}, "start has shape"),
         ({"valid": np.ones((4, 5))}, "valid must be boolean"),
         ({"valid": np.ones((5, 4), bool)}, "valid has shape"),
@@ -146,7 +146,7 @@ def test_a_warm_start_may_be_sparse_or_dense():
         ({"atoms": np.ones((0, 5))}, "at least one atom"),
         ({"signals": np.ones((2, 4, 5))}, "signals must be rows"),
         ({"signals": [[1, 2], [3]]}, "signals must be rows"),
-        ({"signals": np.ones((4, 5), complex)}, "real numbers"),
+        ({"signals": np.ones((4, 5), str)}, "signals must hold numbers"),
         ({"signals": np.ma.ones((4, 5))}, "masked array"),
         ({"threads": 0}, "threads"),
     ],

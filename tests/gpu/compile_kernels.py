@@ -55,13 +55,14 @@ def compile_instead_of_launching(capability):
 def pursue(n_features, n_atoms, coder, dtype=torch.float32):
     atoms = torch.ones(n_atoms, n_features, dtype=dtype)
     rounding = FLOAT32 if dtype == torch.float32 else FLOAT64
-    gpu._fused(coder, Batch(atoms[:4]), DeviceDictionary(atoms), rounding)
+    dictionary = DeviceDictionary(atoms)
+    gpu._fused(coder, Batch(atoms[:4]), dictionary, coder.stops(dictionary, rounding))
 
 
 def update(n_features, count, masked=False, dtype=torch.float32):
     signals = torch.ones(count, n_features, dtype=dtype)
     coder, codes = fa.OMP(1), fa.Codes.from_dense(signals[:, :2])
-    updater = DeviceLearner(signals, None, coder, False, 1, Device("cpu"))
+    updater = DeviceLearner(signals, None, coder, False, 1, masked, Device("cpu"))
     updater._sweep(signals[:2].numpy(), np.zeros(2), codes, signals, signals if masked else None)
 
 

@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 import torch
+from scipy import sparse
 
 import fewatoms as fa
 from fewatoms.base.arrays import to_numpy
 from fewatoms.base.devices import Device
 from fewatoms.coding.learning.starts import dct_atoms
 from fewatoms.coding.omp import gpu
-from tests.coding import reference, reference_lasso
+from tests.coding import reference, reference_blocks, reference_lasso
 from tests.coding.reference import planted
 
 PRECISIONS = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -186,6 +187,43 @@ def test_each_signal_stops_at_the_step_where_it_would_on_the_cpu(on, put):
     np.testing.assert_allclose(dense(codes), expected.toarray(), atol=1e-12)
 
 
+@pytest.mark.parametrize("dtype", ["f8", "c8"])
+@pytest.mark.parametrize("shares", [False, True], ids=["alone", "together"])
+def test_sets_groups_own_settings_and_complex_values_are_as_on_the_cpu(on, put, dtype, shares):
+    signals, atoms, labels = reference_blocks.problem(dtype)
+    together, steps = labels if shares else None, {"max_iter": 20, "tol": 0}
+    for coder in (
+        fa.OMP(labels + 2, np.linspace(0.3, 1, 12)),
+        fa.FISTA(0.2 + 0.1 * labels, groups=np.arange(50) % 7, weights=np.arange(7), **steps),
+    ):
+        codes = fa.encode(put(signals), put(atoms), coder, together=together, **on)
+        expected = fa.encode(signals, atoms, coder, together=together)
+        np.testing.assert_allclose(dense(codes), expected.toarray(), atol=1e-4)
+        np.testing.assert_allclose(
+            to_numpy(codes.reconstruct(atoms)), expected.reconstruct(atoms), atol=1e-4
+        )
+
+
+def test_sparse_signals_are_taken_and_operators_refused(on):
+    signals, atoms, _ = planted()
+    codes = fa.encode(sparse.csr_array(signals), atoms, fa.OMP(3), **on)
+    np.testing.assert_allclose(codes.toarray(), reference.omp(signals, atoms, fa.OMP(3)), atol=1e-9)
+    for operator in sparse.csr_array(atoms), fa.Convolution(np.ones(3), 20):
+        with pytest.raises(ValueError, match="operator as the atoms has no GPU form"):
+            fa.encode(signals, operator, fa.FISTA(1), **on)
+    with pytest.raises(ValueError, match="complex signals has no GPU form"):
+        fa.learn_dictionary(1j * signals, 8, **on)
+
+
+def test_nonnegative_atoms_are_learned_as_on_the_cpu(on):
+    signals, coder = sparse.csr_array(planted()[0].clip(min=0)), fa.OMP(1 + np.arange(60) % 2)
+    found, expected = (
+        fa.learn_dictionary(signals, 6, coder, 1, nonnegative_atoms=True, **where)
+        for where in (on, {})
+    )
+    np.testing.assert_allclose(found.atoms, expected.atoms, atol=1e-9)
+
+
 def test_the_host_seldom_waits(on, put, card):
     signals, atoms = map(put, reference_lasso.problem())
     fa.encode(signals, atoms, fa.OMP(10), **on)
@@ -210,7 +248,7 @@ def test_a_coder_with_no_gpu_form_says_so(on, coder):
     [
         (np.full((2, 4), np.nan), np.eye(4), "signals must be finite"),
         (np.ones((2, 4)), np.full((2, 4), np.inf), "atoms must be finite"),
-        (np.ones((2, 4), complex), np.eye(4), "real numbers"),
+        (np.full((2, 4), complex(0, np.nan)), np.eye(4), "signals must be finite"),
         (np.ones((2, 2, 4)), np.eye(4), "rows of numbers"),
         (np.ones((2, 5)), np.eye(4), "5 entries"),
         (np.ones((2, 4)), np.ones((0, 4)), "at least one atom"),

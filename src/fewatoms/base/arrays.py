@@ -52,4 +52,4 @@ def to_numpy(x: Array) -> np.ndarray:
     if not is_tensor(x):
         return np.asarray(x)
     x = x.detach().cpu()
-    return (x.float() if x.dtype == namespace(x).bfloat16 else x).numpy()
+    return (x.float() if x.dtype == namespace(x).bfloat16 else x).numpy(force=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fewatoms.base.arrays import Array, astype, is_tensor, like, namespace, to_numpy
 from fewatoms.base.devices import beside
+from fewatoms.coding import checks
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.errors import InputError
 
@@ -31,10 +32,10 @@ class Codes:
 
     @classmethod
     def from_dense(cls, dense: Array, **reports: Array | None) -> Self:
-        xp, used = namespace(dense), dense != 0
-        columns = xp.arange(dense.shape[1], dtype=xp.int32, device=dense.device)
-        indices = xp.broadcast_to(columns, dense.shape)[used]
-        return cls(offsets(used.sum(axis=1)), indices, dense[used], dense.shape[1], **reports)
+        xp, (count, n_atoms), dense = namespace(dense), dense.shape, dense.ravel()
+        (places,) = xp.where(dense != 0)
+        indptr = xp.searchsorted(places, n_atoms * xp.arange(count + 1, device=dense.device))
+        return cls(indptr, astype(places % n_atoms, "int32"), dense[places], n_atoms, **reports)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -78,6 +79,11 @@ class Codes:
         better = replace(better, values=like(better.values, self.values))
         return self.concatenate([self, better]).take(order)
 
+    def where(self, kept: Array) -> Self:
+        """With only the values for which `kept` is True."""
+        indptr = offsets(kept)[self.indptr]
+        return replace(self, indptr=indptr, indices=self.indices[kept], values=self.values[kept])
+
     def __len__(self) -> int:
         return len(self.indptr) - 1
 
@@ -120,18 +126,26 @@ class Codes:
 
     def reconstruct(self, atoms: Any) -> Array:
         """The signals that these codes describe: codes @ atoms."""
-        if not (is_tensor(self.values) and is_tensor(atoms)):
-            atoms = Dictionary.of(atoms, f"f{self.values.itemsize}").atoms
+        values = self.values
+        if not (is_tensor(values) and is_tensor(atoms)):
+            dictionary = Dictionary.of(atoms, checks.working_dtype(values))
+            atoms = dictionary if dictionary.is_operator else dictionary.atoms
         if len(atoms) != self.n_atoms:
             raise InputError(f"the codes are for {self.n_atoms} atoms, not {len(atoms)}")
-        if not is_tensor(self.values):
+        if isinstance(atoms, Dictionary):
+            return beside(atoms.reconstruct(self._sparse()), values)  # type: ignore[attr-defined]
+        if not is_tensor(values):
             return self._sparse() @ atoms
-        return namespace(self.values).nn.functional.embedding_bag(
+        atoms = beside(atoms, values)
+        if checks.is_complex(atoms) or checks.is_complex(values):
+            dtype = checks.dtype_for(atoms, checks.working_dtype(values)).name
+            return astype(self.toarray(), dtype) @ astype(atoms, dtype)
+        return namespace(values).nn.functional.embedding_bag(
             astype(self.indices, "int64"),
-            like(atoms.detach() if is_tensor(atoms) else atoms, self.values),
+            like(atoms, values),
             self.indptr[:-1],
             mode="sum",
-            per_sample_weights=self.values,
+            per_sample_weights=values,
         )
 
     def _sparse(self) -> Any:

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from fewatoms.base.devices import Device, device_of
+from fewatoms.base.devices import Device, beside, device_of
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Batch, Coder
 from fewatoms.coding.codes import Codes
+from fewatoms.coding.encoding import Job, sets
 from fewatoms.coding.gpu_dictionary import DeviceDictionary
 from fewatoms.coding.lasso.ista import FISTA, ISTA
 from fewatoms.coding.omp import gpu
@@ -14,28 +15,21 @@ from fewatoms.errors import InputError
 
 
 def encode_on(
-    device: Device, signals: Any, atoms: Any, coder: Coder, valid: Any, start: Any
+    device: Device, signals: Any, atoms: Any, coder: Coder, valid: Any, start: Any, together: Any
 ) -> Codes:
     check_has_gpu_form(coder)
-    signals = checks.real_rows("signals", signals, keep_tensor=True)
-    dtype, valid = checks.working_dtype(signals), checks.mask_for(signals, valid)
-
-    def batch(rows: slice) -> Batch:
-        mask = None if valid is None else device.put(valid[rows])
-        codes = None if start is None else device.put(checks.dense(start[rows]))
-        return Batch(
-            checks.finite_rows("signals", device.put(signals[rows]), dtype, mask),
-            mask,
-            None if codes is None else checks.finite_rows("start", codes, dtype),
-        )
-
+    signals = checks.number_rows("signals", signals, keep_tensor=True, sparse=True)
     with device.working():
-        dictionary = DeviceDictionary.of(atoms, dtype, device)
-        checks.check_lengths(signals, dictionary)
-        start = checks.checked_start(start, (len(signals), dictionary.n_atoms), keep_tensor=True)
-        parts = batches(len(signals), coder, valid is not None, dictionary)
-        coded = [code(coder, batch(rows), dictionary).beside(signals) for rows in parts]
-        return Codes.concatenate(coded)
+        dictionary = DeviceDictionary.of(atoms, checks.working_dtype(signals), device)
+        dtype = checks.working_dtype(dictionary.atoms)
+        job = Job(signals, valid, start, coder, dictionary, dtype, device)
+        plain, places = valid is None and together is None, None
+        parts: list[Any] = [(rows, 1) for rows in batches(len(signals), coder, plain, dictionary)]
+        if together is not None:
+            parts, places = sets(together, len(signals), parts[0][0].stop)
+        coded = (code(job.coder_for(*part), job.batch(*part), dictionary) for part in parts)
+        codes = Codes.concatenate([each.beside(signals) for each in coded])
+        return codes if places is None else codes.take(beside(places, signals))
 
 
 def check_has_gpu_form(coder: Coder) -> None:
@@ -55,10 +49,10 @@ def code(coder: Coder, batch: Batch, dictionary: Any) -> Codes:
     return coder.code(batch, dictionary)
 
 
-def batches(count: int, coder: Coder, masked: bool, dictionary: DeviceDictionary) -> list[slice]:
-    """As few as the device's memory allows, and at least one."""
+def batches(count: int, coder: Coder, plain: bool, dictionary: DeviceDictionary) -> list[slice]:
+    """As few as the memory allows, and at least one. Plain signals have no mask and no sets."""
     if isinstance(coder, OMP):
-        values = gpu.values_per_signal(coder, masked, dictionary)
+        values = gpu.values_per_signal(coder, plain, dictionary)
     else:
         values = 4 * (dictionary.n_atoms + dictionary.n_features)
     room = device_of(dictionary.atoms).scratch_bytes // dictionary.atoms.element_size()

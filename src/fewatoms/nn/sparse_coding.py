@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from fewatoms.base.checks import one_of, whole_number
 from fewatoms.coding import checks
+from fewatoms.coding.dictionary import Matrix
 from fewatoms.coding.lasso.proximal import Problem, begin, step
 from fewatoms.errors import InputError
 
@@ -29,7 +30,7 @@ class SparseCoding(nn.Module):
             rows = checks.real_rows("atoms", atoms)
             atoms = torch.from_numpy(checks.kernel_ready(rows, checks.working_dtype(rows)))
         if atoms.ndim != 2 or not (atoms.is_floating_point() and atoms.isfinite().all()):
-            raise InputError("atoms must be a matrix of finite floats, with one atom a row")
+            raise InputError("atoms must be a matrix of finite real floats, with one atom a row")
         if not atoms.any():
             raise InputError("atoms must not all be zero")
         lam = torch.as_tensor(lam, dtype=atoms.dtype, device=atoms.device).detach()
@@ -50,14 +51,14 @@ class SparseCoding(nn.Module):
         """Codes (..., n_atoms) of signals (..., length), in the signals' dtype."""
         if signals.shape[-1:] != self.atoms.shape[1:] or not signals.is_floating_point():
             raise InputError(
-                f"signals must be floats with a last axis of {self.atoms.shape[1]}, "
+                f"signals must be real floats with a last axis of {self.atoms.shape[1]}, "
                 f"not {signals.dtype} of shape {tuple(signals.shape)}"
             )
         # The step follows the dictionary, so the iteration stays stable however that is trained.
         precise = self.atoms.to(torch.promote_types(self.atoms.dtype, torch.float32))
         lipschitz = torch.linalg.matrix_norm(precise, 2) ** 2
         atoms, lam, lipschitz = (x.to(signals.dtype) for x in (self.atoms, self.lam, lipschitz))
-        problem = Problem(signals, atoms, lam, lipschitz)
+        problem = Problem(signals, Matrix(atoms), lam, lipschitz)
         state = begin(problem)
         for _ in range(self.n_steps):
             state = step(problem, state, accelerate=self.method == "fista")

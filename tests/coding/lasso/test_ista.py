@@ -3,6 +3,7 @@ import pytest
 import torch
 
 import fewatoms as fa
+from fewatoms.coding.dictionary import Matrix
 from fewatoms.coding.lasso import proximal
 from fewatoms.errors import InputError
 from tests.coding import reference_lasso as reference
@@ -133,8 +134,12 @@ def test_bad_settings_are_named(name, value):
 def test_tensors_take_the_same_steps(nonnegative):
     valid = np.random.default_rng(0).random(SIGNALS.shape) > 0.2
     signals, atoms, mask = map(torch.from_numpy, (SIGNALS, ATOMS, valid))
-    problem = proximal.Problem(signals, atoms, 0.05, LIPSCHITZ + 0.1, 0.1, nonnegative, mask)
-    dense, outcomes, history = proximal.solve(problem, None, True, True, 45, 1e-3, record=True)
+    lams = torch.full_like(signals[:, :1], 0.05)
+    problem = proximal.Problem(
+        signals, Matrix(atoms), lams, LIPSCHITZ + 0.1, 0.1, nonnegative, mask
+    )
+    schedule = proximal.Schedule(True, True, 45, 1e-3)
+    dense, outcomes, _, history = proximal.solve(problem, None, schedule, record=True)
     coder = fa.FISTA(0.05, l2=0.1, nonnegative=nonnegative, max_iter=45, tol=1e-3, record=True)
     expected = fa.encode(SIGNALS, ATOMS, coder, valid=valid)
     np.testing.assert_allclose(dense.numpy(), expected.toarray(), atol=1e-12)
@@ -149,8 +154,9 @@ def test_soft_threshold():
     assert fa.soft_threshold(-2.5, 1) == -1.5
     with pytest.raises(InputError, match="threshold"):
         fa.soft_threshold([1.0, 2.0], [1, -1])
-    with pytest.raises(InputError, match="real"):
-        fa.soft_threshold([1j], 1)
+    np.testing.assert_allclose(fa.soft_threshold([3 + 4j, 0.5j, 0], 1), [2.4 + 3.2j, 0, 0])
+    with pytest.raises(InputError, match="numbers"):
+        fa.soft_threshold(["1"], 1)
 
 
 def test_soft_threshold_of_tensors_has_gradients():

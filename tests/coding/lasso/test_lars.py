@@ -135,8 +135,8 @@ def test_what_it_cannot_do_is_an_error():
         fa.LARS()
     with pytest.raises(InputError, match="max_error"):
         fa.LARS(max_error=-1)
-    with pytest.raises(InputError, match="LARS does not take valid"):
-        fa.encode(SIGNALS, ATOMS, fa.LARS(0.1), valid=np.ones(20, bool))
+    with pytest.raises(InputError, match="LARS does not take together"):
+        fa.encode(SIGNALS, ATOMS, fa.LARS(0.1), together=np.zeros(8))
     with pytest.raises(InputError, match="Lasso does not take start"):
         fa.encode(SIGNALS, ATOMS, fa.Lasso(0.1), start=np.zeros((8, 50)))
     with pytest.raises(InputError, match="one signal"):

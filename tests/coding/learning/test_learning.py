@@ -230,7 +230,9 @@ def test_kmeans_starts_at_the_centres_of_clusters():
     [(64, None, (8, 8)), (20, None, (20,)), (64, 64, (64,)), (48, (3, 4, 4), (3, 4, 4))],
 )
 def test_the_shape_of_the_dct(length, signal_shape, shape):
-    start = fa.learn_dictionary(np.ones((2, length)), 100, n_iter=0, signal_shape=signal_shape)
+    start = fa.learn_dictionary(
+        np.ones((2, length)), 100, None, 0, "dct", signal_shape=signal_shape
+    )
     np.testing.assert_array_equal(start.atoms, dct_atoms(shape, 100))
 
 
@@ -267,7 +269,7 @@ def test_the_dct_is_the_usual_one():
         ({"n_iter": -1}, "n_iter"),
         ({"batch_size": 0}, "batch_size"),
         ({"tol": -1}, "tol"),
-        ({"coder": fa.LARS(0.1), "valid": np.ones(6, bool)}, "LARS does not take valid="),
+        ({"coder": fa.LARS(np.ones(5))}, "lam has settings for 5 signals, not 9"),
     ],
 )
 def test_refuses_bad_arguments(change, message):

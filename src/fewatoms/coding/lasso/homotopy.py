@@ -10,6 +10,7 @@ from fewatoms.coding.lasso.products import (
     clear_row,
     copy_row,
     scratch,
+    subtract_rows,
 )
 from fewatoms.coding.lasso.tableau import (
     BASE,
@@ -23,7 +24,7 @@ from fewatoms.coding.lasso.tableau import (
     outside_span,
     reflect_out,
 )
-from fewatoms.kernels.jit import helper
+from fewatoms.kernels.no_refcount import helper
 from fewatoms.kernels.vector import (
     lanes,
     load,
@@ -32,15 +33,23 @@ from fewatoms.kernels.vector import (
     total,
 )
 
-FRESH, WEIGHTS, WORK_ROWS = SPARE + 1, SPARE + 2, int(SPARE) + 3
-"""More rows of `work`: the correlations of the last answer, and the weights of the shortlist."""
+FRESH, WEIGHTS, MASK, WORK_ROWS = SPARE + 1, SPARE + 2, SPARE + 3, int(SPARE) + 4
+"""More rows of `work`: the correlations of the last answer, the weights of the shortlist, and 1 for
+each valid entry."""
 SOLVED, SHORT_OF_BOUND, UNSOLVED = range(3)
 
 
-class Settings(NamedTuple):
+class Stop(NamedTuple):
+    """A path ends at the first of these."""
+
     lam: float
     max_error: float
     """Negative if there is none."""
+    n_nonzero: float
+    """Infinite if there is none."""
+
+
+class Settings(NamedTuple):
     l2: float
     mirror: float
     """1 for non-negative codes, and otherwise -1."""
@@ -90,6 +99,7 @@ def allocate(padded: Padded, most_active: int) -> Workspace:
     # One more row and column take an atom that is being tried.
     columns = max(width + most_active + 1, padded.atoms.shape[1])
     rows = scratch(WORK_ROWS + most_active + 1, columns, dtype)
+    rows[MASK] = 1
     listed, active = np.empty(width, np.uint32), np.empty(most_active, np.uint32)
     return Workspace(
         rows[:WORK_ROWS], rows[WORK_ROWS:], listed, active, np.empty(most_active, dtype)
@@ -109,10 +119,20 @@ def _fetch_gram_row(padded: Padded, space: Workspace, column: int, size: int, ro
         for j in range(size):
             tableau[row, j] = gram[atom, listed[j]]
         return
+    work = space.work
+    for i in range(0, atoms.shape[1], step):
+        store(work, (SPARE, i), -load(atoms, (atom, i)) * load(work, (MASK, i)))
+    if size == len(atoms):
+        n_features, width = padded.transposed.shape
+        clear_row(tableau, row, width)
+        subtract_rows(
+            tableau, row, padded.transposed, padded.in_order, work[SPARE], n_features, width
+        )
+        return
     for j in range(size):
         products = splat(0, atoms)
         for i in range(0, atoms.shape[1], step):
-            products += load(atoms, (atom, i)) * load(atoms, (listed[j], i))
+            products -= load(work, (SPARE, i)) * load(atoms, (listed[j], i))
         tableau[row, j] = total(products)
 
 
@@ -140,20 +160,22 @@ def trace_path(
     size: int,
     energy: float,
     noise: float,
+    stop: Stop,
     settings: Settings,
     out: Output,
     out_row: int,
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
     """Follow the path from BASE, the correlations of the shortlist, and write where it ends.
 
-    Returns the last row written, and the outcome.
+    Returns the last row written, the outcome, and the atom that was one too many, or -1.
     """
     work, tableau, active, factors = space.work, space.tableau, space.active, space.factors
     span = width = size + -size % lanes(work)
     clear_row(work, SLOPE, width)
     copy_row(work, WEIGHTS, work, LIMITS, width)
-    lam, bound, any_excluded, outcome = np.inf, settings.max_error**2, False, UNSOLVED
+    lam, bound, any_excluded, outcome = np.inf, stop.max_error**2, False, UNSOLVED
     count = row = ZERO
+    refused = ZERO - 1
     clear_row(tableau, row, width)
     scale = explained = slope_step = 0.0
     # The squared error, with the elastic-net term, is unexplained + curvature * lam^2.
@@ -162,8 +184,8 @@ def trace_path(
         knot, column = advance(
             work, tableau, row, scale, explained, slope_step, width, span, settings.mirror, noise
         )
-        above, lam = lam, max(min(knot, lam), settings.lam)
-        if settings.max_error >= 0:
+        above, lam = lam, max(min(knot, lam), stop.lam)
+        if stop.max_error >= 0:
             a, b, c = code_energy(work, width, count if settings.l2 else 0)
             a, b = curvature - settings.l2 * a, -settings.l2 * b
             c = unexplained - settings.l2 * c - bound
@@ -175,7 +197,7 @@ def trace_path(
             if lam == 0 and c > 100 * settings.noise * energy:
                 outcome = SHORT_OF_BOUND
                 break
-        if lam == settings.lam:
+        if lam == stop.lam:
             outcome = SOLVED
             break
         if settings.every_knot and lam < above:
@@ -212,6 +234,9 @@ def trace_path(
         if full or not pivot > settings.dependent * tableau[count, column]:
             row, scale, explained, slope_step, any_excluded = 0, 1.0, 0.0, 0.0, True
             continue
+        if count >= stop.n_nonzero:
+            outcome, refused = SOLVED, np.intp(space.listed[column])
+            break
         span = append_row(work, tableau, width, count, padded.in_order, factors)
         sign = work[LIMITS, width + count] = 1.0 if work[BASE, column] > 0 else -1.0
         scale = 1 / np.sqrt(pivot)
@@ -221,4 +246,4 @@ def trace_path(
         active[count], row = column, count
         count += 1
     _write_code(out, out_row, lam, space, width, count, settings.noise)
-    return out_row, outcome
+    return out_row, outcome, refused

@@ -1,22 +1,25 @@
 """ISTA and FISTA: gradient steps, each followed by a soft threshold."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fewatoms.base.arrays import Array, astype, is_tensor, like, namespace
 from fewatoms.base.checks import non_negative, whole_number
+from fewatoms.coding import checks
 from fewatoms.coding.coder import Batch
 from fewatoms.coding.codes import Codes
 from fewatoms.coding.dictionary import Dictionary
-from fewatoms.coding.lasso import descent, products, proximal
+from fewatoms.coding.lasso import fused, products, proximal, shortlist
+from fewatoms.coding.lasso.blocks import Blocks, Groups
 from fewatoms.coding.lasso.lars import LARS
 from fewatoms.coding.lasso.objective import L1Coder
+from fewatoms.coding.lasso.proximal import Problem, Schedule, Solution
 from fewatoms.errors import InputError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Proximal(L1Coder):
     _: KW_ONLY
     max_iter: int | None = None
@@ -28,7 +31,9 @@ class _Proximal(L1Coder):
     record: bool = False
     """Keep the objective after 0, 1, 2, ... steps in `Codes.history`. This is slower."""
 
-    accepts: ClassVar[frozenset[str]] = frozenset({"valid", "start"})
+    accepts: ClassVar[frozenset[str]] = frozenset(
+        {"valid", "start", "together", "complex", "operator"}
+    )
     _default_max_iter: ClassVar[int] = 100_000
 
     def __post_init__(self) -> None:
@@ -43,111 +48,103 @@ class _Proximal(L1Coder):
         codes, outcomes = self._iterate(batch, dictionary)
         if (outcomes == proximal.CLOSE).all():
             return codes
-        xp = namespace(outcomes)
-        if self.tol and batch.signals.itemsize == 4:  # small steps are lost far from the answer
+        xp, open_ended = namespace(outcomes), self.max_iter is None and not self.record
+        if self.tol and checks.float_bytes(batch.signals) == 4:
             stalled = xp.where(outcomes == proximal.STALLED)[0]
-            if len(stalled):
-                better = self._iterate(batch.in_float64(stalled), dictionary.in_float64)[0]
+            if len(stalled):  # small steps are lost far from the answer
+                again = batch.in_float64(stalled)
+                if open_ended:
+                    again = replace(again, start=checks.in_double(codes.take(stalled).toarray()))
+                better = self.for_signals(stalled)._iterate(again, dictionary.in_float64)[0]
                 codes = codes.with_rows(stalled, better)
-        if self.max_iter is None and not (self.record or is_tensor(outcomes)):
+        has_path = not (is_tensor(outcomes) or dictionary.is_operator or self.has_blocks(batch))
+        if open_ended and has_path:
             assert codes.converged is not None
-            slow = np.flatnonzero(~codes.converged)
-            if len(slow):
-                codes = codes.with_rows(slow, self._exact(batch.in_float64(slow), dictionary))
+            if len(slow := np.flatnonzero(~codes.converged)):
+                lars = self.for_signals(slow).as_coder(LARS)
+                codes = codes.with_rows(
+                    slow, lars.code(batch.in_float64(slow), dictionary.in_float64)
+                )
         return codes
 
-    def _exact(self, batch: Batch, dictionary: Dictionary) -> Codes:
-        lars = LARS(self.lam, nonnegative=self.nonnegative, weights=self.weights, l2=self.l2)
-        if batch.valid is None:
-            return lars.code(batch, dictionary.in_float64)
-        return Codes.concatenate(
-            [
-                lars.code(Batch(signal[None]), Dictionary(dictionary.atoms * valid, np.float64))
-                for signal, valid in zip(batch.signals, batch.valid, strict=True)
-            ]
-        )
+    def batch_size(self, dictionary: Dictionary) -> int:
+        return min(max(2**16 // dictionary.n_atoms, 32), 1024, max(2**22 // dictionary.n_atoms, 1))
 
     def _iterate(self, batch: Batch, dictionary: Dictionary) -> tuple[Codes, Array]:
         """The codes, and each signal's outcome."""
-        # The stopping rules square the data, so each signal is scaled to about 1, without rounding.
-        xp, signals = namespace(batch.signals), batch.signals
+        # The stopping rules square the data, so each set is scaled to about 1, without rounding.
+        xp, signals, blocks = namespace(batch.signals), batch.signals, None
         peaks = xp.amax(abs(signals), 1)[:, None]
+        weights = self.atom_weights(dictionary.n_atoms)
+        if self.has_blocks(batch):
+            groups = None if self.groups is None else Groups.of(self.groups, signals)
+            blocks = Blocks(batch.together, groups)
+            peaks = blocks.shared(peaks)
         peaks = xp.where(peaks > 0, peaks, 1)
         units = peaks / xp.frexp(peaks)[0]  # powers of 2
+        exact_units = astype(units, "float64")
+        with np.errstate(over="ignore"):
+            penalties = like(np.reshape(self.lam, (-1, 1)) * weights, exact_units) / exact_units
+        penalties = like(penalties.clip(max=1e30), units)
+        problem = Problem(
+            signals / units,
+            dictionary,
+            penalties,
+            None,
+            float(self.l2),
+            self.nonnegative,
+            batch.valid,
+            blocks,
+        )
         start = None if batch.start is None else batch.start / units
-        batch, exact_units = Batch(signals / units, batch.valid, start), astype(units, "float64")
-        lams = float(self.lam) / exact_units
-        fits = dictionary.n_atoms <= products.MOST_ATOMS_WITH_GRAM
-        fused = fits and not (self.record or is_tensor(signals))
-        codes, outcomes = (self._fused if fused else self._on_arrays)(batch, dictionary, lams)
-        values = codes.values * units[codes.rows, 0]
-        history = None if codes.history is None else codes.history * exact_units**2
-        converged = outcomes != proximal.RUNNING
-        return replace(codes, values=values, converged=converged, history=history), outcomes
+        schedule = Schedule(
+            *self._momentum(), int(self.max_iter or self._default_max_iter), float(self.tol)
+        )
+        if self._may_shortlist(problem) and shortlist.suits(problem):
+            self.check_size(dictionary.longest, units.itemsize)
+            solution = shortlist.solve(problem, start, schedule, self._on_all_atoms)
+        else:
+            solution = self._on_all_atoms(problem, start, schedule)
+        codes, outcomes = Codes.from_dense(solution.codes), solution.outcomes
+        history = None if solution.history is None else solution.history * exact_units**2
+        values, converged = codes.values * units[codes.rows, 0], outcomes != proximal.RUNNING
+        return Codes(
+            codes.indptr, codes.indices, values, codes.n_atoms, converged, history
+        ), outcomes
 
-    def batch_size(self, dictionary: Dictionary) -> int:
-        return min(max(2**16 // dictionary.n_atoms, 32), 1024)
+    def _may_shortlist(self, problem: Problem) -> bool:
+        """False if the settings ask for the textbook's steps."""
+        counts_steps = not self.tol and not problem.atoms.is_operator
+        return (
+            not (self.record or counts_steps or is_tensor(problem.signals))
+            and self.lipschitz is None
+        )
 
-    @property
-    def _steps(self) -> int:
-        return int(self.max_iter or self._default_max_iter)
+    def _on_all_atoms(self, problem: Problem, start: Array | None, schedule: Schedule) -> Solution:
+        atoms = problem.atoms
+        problem = replace(problem, lipschitz=self._curvature(atoms))
+        fits = not atoms.is_operator and atoms.n_atoms <= products.MOST_ATOMS_WITH_GRAM
+        if fits and not (self.record or is_tensor(problem.signals)):
+            return fused.solve(problem, start, schedule)
+        return proximal.solve(problem, start, schedule, self.record)
 
     def _momentum(self) -> tuple[bool, bool]:
         """Whether to accelerate, and whether to restart."""
         return False, False
 
-    def _curvature(self, dictionary: Dictionary) -> float:
-        least = dictionary.largest_eigenvalue
-        self.check_size(least**0.5, dictionary.atoms.itemsize)
+    def _curvature(self, dictionary: Any) -> float:
+        least, most = dictionary.eigenvalue_range
+        self.check_size(least**0.5, dictionary.dtype.itemsize >> dictionary.is_complex)
         # The margin lets an eigenvalue pass that the caller computed in float32.
         if self.lipschitz is not None and self.lipschitz < least * (1 - 1e-5):
             raise InputError(
                 f"lipschitz (L) is too small: {self.lipschitz:.6g} is under the largest eigenvalue"
                 f" of the Gram matrix, {least:.6g}, so the steps could diverge"
             )
-        return float((self.lipschitz or least) + self.l2) or 1.0
-
-    def _on_arrays(self, batch: Batch, dictionary: Dictionary, lams: Array) -> tuple[Codes, Array]:
-        penalties = (lams * like(self.atom_weights(dictionary.n_atoms), lams)).clip(max=1e30)
-        problem = proximal.Problem(
-            batch.signals,
-            dictionary.atoms,
-            like(penalties, batch.signals),
-            self._curvature(dictionary),
-            float(self.l2),
-            self.nonnegative,
-            batch.valid,
-        )
-        dense, outcomes, history = proximal.solve(
-            problem, batch.start, *self._momentum(), self._steps, self.tol, self.record
-        )
-        return Codes.from_dense(dense, history=history), outcomes
-
-    def _fused(self, batch: Batch, dictionary: Dictionary, lams: np.ndarray) -> tuple[Codes, Array]:
-        signals, n_atoms, dtype = batch.signals, dictionary.n_atoms, dictionary.dtype
-        whole = batch.valid is None
-        padded = dictionary.derived(products.padded if whole else products.padded_without_gram)
-        columns = max(padded.atoms.shape[1], padded.transposed.shape[1])
-        indptr, outcomes = np.empty(len(signals) + 1, np.int64), np.empty(len(signals), np.int8)
-        room = len(signals) * n_atoms
-        indices, values = np.empty(room, np.int32), np.empty(room, dtype)
-        descent.descend(
-            signals,
-            signals @ padded.transposed,
-            np.empty((0, 0), bool) if whole else batch.valid,
-            np.empty((0, 0), dtype) if batch.start is None else batch.start,
-            padded,
-            lams[:, 0],
-            self.atom_weights(n_atoms),
-            (self._curvature(dictionary), float(self.l2), float(self.tol), self._steps),
-            (bool(self.nonnegative), *self._momentum()),
-            products.scratch(descent.WORK_ROWS, columns, dtype),
-            (indptr, indices, values, outcomes),
-        )
-        return Codes(indptr, indices[: indptr[-1]].copy(), values[: indptr[-1]], n_atoms), outcomes
+        return float((self.lipschitz or most) + self.l2) or 1.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ISTA(_Proximal):
     """Minimise 0.5 |x - zD|^2 + lam |z|_1 by z <- soft_threshold(z + (x - zD) D^T / L, lam / L).
 
@@ -155,7 +152,7 @@ class ISTA(_Proximal):
     """
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FISTA(_Proximal):
     """Minimise 0.5 |x - zD|^2 + lam |z|_1 by ISTA's step with momentum.
 

@@ -9,10 +9,12 @@ import numpy as np
 
 from fewatoms.coding.lasso.homotopy import (
     FRESH,
+    MASK,
     UNSOLVED,
     WEIGHTS,
     Output,
     Settings,
+    Stop,
     Workspace,
     trace_path,
 )
@@ -26,7 +28,7 @@ from fewatoms.coding.lasso.products import (
     subtract_rows,
 )
 from fewatoms.coding.lasso.tableau import BASE, SPARE
-from fewatoms.kernels.jit import helper, kernel
+from fewatoms.kernels.no_refcount import helper, kernel
 from fewatoms.kernels.vector import (
     bits,
     lanes,
@@ -48,6 +50,7 @@ def _is_optimal(
     correlations: np.ndarray,
     signal: int,
     weights: np.ndarray,
+    refused: int,
     atol: float,
     margin: float,
     settings: Settings,
@@ -63,6 +66,8 @@ def _is_optimal(
         subtract_rows(work, FRESH, padded.gram, indices, values, len(values), width)
     else:
         compute_fit(work, SPARE, padded, indices, values, len(values))
+        for j in range(0, padded.atoms.shape[1], lanes(work)):
+            store(work, (SPARE, j), load(work, (SPARE, j)) * load(work, (MASK, j)))
         subtract_correlations(work, FRESH, SPARE, padded)
     optimal = True
     for i in range(len(values)):
@@ -71,6 +76,8 @@ def _is_optimal(
         excess = work[FRESH, atom] - settings.l2 * values[i] - np.sign(values[i]) * lam * weight
         optimal &= abs(excess) <= settings.rtol * lam * max(weight, 1) + atol
         work[FRESH, atom] = 0
+    if refused >= 0:  # it is about to enter, and so has no margin
+        work[FRESH, refused] = 0
     violations = 0
     for j in range(0, width, lanes(work)):
         fresh, weight = load(work, (FRESH, j)), load(weights, (0, j))
@@ -119,32 +126,41 @@ def _extend_shortlist(
 def follow_paths(
     signals: np.ndarray,
     correlations: np.ndarray,
+    valid: np.ndarray,
     padded: Padded,
-    weights: np.ndarray,
+    all_weights: np.ndarray,
+    stops: np.ndarray,
     settings: Settings,
     space: Workspace,
     out: Output,
     outcomes: np.ndarray,
 ) -> int:
-    """Write a code for each signal, or for each knot of one signal. Returns how many."""
+    """Write a code for each signal, or for each knot of one signal. Returns how many.
+
+    `valid` is 0 x 0 if there is none. The weights and the stops are each signal's, or for all.
+    """
     work, listed, step = space.work, space.listed, lanes(space.work)
-    n_atoms, width = len(padded.atoms), weights.shape[1]
+    n_atoms, width = len(padded.atoms), padded.transposed.shape[1]
     row = out.indptr[0] = ZERO
     for signal in range(len(signals)):
+        weights, own = all_weights[min(signal, len(all_weights) - 1)], min(signal, len(stops) - 1)
+        stop = Stop(stops[own, 0], stops[own, 1], stops[own, 2])
+        for i in range(valid.shape[1]):
+            work[MASK, i] = valid[signal, i]
         energy, peaks = energy_of(signals, signal), splat(0, work)
         for j in range(0, width, step):
             peaks = maximum(abs(load(correlations, (signal, j))), peaks)
         peak = np.float64(largest(peaks))
         noise = settings.noise * peak
         outcomes[signal], out.indptr[row + 1] = UNSOLVED, out.indptr[row]
-        if settings.max_error > 0:
-            within_precision = settings.max_error**2 >= settings.resolution * energy
+        if stop.max_error > 0:
+            within_precision = stop.max_error**2 >= settings.resolution * energy
         else:
-            within_precision = settings.lam >= settings.resolution * peak
+            within_precision = stop.lam >= settings.resolution * peak
         size, wanted = ZERO, settings.shortlist
         if wanted < n_atoms:
             copy_row(correlations, signal, work, FRESH, width)
-        while within_precision and size < n_atoms:
+        while (within_precision or stop.n_nonzero < np.inf) and size < n_atoms:
             before = size
             if 2 * (size + wanted) <= n_atoms:
                 size = _extend_shortlist(space, size, wanted, weights, settings.mirror)
@@ -160,13 +176,26 @@ def follow_paths(
                     listed[j] = j
                 copy_row(correlations, signal, work, BASE, width)
                 copy_row(weights, 0, work, WEIGHTS, width)
-            row, outcome = trace_path(padded, space, size, energy, noise, settings, out, row)
-            if outcome == UNSOLVED:
+            row, outcome, refused = trace_path(
+                padded, space, size, energy, noise, stop, settings, out, row
+            )
+            resolved = within_precision or out.lams[row] >= settings.resolution * peak
+            if outcome == UNSOLVED or not resolved:
                 break
             atol = settings.atol * peak if size == n_atoms else 8 * noise
             margin = settings.margin * peak
             if _is_optimal(
-                padded, space, correlations, signal, weights, atol, margin, settings, out, row
+                padded,
+                space,
+                correlations,
+                signal,
+                weights,
+                refused,
+                atol,
+                margin,
+                settings,
+                out,
+                row,
             ):
                 outcomes[signal] = outcome
                 break

@@ -4,8 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fewatoms.coding import checks
 from fewatoms.coding.dictionary import Dictionary
-from fewatoms.kernels.jit import helper
+from fewatoms.kernels.no_refcount import helper
+from fewatoms.kernels.pairs import times_i
+from fewatoms.kernels.panel import load_panel, panel_lanes, short_loop, store_panel, zero_panel
 from fewatoms.kernels.vector import (
     CACHE_LINE,
     aligned_empty,
@@ -26,28 +29,28 @@ _BLOCK = 192
 
 
 class Padded(NamedTuple):
-    """The dictionary with every row padded by zeros to whole vectors."""
+    """The dictionary's real parts, with every row padded by zeros to whole vectors."""
 
     atoms: np.ndarray
     transposed: np.ndarray
     gram: np.ndarray
-    """It may have no rows."""
+    """A row for each atom, or no rows."""
     in_order: np.ndarray
     """0, 1, 2, ..., to take the first rows of anything."""
 
 
 def padded_without_gram(dictionary: Dictionary) -> Padded:
-    transposed, in_order = (
-        _padded(dictionary.atoms.T),
-        np.arange(max(dictionary.atoms.shape), dtype=np.int32),
-    )
-    return Padded(_padded(dictionary.atoms), transposed, transposed[:0], in_order)
+    atoms = dictionary.in_parts.atoms
+    transposed, in_order = pad(atoms.T), np.arange(max(atoms.shape), dtype=np.int32)
+    return Padded(pad(atoms), transposed, transposed[:0], in_order)
 
 
 def padded(dictionary: Dictionary) -> Padded:
     layout, atoms = dictionary.derived(padded_without_gram), dictionary.atoms
     if len(atoms) > MOST_ATOMS_WITH_GRAM:
         return layout
+    if dictionary.is_complex:
+        return layout._replace(gram=pad(checks.parts(dictionary.correlate(atoms))))
     gram = aligned_zeros((len(atoms), layout.transposed.shape[1]), atoms.dtype)
     # NumPy's own symmetric product spends half of its time in mirroring the triangle.
     for start in range(0, len(atoms), _BLOCK):
@@ -58,9 +61,10 @@ def padded(dictionary: Dictionary) -> Padded:
     return layout._replace(gram=gram)
 
 
-def _padded(rows: np.ndarray) -> np.ndarray:
-    result = aligned_zeros((len(rows), whole_vectors(rows.shape[1], rows.dtype)), rows.dtype)
-    result[:, : rows.shape[1]] = rows
+def pad(rows: np.ndarray) -> np.ndarray:
+    *stack, length = rows.shape
+    result = aligned_zeros((*stack, whole_vectors(length, rows.dtype)), rows.dtype)
+    result[..., :length] = rows
     return result
 
 
@@ -104,6 +108,40 @@ def subtract_rows(
             a = fma(load(rows, (which[i], start)), -factors[i], a)
         store(target, (target_row, start), a)
         start += step
+
+
+@helper
+def subtract_complex_rows(
+    target: np.ndarray,
+    target_row: int,
+    rows: np.ndarray,
+    which: np.ndarray,
+    factors: np.ndarray,
+    count: int,
+    span: int,
+) -> None:
+    """The same, where `which` and `factors` hold both parts of numbers, and a row serves both."""
+    start = 0
+    while start + panel_lanes(rows) <= span:
+        reals = imaginaries = zero_panel(rows)
+        for i in range(np.uintp(count // 2)):
+            short_loop()
+            panel = load_panel(rows, (which[i + i] >> 1, start))
+            reals = fma(factors[i + i], panel, reals)
+            imaginaries = fma(factors[i + i + np.uintp(1)], panel, imaginaries)
+        left = load_panel(target, (target_row, start)) - reals - times_i(imaginaries)
+        store_panel(target, (target_row, start), left)
+        start += panel_lanes(rows)
+    for j in range(start, span, lanes(rows)):
+        real = imaginary = splat(0, rows)
+        for i in range(np.uintp(count // 2)):
+            short_loop()
+            row = load(rows, (which[i + i] >> 1, j))
+            real, imaginary = (
+                fma(factors[i + i], row, real),
+                fma(factors[i + i + np.uintp(1)], row, imaginary),
+            )
+        store(target, (target_row, j), load(target, (target_row, j)) - real - times_i(imaginary))
 
 
 @helper

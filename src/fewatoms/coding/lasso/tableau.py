@@ -12,7 +12,7 @@ of that row. No triangular system is ever solved.
 import numpy as np
 
 from fewatoms.coding.lasso.products import clear_row, subtract_rows
-from fewatoms.kernels.jit import helper
+from fewatoms.kernels.no_refcount import helper
 from fewatoms.kernels.vector import (
     fma,
     iota,

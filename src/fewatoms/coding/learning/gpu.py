@@ -15,7 +15,6 @@ from triton import next_power_of_2
 from fewatoms.base.arrays import Array, is_tensor, movable, to_numpy
 from fewatoms.base.devices import Device
 from fewatoms.coding import checks
-from fewatoms.coding.coder import Batch
 from fewatoms.coding.codes import Codes
 from fewatoms.coding.gpu_dictionary import DeviceDictionary
 from fewatoms.coding.gpu_encoding import batches, check_has_gpu_form, code
@@ -23,6 +22,7 @@ from fewatoms.coding.gpu_launch import IN_ORDER
 from fewatoms.coding.learning import gpu_kernels
 from fewatoms.coding.learning.learner import Learner, Rows, Totals
 from fewatoms.coding.learning.renewal import Fit
+from fewatoms.errors import InputError
 
 _BLOCK_BYTES = 2**14  # of residuals, that a program takes at a time
 _WARPS = 8
@@ -49,7 +49,10 @@ class DeviceLearner(Learner):
         super().__post_init__()
         check_has_gpu_form(self.coder)
         size = len(self.signals) * self.n_features * self.dtype.itemsize
-        if size <= 4 * self.device.scratch_bytes:  # else each batch goes there when it is needed
+        if self.dtype.kind == "c":
+            raise InputError("learning from complex signals has no GPU form: use the cpu")
+        sparse = any(isinstance(a, checks.SparseRows) for a in (self.signals, self.valid))
+        if size <= 4 * self.device.scratch_bytes and not sparse:  # else batches go when needed
             with self.device.working():
                 self.signals = checks.kernel_ready(self.device.put(self.signals), self.dtype)
                 self.valid = None if self.valid is None else self.device.put(self.valid)
@@ -65,13 +68,11 @@ class DeviceLearner(Learner):
 
     def improve(self, atoms: np.ndarray, weights: np.ndarray, rows: Rows) -> tuple[Fit, Totals]:
         batch, dictionary = self.batch(rows), DeviceDictionary(self.device.put(atoms))
-        signals, valid = batch.signals, batch.valid
+        signals, valid, coder = batch.signals, batch.valid, self.coder_for(rows)
         codes = Codes.concatenate(
             [
-                code(
-                    self.coder, Batch(signals[at], None if valid is None else valid[at]), dictionary
-                )
-                for at in batches(len(rows), self.coder, valid is not None, dictionary)
+                code(coder.for_signals(at), batch.take(at), dictionary)
+                for at in batches(len(rows), coder, valid is None, dictionary)
             ]
         )
         residuals = signals - codes.reconstruct(dictionary.atoms)
@@ -91,7 +92,7 @@ class DeviceLearner(Learner):
         )
         scored = (errors, codes) if self.coder.greedy else (fit.squared_errors, codes.beside(atoms))
         return fit, Totals(
-            float(self.coder.objective(*scored).sum()),
+            float(coder.objective(*scored).sum()),
             float(fit.squared_errors.sum()),
             signals.numel() if valid is None else int(valid.count_nonzero()),
         )
@@ -119,9 +120,10 @@ class DeviceLearner(Learner):
         new, new_weights = torch.empty_like(old), torch.empty_like(prior_weights)
         by_atom = residuals, residuals if valid is None else valid, users, codes.values[order]
         arguments = old, new, prior_weights, new_weights, by_atom, starts
+        signs = self.coder.nonnegative, self.nonnegative_atoms
         options = dict(
             SHAPE=(self.n_features, features, max(_BLOCK_BYTES // (features * old.itemsize), 1)),
-            RULE=(valid is not None, self.coder.greedy, bool(self.coder.nonnegative)),
+            RULE=(valid is not None, self.coder.greedy, *map(bool, signs)),
             num_warps=_WARPS,
             **IN_ORDER,
         )

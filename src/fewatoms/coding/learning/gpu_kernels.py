@@ -26,7 +26,7 @@ def sweep(
 
     codes: (residuals, valid, users, coefficients), sorted by atom.
     SHAPE: (features, those rounded up to a power of 2, users taken at a time).
-    RULE: (whether there is a mask, to refit coefficients, to keep them from going negative).
+    RULE: (whether there is a mask, to refit coefficients, to keep them non-negative, and atoms).
     """
     for atom in range(n_atoms):
         begin, end = tl.load(starts + atom), tl.load(starts + atom + 1)
@@ -115,7 +115,7 @@ def _fit_atom(old, first, descent, valid_weight, weight, prior_weight, RULE: tl.
     if RULE[0]:  # the entry seen most often sets a step that is safe for all
         curvature = (tl.max(valid_weight) / total).to(old.dtype) + prior_share
         step /= tl.where(curvature > 0, curvature, 1)
-    new = old + step
+    new = tl.maximum(old + step, 0) if RULE[3] else old + step
     length = tl.sqrt(tl.sum(new * new))
     found = (weight > 0) & (length > 0) & (length < float("inf"))
     return tl.where(found, new / tl.where(found, length, 1), old), found

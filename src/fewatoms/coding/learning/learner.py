@@ -12,7 +12,13 @@ from fewatoms.coding.codes import Codes
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.coding.encoding import code_in_batches
 from fewatoms.coding.learning.renewal import Fit, Renewal
-from fewatoms.coding.learning.update import WORK_ROWS, form_residuals, index_by_atom, update_atoms
+from fewatoms.coding.learning.update import (
+    WORK_ROWS,
+    Rule,
+    form_residuals,
+    index_by_atom,
+    update_atoms,
+)
 from fewatoms.kernels.panel import whole_panels
 from fewatoms.kernels.vector import aligned_zeros
 
@@ -40,6 +46,7 @@ class Learner:
     coder: Coder
     exact: bool
     threads: int
+    nonnegative_atoms: bool
 
     def __post_init__(self) -> None:
         self.dtype = checks.working_dtype(self.signals)
@@ -47,12 +54,16 @@ class Learner:
         self.width = whole_panels(self.n_features, self.dtype)
         self.rounds = _MOST_ROUNDS if self.exact else 1
         self._residuals = self._padded(0)
+        self._all_parts = 1 + 1j if self.dtype.kind == "c" else 1
 
     def batch(self, rows: Rows) -> Batch:
         signals, valid = self.take(self.signals, rows), None
         if self.valid is not None:
             valid = checks.kernel_ready(self.take(self.valid, rows), bool)
         return Batch(checks.finite_rows("signals", signals, self.dtype, valid), valid)
+
+    def coder_for(self, rows: Rows) -> Coder:
+        return self.coder.for_signals(_index(rows))
 
     def signals_at(self, rows: Rows) -> np.ndarray:
         return to_numpy(self.batch(rows).signals)
@@ -64,7 +75,7 @@ class Learner:
         and has the share of these signals added to it. `split` helps once the atoms have settled.
         """
         fit, totals = self.improve(atoms, weights, rows)
-        renewal = Renewal(atoms, weights, fit, self.coder)
+        renewal = Renewal(atoms, weights, fit, self.coder, self.nonnegative_atoms)
         renewal.adopt_signals(
             lambda at: self.signals_at(rows.start + at if isinstance(rows, range) else rows[at])
         )
@@ -73,7 +84,13 @@ class Learner:
         return totals
 
     def take(self, array: Array, rows: Rows) -> Array:
-        return array[rows.start : rows.stop] if isinstance(rows, range) else _gather(array, rows)
+        # `take` is the faster, but would first copy the whole of an array that is not in C order.
+        in_order = (
+            isinstance(array, np.ndarray) and array.flags.c_contiguous and array.flags.aligned
+        )
+        if in_order and not isinstance(rows, range):
+            return array.take(rows, axis=0)
+        return array[_index(rows)]
 
     def improve(self, atoms: np.ndarray, weights: np.ndarray, rows: Rows) -> tuple[Fit, Totals]:
         """Code the signals and update the atoms."""
@@ -88,7 +105,7 @@ class Learner:
         fit = self._update(padded, weights, codes, residuals, valid)
         atoms[:] = padded[:, : self.n_features]
         return fit, Totals(
-            float(self.coder.objective(fit.squared_errors, codes).sum()),
+            float(self.coder_for(rows).objective(fit.squared_errors, codes).sum()),
             float(fit.squared_errors.sum()),
             len(rows) * self.n_features if valid is None else int(np.count_nonzero(valid)),
         )
@@ -105,13 +122,12 @@ class Learner:
 
         def code(part: slice) -> Codes:
             batch = self.batch(rows[part])
-            codes = self.coder.code(batch, dictionary)
-            form_residuals(
-                batch.signals, padded, codes.indptr, codes.indices, codes.values, residuals[part]
-            )
-            if valid is not None:
-                valid[part, : self.n_features] = batch.valid
-                residuals[part] *= valid[part]
+            codes = self.coder_for(rows[part]).code(batch, dictionary)
+            signals, atoms, out = map(checks.parts, (batch.signals, padded, residuals[part]))
+            form_residuals(signals, atoms, codes.indptr, codes.indices, codes.values, out)
+            if valid is not None and batch.valid is not None:
+                valid[part, : self.n_features] = np.where(batch.valid, self._all_parts, 0)
+                out *= checks.parts(valid[part])
             return codes
 
         self.coder.prepare(dictionary, valid is not None, self.threads)
@@ -130,18 +146,21 @@ class Learner:
         users, coefficients = np.empty(codes.nnz, np.uint32), np.empty_like(codes.values)
         index_by_atom(codes.indptr, codes.indices, codes.values, starts, users, coefficients)
         squared_errors, user_errors = np.empty(len(residuals)), np.empty(len(padded))
+        lowest_coefficient, lowest_entry = (
+            0.0 if bounded else -np.inf
+            for bounded in (self.coder.nonnegative, self.nonnegative_atoms)
+        )
         update_atoms(
-            padded,
-            residuals,
-            valid,
+            checks.parts(padded),
+            checks.parts(residuals),
+            None if valid is None else checks.parts(valid),
             starts,
             users,
             coefficients,
+            checks.parts(coefficients),
             weights,
-            self.coder.greedy,
-            0.0 if self.coder.nonnegative else -np.inf,
-            self.rounds,
-            self._padded(WORK_ROWS),
+            Rule(self.coder.greedy, lowest_coefficient, lowest_entry, self.rounds),
+            checks.parts(self._padded(WORK_ROWS)),
             squared_errors,
             user_errors,
         )
@@ -151,10 +170,5 @@ class Learner:
         return aligned_zeros((count, self.width), self.dtype)
 
 
-def _gather(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    # `take` is the faster, but would first copy the whole of an array that is not in C order.
-    return (
-        array.take(rows, axis=0)
-        if array.flags.c_contiguous and array.flags.aligned
-        else array[rows]
-    )
+def _index(rows: Rows) -> slice | np.ndarray:
+    return slice(rows.start, rows.stop) if isinstance(rows, range) else rows

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -17,13 +18,21 @@ from fewatoms.coding.dictionary import Dictionary
 from fewatoms.coding.encoding import check_coder
 from fewatoms.coding.learned import LearnedDictionary
 from fewatoms.coding.learning.learner import Learner, Rows
-from fewatoms.coding.learning.starts import dct_atoms, dct_shape, drawn_atoms, unit_rows
+from fewatoms.coding.learning.starts import (
+    dct_atoms,
+    dct_shape,
+    drawn_atoms,
+    positive_part,
+    unit_rows,
+)
 from fewatoms.coding.omp.coder import OMP
 from fewatoms.errors import InputError
 
 _BATCH_BYTES = 2**24
 _WARM_UP_STEPS = 30
 _WARM_UP_PASSES = 3
+_TRIAL_SIGNALS = 3, *[8] * 9  # for each atom, in each step of the trial of two starts
+_CATCHING_UP = 0.93  # of its last ratio to the other start's objective
 
 
 def learn_dictionary(
@@ -31,8 +40,9 @@ def learn_dictionary(
     n_atoms: int | None = None,
     coder: Coder | None = None,
     n_iter: int = 20,
-    init: Any = "dct",
+    init: Any = "auto",
     *,
+    nonnegative_atoms: bool = False,
     update: str = "approximate",
     signal_shape: Sequence[int] | None = None,
     valid: Any = None,
@@ -50,10 +60,13 @@ def learn_dictionary(
     Each iteration codes the signals and then updates one atom after another: with OMP together
     with its coefficients (K-SVD), and with an l1 coder for fixed codes.
 
+    signals: one in each row, real or complex, dense or `scipy.sparse`.
     n_atoms: by default as many as `init` has, or 256.
     coder: by default OMP with one atom for every six entries of a signal, up to 10.
-    init: "dct", "random" (signals), "kmeans", atoms, a `LearnedDictionary` to resume, or the path
-        of a saved one. From a named start, the first iteration opens with updates on small samples.
+    init: "dct", "random" (signals), "auto" (whichever of those suits the signals), "kmeans", atoms,
+        a `LearnedDictionary` to resume, or the path of a saved one. From a named start, the first
+        iteration opens with updates on small samples.
+    nonnegative_atoms: allow no negative entry. With `Lasso(0, nonnegative=True)`, that is NMF.
     update: "exact" takes each atom's leading singular pair; "approximate" is one step towards it.
     signal_shape: the shape that a signal was flattened from, for the DCT.
     valid: True where an entry is data.
@@ -65,11 +78,14 @@ def learn_dictionary(
     device: "cpu", "cuda" or "cuda:N"; by default where the signals are. The atoms come back there.
     """
     given, device = signals, devices.chosen(device, signals)
-    signals = checks.real_rows("signals", signals, keep_tensor=device is not None)
+    signals = checks.number_rows("signals", signals, keep_tensor=device is not None, sparse=True)
     if not len(signals):
         raise InputError("signals must hold at least one signal to learn from")
     coder = default_coder(signals.shape[1]) if coder is None else coder
     check_coder(coder, valid=valid)
+    coder.check_problem(len(signals), checks.is_complex(signals))
+    if nonnegative_atoms and checks.is_complex(signals):
+        raise InputError("nonnegative_atoms=True has no meaning for complex signals")
     whole_number("n_iter", n_iter, least=0)
     one_of("update", update, UPDATES)
     non_negative("tol", tol)
@@ -80,11 +96,12 @@ def learn_dictionary(
             whole_number(name, value)
     shape = dct_shape(signals.shape[1], signal_shape)
     valid = checks.mask_for(signals, valid)
-    learner = Learner(signals, valid, coder, update == "exact", thread_count(threads))
+    settings = signals, valid, coder, update == "exact", thread_count(threads), nonnegative_atoms
+    learner = Learner(*settings)
     if device:
         from fewatoms.coding.learning.gpu import DeviceLearner
 
-        learner = DeviceLearner(signals, valid, coder, learner.exact, learner.threads, device)
+        learner = DeviceLearner(*settings, device)
     rng = np.random.default_rng(rng)
 
     def result() -> LearnedDictionary:
@@ -124,15 +141,18 @@ def _start(
     rng: np.random.Generator,
 ) -> LearnedDictionary:
     if _is_named(init):
-        one_of("init", init, STARTS)
+        one_of("init", init, ("auto", *STARTS))
         atoms = _named_atoms(learner, init, n_atoms or 256, shape, batch_size, rng)
     else:
         init = LearnedDictionary.load(init) if isinstance(init, str | os.PathLike) else init
-        given = checks.finite_rows("init", checks.real_rows("init", init), learner.dtype)
+        rows = checks.number_rows if learner.dtype.kind == "c" else checks.real_rows
+        given = checks.finite_rows("init", rows("init", init), learner.dtype)
         checks.check_lengths(learner.signals, Dictionary(given))
         if n_atoms not in (None, len(given)):
             raise InputError(f"n_atoms is {n_atoms}, but init has {len(given)} atoms")
         atoms = unit_rows(given)
+    if learner.nonnegative_atoms and atoms.min() < 0:
+        raise InputError("nonnegative_atoms=True needs an init with no negative entry")
     if isinstance(init, LearnedDictionary):
         return replace(init, atoms=atoms)
     return LearnedDictionary(atoms, np.empty(0), np.empty(0), np.zeros(len(atoms)), 0)
@@ -146,9 +166,15 @@ def _named_atoms(
     batch_size: int | None,
     rng: np.random.Generator,
 ) -> np.ndarray:
+    if name == "auto":
+        name = _better_start(learner, n_atoms, shape, batch_size, deepcopy(rng))
     if name == "dct":
         return dct_atoms(shape, n_atoms).astype(learner.dtype)
-    atoms = drawn_atoms(learner.signals_at(_sample(learner, 4 * n_atoms, rng)), n_atoms, rng)
+    nonnegative = learner.nonnegative_atoms
+    sample = learner.signals_at(_sample(learner, 4 * n_atoms, rng))
+    atoms = drawn_atoms(
+        positive_part(sample, learner.coder) if nonnegative else sample, n_atoms, rng, nonnegative
+    )
     if name == "kmeans":  # of lines, since sign and length mean nothing: K-SVD with one atom each
         clusterer = replace(learner, coder=OMP(1, nonnegative=learner.coder.nonnegative))
         rows = _sample(learner, min(64 * n_atoms, batch_size or 64 * n_atoms), rng)
@@ -157,13 +183,38 @@ def _named_atoms(
     return atoms
 
 
+def _better_start(
+    learner: Learner,
+    n_atoms: int,
+    shape: tuple[int, ...],
+    batch_size: int | None,
+    rng: np.random.Generator,
+) -> str:
+    """Signals make a quick start and the DCT a lasting one, so it gets time while it gains."""
+    if learner.nonnegative_atoms:
+        return "random"
+    starts = [_named_atoms(learner, name, n_atoms, shape, None, rng) for name in ("dct", "random")]
+    most = batch_size or _default_batch_size(learner, n_atoms) or len(learner.signals)
+    behind = np.inf
+    for each in _TRIAL_SIGNALS:
+        rows = _sample(learner, min(each * n_atoms, most), rng)
+        dct, drawn = (learner.step(a, np.zeros(n_atoms), rows, split=False) for a in starts)
+        if dct.objective <= drawn.objective:
+            return "dct"
+        if dct.objective > _CATCHING_UP * behind * drawn.objective or not drawn.objective:
+            break
+        behind = dct.objective / drawn.objective
+    return "random"
+
+
 def _sample(learner: Learner, count: int, rng: np.random.Generator) -> np.ndarray:
     total = len(learner.signals)
     return np.sort(rng.choice(total, min(count, total), replace=False, shuffle=False))
 
 
 def _default_batch_size(learner: Learner, n_atoms: int) -> int | None:
-    size = max(_BATCH_BYTES // (learner.width * learner.dtype.itemsize), 64 * n_atoms)
+    fewest = (1 if isinstance(learner.signals, checks.SparseRows) else 64) * n_atoms
+    size = max(_BATCH_BYTES // (learner.width * learner.dtype.itemsize), fewest)
     return size if len(learner.signals) > 4 * size else None
 
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fewatoms.coding.checks import squared
 from fewatoms.coding.coder import Coder
-from fewatoms.coding.learning.starts import unit_rows
+from fewatoms.coding.learning.starts import positive_part, unit_rows
 
 DUPLICATE = 0.99
 """Atoms whose cosine is larger than this in size are near-duplicates."""
@@ -44,6 +45,7 @@ class Renewal:
     weights: np.ndarray
     fit: Fit
     coder: Coder
+    nonnegative_atoms: bool
 
     def __post_init__(self) -> None:
         ranked = np.argsort(-self.weights, kind="stable")
@@ -69,10 +71,10 @@ class Renewal:
         places = self._weakest[: len(worst)]
 
         kept = self.atoms[self._weakest[len(worst) :]]
-        candidates = unit_rows(signals_at(worst))
+        candidates = self._as_atoms(signals_at(worst))
         duplicate = self._closest_earlier(np.vstack([kept, candidates]), len(kept)) > DUPLICATE
-        candidates[duplicate] = unit_rows(self.fit.residuals[worst[duplicate]])
-        distinct = self._closest_earlier(candidates) <= DUPLICATE
+        candidates[duplicate] = self._as_atoms(self.fit.residuals[worst[duplicate]])
+        distinct = (self._closest_earlier(candidates) <= DUPLICATE) & candidates.any(axis=1)
         self.atoms[places[distinct]] = candidates[distinct]
         self.weights[places[distinct]] = errors[worst[distinct]]
 
@@ -90,11 +92,14 @@ class Renewal:
             if far_enough and gain > self._importance[self._replaced]:
                 pair = [atom, self._weakest[self._replaced]]
                 offset = np.sqrt(gain / self.weights[atom]) * direction
-                self.atoms[pair] = unit_rows(self.atoms[atom] + np.stack([-offset, offset]))
+                self.atoms[pair] = self._as_atoms(self.atoms[atom] + np.stack([-offset, offset]))
                 self.weights[pair] = self.weights[atom] / 2
                 self._replaced += 1
             else:
                 misses += 1
+
+    def _as_atoms(self, rows: np.ndarray) -> np.ndarray:
+        return unit_rows(positive_part(rows, self.coder) if self.nonnegative_atoms else rows)
 
     def _leading_direction(self, atom: int) -> tuple[np.ndarray, float]:
         """The leading direction of the users' residuals, and its energy beyond an even share."""
@@ -106,9 +111,9 @@ class Renewal:
         residuals = self.fit.residuals[sample] / float(np.sqrt(errors.sum()))
         direction = residuals[errors.argmax()]
         for _ in range(3):
-            direction = residuals @ direction @ residuals
+            direction = (residuals @ direction.conj()).conj() @ residuals
             direction /= np.linalg.norm(direction)
-        share = np.square(residuals @ direction).sum() - 1 / len(direction)
+        share = squared(residuals @ direction.conj()).sum() - 1 / len(direction)
         return direction, share * self.fit.user_errors[atom]
 
     def _closest_earlier(self, rows: np.ndarray, first: int = 0) -> np.ndarray:
@@ -116,9 +121,9 @@ class Renewal:
         closest = []
         for top in range(first, len(rows), _GRAM_ROWS):
             # A copy keeps NumPy from its symmetric product, which is slower at these sizes.
-            cosines = rows[top : top + _GRAM_ROWS].copy() @ rows[: top + _GRAM_ROWS].T
+            cosines = np.conjugate(rows[top : top + _GRAM_ROWS]) @ rows[: top + _GRAM_ROWS].T
             if not self.coder.nonnegative:  # or else an atom cannot stand in for its negative
-                np.abs(cosines, out=cosines)
+                cosines = abs(cosines)
             cosines[:, top:] *= _EARLIER[: len(cosines), : len(cosines)]
             closest.append(cosines.max(axis=1))
         return np.concatenate(closest)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fewatoms.base.checks import whole_number
+from fewatoms.coding.checks import parts
+from fewatoms.coding.coder import Coder
 from fewatoms.errors import InputError
 
 
@@ -32,19 +34,20 @@ def dct_atoms(signal_shape: Sequence[int], n_atoms: int) -> np.ndarray:
     kept = grid[:, np.sort(np.argsort(height, kind="stable")[:n_atoms])]
     atoms = np.ones((n_atoms, 1))
     for side, count, frequencies in zip(signal_shape, counts, kept, strict=True):
-        cosines = _cosines(side, count)[frequencies]
+        cosines = _cosines(side, count, frequencies)
         atoms = (atoms[:, :, None] * cosines[:, None, :]).reshape(n_atoms, -1)
     return atoms
 
 
-def _cosines(side: int, count: int) -> np.ndarray:
+def _cosines(side: int, count: int, frequencies: np.ndarray) -> np.ndarray:
     if side == 1:
-        return np.ones((count, 1))
+        return np.ones((len(frequencies), 1))
     # Half a sample's shift makes a complete set orthogonal; a larger set spreads better without it.
     places = np.arange(side) + (0.5 if count == side else 0)
-    cosines = np.cos(np.pi / count * np.outer(np.arange(count), places))
-    cosines[1:] -= cosines[1:].mean(axis=1, keepdims=True)
-    return cosines / np.linalg.norm(cosines, axis=1, keepdims=True)
+    different, copies = np.unique(frequencies, return_inverse=True)
+    cosines = np.cos(np.pi / count * np.outer(different, places))
+    cosines -= (different[:, None] > 0) * cosines.mean(axis=1, keepdims=True)
+    return (cosines / np.linalg.norm(cosines, axis=1, keepdims=True))[copies]
 
 
 def dct_shape(n_features: int, signal_shape: Sequence[int] | None) -> tuple[int, ...]:
@@ -60,9 +63,19 @@ def dct_shape(n_features: int, signal_shape: Sequence[int] | None) -> tuple[int,
     return shape
 
 
-def drawn_atoms(sample: np.ndarray, n_atoms: int, rng: np.random.Generator) -> np.ndarray:
+def positive_part(rows: np.ndarray, coder: Coder) -> np.ndarray:
+    """Of each row, or of its negative if that is larger and a code can change the sign."""
+    if not coder.nonnegative:
+        rows = np.where((rows * abs(rows)).sum(axis=1, keepdims=True) < 0, -rows, rows)
+    return rows.clip(min=0)
+
+
+def drawn_atoms(
+    sample: np.ndarray, n_atoms: int, rng: np.random.Generator, nonnegative: bool = False
+) -> np.ndarray:
     """Different non-zero rows of the sample, and noise for as many as it lacks."""
     atoms = rng.standard_normal((n_atoms, sample.shape[1])).astype(sample.dtype)
+    atoms = abs(atoms) if nonnegative else atoms
     different = np.unique(sample[sample.any(axis=1)], axis=0)
     drawn = rng.permutation(different)[:n_atoms]
     atoms[: len(drawn)] = drawn
@@ -71,6 +84,7 @@ def drawn_atoms(sample: np.ndarray, n_atoms: int, rng: np.random.Generator) -> n
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     """A copy with rows of length 1, or 0. Those of length 1 keep their bits, for exact resuming."""
-    norms = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+    reals = parts(np.ascontiguousarray(rows))
+    norms = np.sqrt(np.einsum("ij,ij->i", reals, reals, dtype=np.float64))
     norms[(norms == 0) | (abs(norms - 1) < 8 * np.finfo(rows.dtype).eps)] = 1
     return (rows / norms[:, None]).astype(rows.dtype)

@@ -1,6 +1,5 @@
 """OMP on a device: by one fused kernel, or step by step where that does not apply."""
 
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -12,16 +11,16 @@ from fewatoms.coding.coder import Batch
 from fewatoms.coding.codes import Codes, offsets
 from fewatoms.coding.gpu_dictionary import DeviceDictionary
 from fewatoms.coding.gpu_launch import IN_ORDER
-from fewatoms.coding.omp.coder import OMP, PROMOTED, Rounding
+from fewatoms.coding.omp import stepwise
+from fewatoms.coding.omp.coder import OMP, PROMOTED
 from fewatoms.coding.omp.gpu_kernels import pursue
-from fewatoms.coding.omp.pursuit import NOISE
+from fewatoms.coding.omp.pursuit import Stops
 
 _MOST_ATOMS, _MOST_FEATURES = 8192, 4096  # that the kernel's threads can hold
 # The most of each, for the basis to stay in registers.
 _HELD_ROWS, _HELD_BLOCKS, _HELD_REGISTERS, _HELD_WARPS = 32, 5, 128, 8
 _WARPS_PER_PROCESSOR = 96  # more than fit at once, so that the last to finish are not few
 _VALUES_PER_PROGRAM = 1  # so one signal each, which is best on a card
-_STEPS_BETWEEN_CHECKS = 8
 
 
 class _Padded(NamedTuple):
@@ -34,12 +33,13 @@ class _Padded(NamedTuple):
 
 
 def code(coder: OMP, batch: Batch, dictionary: DeviceDictionary) -> Codes:
-    return coder.code_by(partial(_pursue, coder), batch, dictionary)
+    return coder.code_by(_pursue, batch, dictionary)
 
 
-def _pursue(coder: OMP, batch: Batch, dictionary: DeviceDictionary, rounding: Rounding) -> Codes:
-    pursuit = _fused if _is_fused(coder, batch.valid is not None, dictionary) else _stepwise
-    indices, values, counts, reached = pursuit(coder, batch, dictionary, rounding)
+def _pursue(coder: OMP, batch: Batch, dictionary: DeviceDictionary, stops: Stops) -> Codes:
+    if not _is_fused(coder, batch.valid is None and batch.together == 1, dictionary):
+        return stepwise.code(coder, batch, dictionary, stops)
+    indices, values, counts, reached = _fused(coder, batch, dictionary, stops)
     indptr = offsets(counts)
     nnz = int(indptr[-1])
     indices, values, limit = indices.ravel(), values.ravel(), indices.shape[1]
@@ -51,23 +51,25 @@ def _pursue(coder: OMP, batch: Batch, dictionary: DeviceDictionary, rounding: Ro
     return Codes(indptr, indices, values, dictionary.n_atoms, reached)
 
 
-def values_per_signal(coder: OMP, masked: bool, dictionary: DeviceDictionary) -> int:
+def values_per_signal(coder: OMP, plain: bool, dictionary: DeviceDictionary) -> int:
     """How much working memory `code` takes."""
-    if _is_fused(coder, masked, dictionary):
+    if _is_fused(coder, plain, dictionary):
         return max(dictionary.width, dictionary.n_features)
     return 4 * dictionary.width + 2 * coder.limit(dictionary) * dictionary.n_features
 
 
-def _is_fused(coder: OMP, masked: bool, dictionary: DeviceDictionary) -> bool:
+def _is_fused(coder: OMP, plain: bool, dictionary: DeviceDictionary) -> bool:
     fits = dictionary.n_atoms <= _MOST_ATOMS and dictionary.n_features <= _MOST_FEATURES
-    return fits and not (masked or coder.order_recursive)
+    return (
+        fits and plain and not (coder.order_recursive or coder.varying() or dictionary.is_complex)
+    )
 
 
 def _signals_per_program(count: int, longest: int) -> int:
     return max(1, min(next_power_of_2(count), _VALUES_PER_PROGRAM // longest))
 
 
-def _fused(coder: OMP, batch: Batch, dictionary: DeviceDictionary, rounding: Rounding) -> _Padded:
+def _fused(coder: OMP, batch: Batch, dictionary: DeviceDictionary, stops: Stops) -> _Padded:
     signals, width, limit = batch.signals, dictionary.width, coder.limit(dictionary)
     device, count, size = device_of(signals), len(signals), signals.element_size()
     out = _Padded(
@@ -87,7 +89,7 @@ def _fused(coder: OMP, batch: Batch, dictionary: DeviceDictionary, rounding: Rou
     # The signals that float32 hands on need a stop at their own rounding, which is a bound.
     held = (
         coder.max_error is None
-        and rounding != PROMOTED
+        and (stops.exact, stops.dependent) != PROMOTED
         and limit <= _HELD_ROWS
         and holders <= _HELD_WARPS
     )
@@ -104,8 +106,8 @@ def _fused(coder: OMP, batch: Batch, dictionary: DeviceDictionary, rounding: Rou
         signals @ dictionary.unit_atoms.T,
         dictionary.unit_atoms,
         dictionary.unit_gram,
-        dictionary.scales,
-        signals.new_full((1,), coder.squared_bound, dtype=torch.float64),
+        dictionary.padded_scales,
+        signals.new_full((1,), float(stops.bounds[0]), dtype=torch.float64),
         *(signals.new_empty(programs * rows * values) for values in slot_sizes),
         *out,
         count,
@@ -115,54 +117,11 @@ def _fused(coder: OMP, batch: Batch, dictionary: DeviceDictionary, rounding: Rou
         LIMIT=limit,
         PLACES=places,
         EPSILON=torch.finfo(signals.dtype).eps,
-        EXACT=rounding.exact,
-        DEPENDENT=rounding.dependent,
+        EXACT=stops.exact,
+        DEPENDENT=stops.dependent,
         HELD=block if held else 0,
         ROWS=rows,
         num_warps=warps,
         **IN_ORDER,
     )
     return out
-
-
-def _stepwise(
-    coder: OMP, batch: Batch, dictionary: DeviceDictionary, rounding: Rounding
-) -> _Padded:
-    """With the residuals and one matrix product a step, and no Gram matrix."""
-    residual, limit = batch.signals, coder.limit(dictionary)
-    atoms, count = dictionary.unit_atoms[: dictionary.n_atoms], len(residual)
-    epsilon = torch.finfo(atoms.dtype).eps
-    valid = torch.ones_like(atoms[:1]) if batch.valid is None else batch.valid.to(atoms.dtype)
-    weights, least = valid @ atoms.square().T, rounding.dependent
-    energy = residual.double().square().sum(1)
-    floor = (NOISE * epsilon * energy.sqrt()).to(atoms.dtype)[:, None]
-    bound = (energy * rounding.exact).clamp(min=coder.squared_bound)
-    basis = atoms.new_zeros((count, limit, dictionary.n_features))
-    factor = torch.eye(limit, dtype=atoms.dtype, device=atoms.device).repeat(count, 1, 1)
-    gains, support = atoms.new_zeros((count, limit)), atoms.new_zeros((count, limit)).int()
-    counts, reached = atoms.new_zeros(count).int(), energy <= bound
-    alive = ~reached
-    for k in range(limit):
-        sizes = (residual @ atoms.T).abs()
-        usable = (sizes > floor) & (weights > least)
-        score, atom = torch.where(usable, sizes * (weights + least).rsqrt(), 0).max(1)
-        direction = atoms[atom] * valid
-        for _ in range(2):  # the second pass removes what rounding left of the first
-            overlaps = (basis[:, :k] @ direction[..., None])[..., 0]
-            direction = direction - (overlaps[:, None] @ basis[:, :k])[:, 0]
-            factor[:, :k, k] += overlaps
-        length = direction.norm(dim=1)
-        alive &= (score > 0) & (length.square() > least)
-        factor[:, k, k] = torch.where(alive, length, 1)
-        basis[:, k] = direction = torch.where(alive[:, None], direction / length[:, None], 0)
-        support[:, k], gains[:, k] = atom, (residual * direction).sum(1)
-        residual = residual - gains[:, k, None] * direction
-        if coder.order_recursive:
-            weights = weights - (direction @ atoms.T).square()
-        counts += alive
-        reached |= residual.double().square().sum(1) <= bound
-        alive &= ~reached
-        if (k + 1) % _STEPS_BETWEEN_CHECKS == 0 and not alive.any():
-            break
-    values = torch.linalg.solve_triangular(factor, gains[..., None], upper=True)[..., 0]
-    return _Padded(support, values * dictionary.scales[support], counts, reached)

@@ -8,8 +8,10 @@ from fewatoms.coding.omp.pursuit import (
     NOISE,
     Layout,
     Slots,
+    Stops,
     add_atom,
     correlate,
+    own,
     solve,
     strongest,
     sweep,
@@ -24,8 +26,7 @@ def pursue(
     signals: np.ndarray,
     layout: Layout,
     gram: np.ndarray,
-    bound: float,
-    exact: float,
+    stops: Stops,
     options: Options | None,
     slots: Slots,
     correlations: np.ndarray,
@@ -34,39 +35,33 @@ def pursue(
     values: np.ndarray,
     reached: np.ndarray,
 ) -> None:
-    """Code the signals until the squared error is within `bound`, or `exact` of the energy.
-
-    The slots' size is the limit on atoms. Without options, their branches are not compiled.
-    """
-    group, limit = slots.support.shape
-    epsilon, live = np.finfo(signals.dtype).eps, slots.live
+    """Code each signal until it meets a stop. Without options, their branches are not compiled."""
+    epsilon, live, group = np.finfo(signals.dtype).eps, slots.live, len(slots.live)
     indptr[0] = end = 0
     for first in range(0, len(signals), group):
         top = first % len(correlations)
         if top == 0:
             correlate(signals[first : first + len(correlations)], layout.panels, correlations)
-        count = min(group, len(signals) - first)
+        count, n_live = min(group, len(signals) - first), 0
         for slot in range(count):
             energy = 0.0
             for i in range(signals.shape[1]):
                 energy += np.float64(signals[first + slot, i]) ** 2
             slots.energy[slot] = slots.error[slot] = energy
-            slots.depth[slot], live[slot] = 0, slot
-            reached[first + slot] = energy <= bound
+            slots.depth[slot], live[n_live] = 0, slot
+            reached[first + slot] = within = energy <= own(stops.bounds, first + slot)
+            n_live += not within and own(stops.limits, first + slot) > 0
             if options is None:
                 slots.best[slot] = strongest(correlations, top + slot)
             else:
                 begin(options, slot, first + slot)
                 slots.best[slot] = choose(options, slots, slot, correlations, top + slot)
 
-        n_live = count
         while n_live:
             n_before, n_live = n_live, 0
             for turn in range(n_before):
                 short_loop()
                 slot, signal = live[turn], first + live[turn]
-                if reached[signal]:
-                    continue
                 if options is None:
                     added = settled = _add_best(slots, slot, correlations, top + slot)
                 else:
@@ -75,15 +70,15 @@ def pursue(
                 if not added:
                     continue
                 if settled:
-                    error_margin = DRIFT * epsilon * slots.energy[slot]
-                    if slots.error[slot] - error_margin <= bound:
-                        enough = max(bound / slots.energy[slot], exact)
-                        reached[signal] = slots.error[
-                            slot
-                        ] + error_margin <= bound or _residual_is_within(
+                    bound, margin = own(stops.bounds, signal), DRIFT * epsilon * slots.energy[slot]
+                    if slots.error[slot] - margin <= bound:
+                        enough = max(bound / slots.energy[slot], stops.exact)
+                        if slots.error[slot] + margin <= bound or _residual_is_within(
                             enough, slots, slot, layout.atoms, signals, signal, options
-                        )
-                    if reached[signal] or slots.depth[slot] == limit:
+                        ):
+                            reached[signal] = True
+                            continue
+                    if slots.depth[slot] == own(stops.limits, signal):
                         continue
                 live[n_live] = slot
                 n_live += 1

@@ -53,7 +53,7 @@ def choose(options: Options, slots: Slots, slot: int, correlations: np.ndarray, 
         weight = load_panel(weights, (slot, j))
         if options.order_recursive and depth:
             overlap = load_panel(slots.basis, (slot, j // panel_lanes(weights), depth - 1))
-            weight -= overlap * overlap
+            weight -= overlap * overlap * slots.inverses[slot, depth - 1]
             store_panel(weights, (slot, j), weight)
         share = load_panel(correlations, (row, j)) * scale
         share = share if options.nonnegative else abs(share)
@@ -149,9 +149,9 @@ def _exceeds_rounding(options: Options, slots: Slots, slot: int) -> bool:
         short_loop()
         magnification += slots.code[slot, k] * slots.code[slot, k]
     # Twice as strict as `add_atom`, which must accept the atom again if the factor is rebuilt.
-    if 2 * magnification * slots.dependent < 1:
+    if 2 * magnification * slots.inverses[slot, newest] * slots.dependent < 1:
         return True
-    slots.error[slot] += np.float64(slots.gains[slot, newest]) ** 2
+    slots.error[slot] += np.float64(slots.gains[slot, newest]) ** 2 / slots.inverses[slot, newest]
     slots.depth[slot] = newest
     return False
 
@@ -190,7 +190,7 @@ def _remove_atom(
     depth = max(min(place, newest - 1), 0)  # the last addition is what checks the signs again
     for k in range(depth, newest + 1):
         short_loop()
-        slots.error[slot] += np.float64(slots.gains[slot, k]) * slots.gains[slot, k]
+        slots.error[slot] += np.float64(slots.gains[slot, k]) ** 2 / slots.inverses[slot, k]
     for k in range(depth, newest):
         for j in range(0, correlations.shape[1], panel_lanes(correlations)):
             short_loop()
@@ -198,10 +198,8 @@ def _remove_atom(
             restored = load_panel(correlations, (row, j)) + slots.gains[slot, k] * overlap
             store_panel(correlations, (row, j), restored)
             if options.order_recursive:
-                store_panel(
-                    options.weights,
-                    (slot, j),
-                    load_panel(options.weights, (slot, j)) + overlap * overlap,
-                )
+                weight = load_panel(options.weights, (slot, j))
+                weight += overlap * overlap * slots.inverses[slot, k]
+                store_panel(options.weights, (slot, j), weight)
     slots.depth[slot], options.size[slot] = depth, newest
     slots.best[slot] = slots.support[slot, depth]

@@ -12,7 +12,7 @@ import numpy as np
 from fewatoms.kernels.matmul import matmul
 from fewatoms.kernels.no_refcount import helper, kernel
 from fewatoms.kernels.panel import load_panel, panel_lanes, short_loop, store_panel, zero_panel
-from fewatoms.kernels.vector import bits, fma, largest, lowest_bit, maximum
+from fewatoms.kernels.vector import bits, fma, lanes, largest, load, lowest_bit, maximum, store
 
 
 class Layout(NamedTuple):
@@ -26,15 +26,30 @@ class Layout(NamedTuple):
     """The transposed atoms, in panels x features x one panel's atoms."""
 
 
+class Stops(NamedTuple):
+    """Where codes end. The arrays have an entry for each signal, or one for all."""
+
+    limits: np.ndarray
+    """The most atoms."""
+    bounds: np.ndarray
+    """A squared error that is enough."""
+    exact: float
+    """So is this share of a signal's energy, which cannot be told from 0."""
+    dependent: float
+    """An atom with less of its energy outside the span of the chosen ones is not added."""
+
+
 class Slots(NamedTuple):
     """The state of a few signals, which take turns so that one's latency hides behind another."""
 
     basis: np.ndarray
     """Slots x panels x rows x one panel's atoms, so that a sweep reads it in order."""
     factor: np.ndarray
-    """The Cholesky factor of the chosen atoms' Gram matrix, with its diagonal inverted."""
+    """Minus L below its diagonal, and zeros, where L D L^T is the chosen atoms' Gram matrix."""
+    inverses: np.ndarray
+    """1 / D: one over the squared length of each orthogonalised atom."""
     gains: np.ndarray
-    """The signal's component along each orthogonalised atom."""
+    """The signal's coefficient on each orthogonalised atom."""
     code: np.ndarray
     support: np.ndarray
     depth: np.ndarray
@@ -45,7 +60,6 @@ class Slots(NamedTuple):
     error: np.ndarray
     live: np.ndarray
     dependent: float
-    """An atom with less of its energy outside the span of the chosen ones is not added."""
 
 
 # Rounding limits, in units of the dtype's epsilon.
@@ -59,6 +73,12 @@ def correlate(rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
     width = panels.shape[2]
     for panel in range(len(panels)):
         matmul(rows, panels[panel], out[: len(rows), panel * width : (panel + 1) * width])
+
+
+@helper
+def own(values: np.ndarray, signal: int) -> Any:
+    """A signal's entry, where one may stand for all."""
+    return values[np.uintp(min(signal, len(values) - 1))]
 
 
 @helper
@@ -84,17 +104,18 @@ def strongest(scores: np.ndarray, row: int) -> int:
 @helper
 def add_atom(slots: Slots, slot: int, atom: int, correlation: float, length: float) -> bool:
     """Extend the factor by an atom of this squared length, unless the chosen atoms span it."""
-    basis, factor, k = slots.basis, slots.factor, slots.depth[slot]
-    panel, place = divmod(np.uint32(atom), np.uint32(panel_lanes(basis)))
+    k = slots.depth[slot]
+    panel, place = divmod(np.uint32(atom), np.uint32(panel_lanes(slots.basis)))
     for i in range(k):
         short_loop()
-        factor[slot, k, i] = overlap = basis[slot, panel, i, place]
-        length -= overlap * overlap
+        overlap = slots.basis[slot, panel, i, place]
+        slots.factor[slot, k, i] = share = -overlap * slots.inverses[slot, i]
+        length += overlap * share
     if not length > slots.dependent:
         return False
-    factor[slot, k, k] = inverse = 1 / np.sqrt(np.float64(length))
+    slots.inverses[slot, k] = inverse = np.float32(1) / length
     slots.gains[slot, k] = gain = correlation * inverse
-    slots.error[slot] -= gain * gain
+    slots.error[slot] -= np.float64(gain) * correlation
     slots.support[slot, k] = atom
     slots.depth[slot] = k + 1
     return True
@@ -106,17 +127,16 @@ def sweep(
 ) -> int:
     """Take the newest atom out of the correlations, and return the strongest that remains."""
     basis, factor, k = slots.basis, slots.factor, np.uint32(slots.depth[slot] - 1)
-    inverse, loss = factor[slot, k, k], -slots.gains[slot, k]
-    peaks = zero_panel(basis)
+    gain, peaks = slots.gains[slot, k], zero_panel(basis)
     for panel in range(basis.shape[1]):
+        short_loop()
         j = panel * panel_lanes(basis)
         overlaps = load_panel(gram, (gram_row, j))
         for i in range(k):
             short_loop()
-            overlaps = fma(-factor[slot, k, i], load_panel(basis, (slot, panel, i)), overlaps)
-        overlaps *= inverse
+            overlaps = fma(factor[slot, k, i], load_panel(basis, (slot, panel, i)), overlaps)
         store_panel(basis, (slot, panel, k), overlaps)
-        remaining = fma(loss, overlaps, load_panel(correlations, (row, j)))
+        remaining = fma(-gain, overlaps, load_panel(correlations, (row, j)))
         store_panel(correlations, (row, j), remaining)
         peaks = maximum(abs(remaining), peaks)
     return _locate(correlations, row, peaks)
@@ -125,12 +145,13 @@ def sweep(
 @helper
 def solve(slots: Slots, slot: int, gains: np.ndarray) -> None:
     """Fill in the code that has these gains: with the slots' own, the least-squares code."""
-    factor, code, depth = slots.factor, slots.code, np.intp(slots.depth[slot])
-    for done in range(depth):
-        k = np.uintp(depth - 1 - done)
-        rest = gains[slot, k]
-        for back in range(done):
+    code, depth, step = slots.code, np.intp(slots.depth[slot]), lanes(gains)
+    for j in range(0, depth, step):
+        short_loop()
+        store(code, (slot, j), load(gains, (slot, j)))
+    for k in range(depth - 1, 0, -1):
+        value = code[slot, np.uintp(k)]
+        for j in range(0, k, step):
             short_loop()
-            later = np.uintp(depth - 1 - back)
-            rest -= factor[slot, later, k] * code[slot, later]
-        code[slot, k] = rest * factor[slot, k, k]
+            rest = fma(value, load(slots.factor, (slot, k, j)), load(code, (slot, j)))
+            store(code, (slot, j), rest)

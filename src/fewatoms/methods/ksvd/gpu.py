@@ -36,7 +36,7 @@ def code_patches(patches: Patches, chosen: Tensor, model: PatchModel) -> tuple[T
     sums, rows = torch.zeros_like(places), _ROWS
     options = dict(SIZE=size, ROWS=rows, ENTRIES=_ENTRIES, **FUSED)
 
-    for part in batches(len(chosen), model.coder, False, dictionary):
+    for part in batches(len(chosen), model.coder, True, dictionary):
         which = chosen[part]
         corners, levels, count = all_corners[which], patches.levels.ravel()[which], len(which)
         means = patches.means.reshape(-1, channels)[which].contiguous()

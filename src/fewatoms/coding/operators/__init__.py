@@ -1,0 +1,1 @@
+"""Dictionaries that are not dense matrices: sparse ones, linear operators and convolutions."""
