@@ -21,6 +21,7 @@ MODULES = [
     "formats",
     "raw",
     "instruments",
+    "modalities",
     "scale",
     "series",
     "sweep",

@@ -11,7 +11,15 @@ import numpy as np
 
 from fewatoms.base import devices
 from fewatoms.base.archive import PathLike
-from fewatoms.base.choices import Frames, Impulses, MethodName, NoiseKind, SpeckleScale
+from fewatoms.base.choices import (
+    Faint,
+    Frames,
+    Impulses,
+    MethodName,
+    NoiseKind,
+    SpeckleScale,
+    Stripes,
+)
 from fewatoms.base.devices import DeviceName
 from fewatoms.denoising.analysis.analyse import analyse
 from fewatoms.denoising.denoiser import Denoiser, Noise, run
@@ -40,7 +48,8 @@ def denoise(
     strength: float = 1.0,
     chroma_strength: float = 1.0,
     impulses: Impulses = "auto",
-    keep_faint: bool | None = None,
+    stripes: Stripes = "none",
+    keep_faint: bool | Faint | None = None,
     frames: Frames = "auto",
     channel_axis: ChannelAxis = "auto",
     axes: str | None = None,
@@ -54,8 +63,8 @@ def denoise(
 
     noisy: a NumPy, masked, Dask or xarray array, or a tensor. The same kind comes back.
     noise: estimated if left out. Else the standard deviation of white noise, an array of each
-        pixel's, a `NoiseModel`, or the kind to estimate: "white", "gaussian", "poisson", "rician"
-        or "speckle".
+        pixel's, a `NoiseModel`, or the kind to estimate: "white", "gaussian", "poisson", "rician",
+        "speckle" or "ultrasound".
     method: "auto", "unrolled", "ksvd", or an `Unrolled` or `KSVD` with its own settings.
     sigma: sets the noise's size, and keeps its estimated shape.
     flat: (x, y, width, height) of a region that holds only noise, which is measured there.
@@ -64,7 +73,10 @@ def denoise(
         multiplies the noise's standard deviation.
     chroma_strength: multiplies the noise's standard deviation for colour differences.
     impulses: which outlying pixels to repair. "auto" keeps isolated ones, and "hot" does not.
-    keep_faint: whether to restore faint features. By default, only for scientific files.
+    stripes: "rows", "columns" or "both" removes their offsets and gains, and what is fixed in
+        place across frames.
+    keep_faint: whether to restore faint features. By default, only for scientific files. "spots",
+        "stars" or "lesions" also says which.
     frames: "auto" mixes the frames of a series as far as they are alike, "together" skips the
         test of that, and "separate" mixes nothing.
     channel_axis: by default a last axis of 3 is colour. None means no channels.
@@ -90,7 +102,8 @@ def merge(
     strength: float = 1.0,
     chroma_strength: float = 1.0,
     impulses: Impulses = "auto",
-    keep_faint: bool | None = None,
+    stripes: Stripes = "none",
+    keep_faint: bool | Faint | None = None,
     channel_axis: ChannelAxis = "auto",
     axes: str | None = None,
     valid: Mask | None = None,
@@ -125,7 +138,8 @@ def fit(
     strength: float = 1.0,
     chroma_strength: float = 1.0,
     impulses: Impulses = "auto",
-    keep_faint: bool | None = None,
+    stripes: Stripes = "none",
+    keep_faint: bool | Faint | None = None,
     frames: Frames = "auto",
     channel_axis: ChannelAxis = "auto",
     axes: str | None = None,
@@ -156,7 +170,8 @@ def tune(
     strength: float = 1.0,
     chroma_strength: float = 1.0,
     impulses: Impulses = "auto",
-    keep_faint: bool | None = None,
+    stripes: Stripes = "none",
+    keep_faint: bool | Faint | None = None,
     frames: Frames = "auto",
     channel_axis: ChannelAxis = "auto",
     axes: str | None = None,
@@ -193,7 +208,8 @@ def estimate_noise(
     strength: float = 1.0,
     chroma_strength: float = 1.0,
     impulses: Impulses = "auto",
-    keep_faint: bool | None = None,
+    stripes: Stripes = "none",
+    keep_faint: bool | Faint | None = None,
     frames: Frames = "auto",
     channel_axis: ChannelAxis = "auto",
     axes: str | None = None,
@@ -228,7 +244,8 @@ def inpaint(
     strength: float = 1.0,
     chroma_strength: float = 1.0,
     impulses: Impulses = "auto",
-    keep_faint: bool | None = None,
+    stripes: Stripes = "none",
+    keep_faint: bool | Faint | None = None,
     frames: Frames = "auto",
     channel_axis: ChannelAxis = "auto",
     axes: str | None = None,
@@ -266,7 +283,8 @@ def denoise_file(
     strength: float | None = None,
     chroma_strength: float | None = None,
     impulses: Impulses | None = None,
-    keep_faint: bool | None = None,
+    stripes: Stripes | None = None,
+    keep_faint: bool | Faint | None = None,
     frames: Frames | None = None,
     channel_axis: ChannelAxis = "auto",
     axes: str | None = None,

@@ -11,6 +11,7 @@ from fewatoms.errors import InputError
 CHANNEL_AXES = "SBC"
 
 ChannelAxis = int | Literal["auto"] | None
+Modality = Literal["", "ultrasound", "x-ray", "sky"]
 Spacing = tuple[float, float, float]
 
 
@@ -78,6 +79,18 @@ class Sensor:
 
 
 @dataclass(frozen=True, eq=False)
+class FixedPattern:
+    """What a sensor's lines and pixels add to the stored values."""
+
+    terms: tuple[tuple[np.ndarray, np.ndarray], ...]
+    """Offsets and gains, which are taken off in turn. Their axes are like an image's `valid`."""
+    spared: tuple[tuple[float, float], ...]
+    """Ranges of values that it did not touch: no data, and fill."""
+    ends: tuple[tuple[float, float], ...]
+    """Likewise, wherever such values form an area: the limits at which the data was clipped."""
+
+
+@dataclass(frozen=True, eq=False)
 class Image:
     """Stored values, in the file's own order and dtype."""
 
@@ -91,6 +104,8 @@ class Image:
     """True where a pixel is data. Each axis has the image's size, or 1."""
     levels: np.ndarray | None = None
     """Where it is known, each pixel's noise over the overall size. Its axes are like `valid`'s."""
+    pattern: FixedPattern | None = None
+    """Where it was measured. It is taken off whatever is read."""
     nodata: tuple[float, float] | None = None
     """The lowest and highest stored value that means no data. NaN and infinity always do."""
     kept: tuple[int, ...] = ()
@@ -114,6 +129,8 @@ class Image:
     """Given as an array, so that nothing says whether it is a photo or a measurement."""
     shot_noise: bool = False
     """A sensor's linear counts, whose noise is known to grow with the signal."""
+    modality: Modality = ""
+    """What made it, where that matters. CT is "x-ray"."""
     sensor: Sensor = field(default_factory=Sensor)
     jpeg: JpegCoding | None = None
     unsuitable: str | None = None

@@ -67,3 +67,17 @@ def test_tiles_and_tensors_agree_with_the_whole():
     assert expected.any()
     result = stage(replace(part, pixels=torch.tensor(part.pixels)))
     np.testing.assert_allclose(result, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["clipped shadows", "long tails"])
+def test_the_tail_of_the_noise_is_no_point_but_what_lies_beyond_it_is(kind):
+    rng, shape = np.random.default_rng(0), (160, 160, 3)
+    if kind == "long tails":
+        image = rng.laplace(100, 5, shape)
+    else:
+        image = rng.normal(-10, 30, shape).clip(min=0)
+    sigma = image.std()
+    image[80, 80, 1] += 20 * sigma
+    result = denoise(image)
+    standing = abs(result - np.median(result)) > 2 * sigma
+    assert standing[80, 80, 1] and standing.mean() < 1e-4

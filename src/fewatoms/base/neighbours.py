@@ -30,6 +30,15 @@ def over_ring(combine: Callable[[Array, Array], Array], x: Array, outside: float
     return combine(combine(rows[:, :-2], rows[:, 2:]), sides[:, 1:-1])
 
 
+def over_square(
+    combine: Callable[[Array, Array], Array], x: Array, radius: int, outside: float
+) -> Array:
+    """A minimum, a maximum or the like over a square, the pixel itself included."""
+    for _ in range(radius):
+        x = combine(x, over_ring(combine, x, outside))
+    return x
+
+
 def middle_two(padded: Array, distance: int) -> tuple[Array, Array]:
     """Of the 4 pixels this far along the axes, in either order. `padded` has that border."""
     xp, inner, span = namespace(padded), slice(distance, -distance), 2 * distance

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fewatoms.base.choices import (
+    FAINT,
     FRAMES,
     IMPULSES,
     KSVD_CODERS,
@@ -18,6 +19,7 @@ from fewatoms.base.choices import (
     NOISE_KINDS,
     SPECKLE_SCALES,
     STARTS,
+    STRIPES,
     UPDATES,
 )
 from fewatoms.errors import FileError, InputError
@@ -129,6 +131,7 @@ noise_options = _together(
         type=click.Choice(IMPULSES),
         help="Which outlying pixels to repair. In scientific files, auto keeps isolated ones.",
     ),
+    _noise("--stripes", type=click.Choice(STRIPES), help="Remove stripes, and fixed patterns."),
 )
 
 method_options = _together(
@@ -142,6 +145,7 @@ method_options = _together(
         default=None,
         help="Restore faint features. On by default for scientific files.",
     ),
+    _method("--faint", type=click.Choice(FAINT), help="Which to restore. By default, by the file."),
     _ksvd("--patch-size", type=_COUNT, help="The side of a patch."),
     _ksvd("--stride", type=_COUNT, help="The step between patches."),
     _ksvd("--atoms", "n_atoms", type=_ATOMS, help="The size of the dictionary."),
@@ -163,6 +167,10 @@ def denoiser_from(model: Path | None = None, fast: bool = False, **flags: Any) -
     from fewatoms.noise import NoiseModel
 
     given = {name: value for name, value in flags.items() if value is not None}
+    if faint := given.pop("faint", None):
+        if given.get("keep_faint") is False:
+            raise click.UsageError("give --faint or --no-keep-faint, not both")
+        given["keep_faint"] = faint
     ksvd = {name: given.pop(name) for name in _KSVD_FIELDS if name in given}
     if model and (ksvd or fast or "method" in given):
         raise click.UsageError("--model sets the method and its settings")

@@ -15,18 +15,23 @@ from fewatoms.denoising.settings import Settings
 from fewatoms.denoising.tiling.pipeline import Branch, Pipeline
 from fewatoms.image import Image
 from fewatoms.methods.protocol import Method, Scene
-from fewatoms.stages import pyramid, volumes
+from fewatoms.noise import NoiseModel
+from fewatoms.noise.laws import is_lopsided
+from fewatoms.stages import grain, pyramid, volumes
 from fewatoms.stages.blend import Blend
-from fewatoms.stages.faint import KeepFaint
+from fewatoms.stages.faint import KeepFaint, KeepStars
 from fewatoms.stages.holes import FillHoles
 from fewatoms.stages.inpainting import RemoveImpulses, Schedule, passes_for
 from fewatoms.stages.jpeg import KeepConsistent
 from fewatoms.stages.mosaic.hot_sites import RepairSites
 from fewatoms.stages.mosaic.stage import Colours, InColour
 from fewatoms.stages.points import KeepPoints, Points
+from fewatoms.stages.speckle import Symmetrise
 from fewatoms.stages.stabilise import Stabilise, Standardiser
+from fewatoms.stages.tint import Tinted
 
 _CORRELATED = 0.3
+_FAINT = {"x-ray": "lesions", "sky": "stars"}
 
 
 def plan(
@@ -51,7 +56,8 @@ def build(
 ) -> Pipeline:
     builder = Builder(findings, settings, device, threads)
     with serial_blas():
-        branches = [builder.branch(group, method) for group in findings.groups if group.is_damaged]
+        groups = (each for each in findings.groups if each.is_damaged or findings.image.pattern)
+        branches = [builder.branch(group, method) for group in groups]
     return SeriesPipeline.around(Pipeline.of(findings, branches, device), findings)
 
 
@@ -67,7 +73,7 @@ class Builder:
     @property
     def keeps_faint(self) -> bool:
         keep_faint = self.settings.keep_faint
-        return self.findings.image.scientific if keep_faint is None else keep_faint
+        return self.findings.image.scientific if keep_faint is None else bool(keep_faint)
 
     def branch(self, group: Group, method: Method) -> Branch:
         """All the stages of one group of channels."""
@@ -83,14 +89,14 @@ class Builder:
                 method, stage = self.noise_stage(group, problem, method)
                 annealing = schedule.around(stage)
             return Branch.of(group, RemoveImpulses(group.impulses, annealing, inner), method)
-        assert inner
-        stage = inner
+        stage = inner or Unchanged()
         if group.jpeg:
             stage = KeepConsistent.around(stage, group.jpeg, group.noise, self.settings.strength)
         if group.mosaic and self.settings.impulses != "none":
             standardise = Standardiser.of(group.noise, group.repaired)
             stage = RepairSites(stage, group.mosaic.pattern, standardise) if standardise else stage
-        return Branch.of(group, FillHoles(stage), method)
+        stage = FillHoles(stage)
+        return Branch.of(group, stage if group.tint is None else Tinted(stage, group.tint), method)
 
     def at_strength(
         self, group: Group, problem: Problem, method: Method, mixes: bool = False
@@ -108,6 +114,9 @@ class Builder:
             stage = mixing(
                 group, problem, self.findings, stage, cast(Stabilise, maps), self.keeps_faint
             )
+        if isinstance(stage, Stabilise):
+            told = stage.standardise
+            stage = replace(stage, inner=Symmetrise.around(stage.inner, told.noise, told.unit))
         share = min(self.settings.strength, 1) * group.trust
         return method, Blend(stage, share) if share < 1 else stage
 
@@ -118,7 +127,7 @@ class Builder:
         scene, colours = self.scene(group, standardise), self.colours(group, problem, standardise)
         needed = method.learns or scene.depth > 1
         samples = examples(problem, standardise, colours) if needed else []
-        points = Points.of(standardise.scene.noise, problem.noise.transform, standardise.unit)
+        points = Points.of(standardise.scene.noise, problem.samples, standardise)
         if group.has_outliers:
             samples = [points.aside(sample)[0] for sample in samples]
         scene = volumes.measured(scene, samples)
@@ -128,10 +137,23 @@ class Builder:
         if colours:
             stage = InColour.around(stage, method, colours)
         if self.keeps_faint:
-            stage = KeepFaint(stage, scene.noise)
+            stage = self.with_faint(stage, scene, problem.noise)
         if group.keeps_points:
             stage = KeepPoints(stage, points)
         return method, Stabilise(stage, standardise, group.lift)
+
+    def with_faint(self, stage: Stage, scene: Scene, noise: NoiseModel) -> Stage:
+        """What is faint depends on the instrument, unless the settings name it."""
+        faint, modality = self.settings.keep_faint, self.findings.image.modality
+        if not isinstance(faint, str):
+            is_ct = not modality and grain.is_back_projected(scene.noise)
+            faint = "lesions" if is_ct else _FAINT.get(modality, "spots")
+        if faint == "lesions":  # restoring only some blobs would make an observer less sure
+            return grain.LeaveGrain(stage, grain.FOR_LESIONS)
+        if faint == "stars":
+            return grain.LeaveGrain(KeepStars(stage, scene.noise), grain.FOR_STARS)
+        # Speckle clumps more often than Gaussian noise, and its clumps are no spots.
+        return KeepFaint(stage, scene.noise.scaled(1.3 if is_lopsided(noise.transform) else 1))
 
     def standardiser(self, group: Group, problem: Problem) -> Standardiser | None:
         chroma = self.settings.chroma_strength if group.is_picture else 1.0

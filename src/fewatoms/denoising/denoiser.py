@@ -9,7 +9,15 @@ import numpy as np
 
 from fewatoms.base.archive import PathLike, loaded_arrays, save_arrays
 from fewatoms.base.arrays import is_tensor
-from fewatoms.base.choices import Frames, Impulses, MethodName, NoiseKind, SpeckleScale
+from fewatoms.base.choices import (
+    Faint,
+    Frames,
+    Impulses,
+    MethodName,
+    NoiseKind,
+    SpeckleScale,
+    Stripes,
+)
 from fewatoms.base.devices import DeviceName
 from fewatoms.denoising.build import plan
 from fewatoms.denoising.inputs import (
@@ -48,7 +56,8 @@ class Denoiser(Settings):
         strength: float | None = None,
         chroma_strength: float | None = None,
         impulses: Impulses | None = None,
-        keep_faint: bool | None = None,
+        stripes: Stripes | None = None,
+        keep_faint: bool | Faint | None = None,
         frames: Frames | None = None,
         channel_axis: ChannelAxis = "auto",
         axes: str | None = None,

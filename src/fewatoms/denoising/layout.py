@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from fewatoms.base.arrays import Array, astype, is_tensor, namespace
+from fewatoms.base.arrays import Array, astype, is_tensor, like, namespace
+from fewatoms.base.neighbours import over_square
 from fewatoms.base.regions import Slices, mask_slices
 from fewatoms.base.tile import Box, Tile
 from fewatoms.errors import InputError
-from fewatoms.image import Image
+from fewatoms.image import FixedPattern, Image
 
 
 @dataclass(frozen=True)
@@ -107,11 +108,35 @@ def as_floats(stored: Array) -> Array:
     return astype(stored, "float32" if np.can_cast(dtype_of(stored), np.float32) else "float64")
 
 
+def _is_number(pixels: Array) -> Array:
+    """The largest float of either sign often marks no data, and NaN fails any comparison."""
+    return abs(pixels) < 0.99 * namespace(pixels).finfo(pixels.dtype).max
+
+
+def floats_of(stored: Array, pattern: FixedPattern | None, layout: Layout, slices: Slices) -> Array:
+    """These slices of an image as a block of floats, less any pattern."""
+    pixels = as_floats(layout.to_block(stored))
+    if pattern is None:
+        return pixels
+    xp = namespace(stored)
+    spared, at_end = ~_is_number(pixels), xp.zeros_like(pixels, dtype=bool)
+    for marks, ranges in (spared, pattern.spared), (at_end, pattern.ends):
+        for low, high in ranges:
+            marks |= (pixels >= low) & (pixels <= high)
+    # A stripe may have clipped one line, but an area was clipped by the scene.
+    spared |= over_square(xp.logical_or, over_square(xp.logical_and, at_end, 1, True), 1, False)
+    result = xp.where(spared, 0, pixels)
+    for term in pattern.terms:
+        parts = (np.broadcast_to(x[mask_slices(slices, x.shape)], stored.shape) for x in term)
+        offset, gain = (like(np.array(layout.to_block(part)), pixels) for part in parts)
+        result = result - offset - gain * result
+    return xp.where(spared, pixels, result)
+
+
 def without_nodata(tile: Tile, nodata: tuple[tuple[float, float], ...]) -> Tile:
     """The tile with all that is not data marked invalid and set to 0."""
     xp = namespace(tile.pixels)
-    # The largest float of either sign is a common mark for no data, and NaN fails any comparison.
-    valid = abs(tile.pixels) < 0.99 * xp.finfo(tile.pixels.dtype).max
+    valid = _is_number(tile.pixels)
     for low, high in nodata:
         valid &= (tile.pixels < low) | (tile.pixels > high)
     if tile.valid is not None:

@@ -9,7 +9,15 @@ import numpy as np
 from fewatoms.base.archive import nested, settings_from_arrays, settings_to_arrays, unnested
 from fewatoms.base.arrays import to_numpy
 from fewatoms.base.checks import non_negative, one_of
-from fewatoms.base.choices import FRAMES, IMPULSES, METHOD_NAMES, NOISE_KINDS, SPECKLE_SCALES
+from fewatoms.base.choices import (
+    FAINT,
+    FRAMES,
+    IMPULSES,
+    METHOD_NAMES,
+    NOISE_KINDS,
+    SPECKLE_SCALES,
+    STRIPES,
+)
 from fewatoms.errors import InputError
 from fewatoms.methods.ksvd import KSVD
 from fewatoms.methods.protocol import Method
@@ -51,10 +59,13 @@ class Settings:
     chroma_strength: float = 1.0
     """Multiplies it again for colour differences."""
     impulses: str = "auto"
-    keep_faint: bool | None = None
-    """Whether to restore faint features. By default, for scientific files."""
+    keep_faint: bool | str | None = None
+    """Whether to restore faint features: by default, for scientific files. "spots", "stars" or
+    "lesions" also says which, in place of the file's header."""
     frames: str = "auto"
     """How far the frames of a series are mixed: "auto", "together" or "separate"."""
+    stripes: str = "none"
+    """Whose offsets and gains to remove: "rows", "columns" or "both"."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.method, tuple(METHODS.values())):
@@ -78,8 +89,11 @@ class Settings:
         one_of("speckle_scale", self.speckle_scale, SPECKLE_SCALES)
         one_of("impulses", self.impulses, IMPULSES)
         one_of("frames", self.frames, FRAMES)
+        one_of("stripes", self.stripes, STRIPES)
+        if isinstance(self.keep_faint, str):
+            one_of("keep_faint", self.keep_faint, FAINT)
         is_speckle = isinstance(self.noise, str) and self.noise == "speckle"
-        if not is_speckle and (self.looks or self.speckle_scale != "intensity"):
+        if not is_speckle and self.describes_speckle:
             raise InputError("looks and speckle_scale describe speckle: ask for that noise too")
         if self.flat is not None and (np.shape(self.flat) != (4,) or min(self.flat[2:]) < 4):
             raise InputError(f"flat is (x, y, width, height), at least 4 x 4, not {self.flat!r}")
@@ -118,13 +132,18 @@ class Settings:
         raise InputError(f"no noise model begins at channel {channel + 1}: they cover {sizes}")
 
     @property
+    def describes_speckle(self) -> bool:
+        return bool(self.looks) or self.speckle_scale != "intensity"
+
+    @property
     def estimates_noise(self) -> bool:
         return isinstance(self.noise, str) and self.sigma is None
 
     @property
     def guesses_noise(self) -> bool:
         """Whether nothing fixes the noise's size, so that it must be told from the picture."""
-        return self.estimates_noise and self.flat is None and self.looks is None
+        is_open = self.flat is None and self.looks is None
+        return self.estimates_noise and is_open and self.noise != "ultrasound"
 
     def with_options(self, **options: Any) -> tuple[Self, dict[str, Any]]:
         """Changed by the options that are settings and not None, and the other options."""

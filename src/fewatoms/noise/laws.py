@@ -8,7 +8,7 @@ is k times as large after stabilising.
 import math
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import ClassVar, Self, TypeAlias
+from typing import ClassVar, Self, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -179,13 +179,17 @@ class Rician:
 class Speckle:
     """Intensity times gamma noise of mean 1, as in radar: additive once the log is taken.
 
-    `restore` gives the mean intensity, in the same scale. Values under `floor` are raised to it.
+    `restore` gives the mean intensity, in the same scale; or with `keeps_mean`, the mean of the
+    amplitudes or decibels themselves. Values under `floor` are raised to it.
     """
 
     looks: float
     scale: str = "intensity"
     floor: float = 1e-30
+    keeps_mean: bool = False
     name: ClassVar[str] = "speckle"
+    SKEWED_LOOKS: ClassVar[float] = 12.0
+    """With fewer, its logarithm is plainly lopsided."""
     _PER_DECIBEL: ClassVar[float] = math.log(10) / 10
 
     def __post_init__(self) -> None:
@@ -211,9 +215,14 @@ class Speckle:
 
     @property
     def log_bias(self) -> float:
-        """How far the mean of log intensity lies below the log of its mean."""
+        """How far the mean of log intensity lies below what `restore` is to give."""
         from scipy.special import digamma
 
+        if self.keeps_mean and self.scale == "db":
+            return 0.0
+        if self.keeps_mean and self.scale == "amplitude":
+            halves = math.lgamma(self.looks + 0.5) - math.lgamma(self.looks)
+            return 2 * halves - float(digamma(self.looks))
         return math.log(self.looks) - float(digamma(self.looks))
 
     @property
@@ -242,11 +251,31 @@ class Speckle:
         return replace(self, looks=self.looks_for(self.log_sigma * factor))
 
 
+@dataclass(frozen=True)
+class Echoes(Additive):
+    """Ultrasound's speckle, of which the scanner has taken the logarithm already."""
+
+    looks: float
+    """Gamma speckle of this many is as lopsided."""
+    name: ClassVar[str] = "ultrasound"
+
+    def __post_init__(self) -> None:
+        positive("looks", self.looks)
+
+
 Transform: TypeAlias = Additive | PoissonGaussian | Rician | Speckle
+
+
+def is_lopsided(law: Transform) -> TypeGuard[Speckle | Echoes]:
+    """Whether the noise keeps a long dark tail when it is stabilised."""
+    return isinstance(law, Speckle | Echoes) and law.looks < Speckle.SKEWED_LOOKS
+
+
 TRANSFORMS: dict[str, type[Transform]] = {
     "gaussian": Additive,
     "clipped": Clipped,
     "poisson": PoissonGaussian,
     "rician": Rician,
     "speckle": Speckle,
+    "ultrasound": Echoes,
 }

@@ -17,6 +17,7 @@ from fewatoms.noise.laws import (
     TRANSFORMS,
     Additive,
     Clipped,
+    Echoes,
     PoissonGaussian,
     Rician,
     Speckle,
@@ -177,7 +178,7 @@ class NoiseModel:
     def summary(self) -> dict[str, Any]:
         """The model's main figures, as plain Python values."""
         summary = {"kind": self.transform.name, **asdict(self.transform), "sigma": self.sigma}
-        summary.pop("floor", None)
+        summary = {key: v for key, v in summary.items() if key not in ("floor", "keeps_mean")}
         if self.sigma == 0:
             return summary | {"kind": "none"}
         lags = self.gaussian.lags(1)
@@ -210,8 +211,11 @@ class NoiseModel:
         match self.transform:
             case PoissonGaussian(gain=gain):
                 parts.append(f"Poisson-like with a gain of {gain * abs(scale):.3g} {unit}".rstrip())
-            case Speckle(looks=looks):
-                parts.append(f"speckle of {looks:.3g} looks")
+            case Speckle(looks=looks, scale=held):
+                how = {"amplitude": " in amplitudes", "db": " in decibels"}.get(held, "")
+                parts.append(f"speckle of {looks:.3g} looks{how}")
+            case Echoes():
+                parts.append("ultrasound speckle")
             case Rician():
                 parts.append("Rician")
             case Clipped():
@@ -234,10 +238,13 @@ class NoiseModel:
         def part(name: str, kind: Any) -> Any:
             values = [arrays[f"{name}.{setting.name}"] for setting in fields(kind)]
             for setting, value in zip(fields(kind), values, strict=True):
-                if setting.type is not str and (value.dtype.kind not in "iuf" or not value.size):
+                if setting.type not in (str, bool) and (
+                    value.dtype.kind not in "iuf" or not value.size
+                ):
                     raise InputError(f"{name}.{setting.name} must hold numbers")
             return kind(*(value if value.ndim else value.item() for value in values))
 
+        arrays = {"transform.keeps_mean": np.array(False), **arrays}  # older files lack it
         try:
             return cls(
                 float(arrays["sigma"]),

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fewatoms.base.arrays import Array, like, namespace
-from fewatoms.base.tile import Box, Halo, Stage, Tile, grown, within
+from fewatoms.base.tile import Halo, Stage, Tile, grown, within
 from fewatoms.noise.gaussian import GaussianNoise
+from fewatoms.stages.resampling import blurred, inset, with_margin
 
 
 class _Scale(NamedTuple):
@@ -34,47 +35,18 @@ class _Scale(NamedTuple):
 
 _SPOTS = _Scale((1, 1, 1), 3, 3.75, (1, 1), 16)
 _PATCHES = _Scale((1, 1, 2, 4), 14, 2.75, (1, 1, 2, 4), 40)
+_STARS = _Scale((1,), 3, 2.25, (1, 1), 20)
 _AROUND_RESULT = Halo(_SPOTS.reach)
 _LEAST_POWER = 0.05
 """Of white noise's: an estimated spectrum may claim that local means hold no noise at all."""
-
-
-def _inner(x: Array, margin: int, down: int = 0, across: int = 0) -> Array:
-    """x less a margin, shifted."""
-    height, width = x.shape[1:3]
-    return x[:, margin + down : height - margin + down, margin + across : width - margin + across]
-
-
-def _blurred(x: Array, spacings: tuple[int, ...]) -> Array:
-    """Smaller than x by sum(spacings) on each side."""
-    for spacing in 2 * spacings:
-        x = x[:, spacing:] + x[:, :-spacing]
-        x = x[:, :, spacing:] + x[:, :, :-spacing]
-    return x / 16 ** len(spacings)
-
-
-def _mirrored(x: Array, core: Box, margin: int) -> Array:
-    """The core with this margin, which is a mirror image where x ends."""
-    x = x[core[0]]
-    for part in core[1:]:
-        size = x.shape[1]
-        if part.start >= margin and part.stop + margin <= size:
-            x = x[:, part.start - margin : part.stop + margin]
-        else:
-            index = np.pad(np.arange(size), margin, "symmetric")[
-                part.start : part.stop + 2 * margin
-            ]
-            x = x[:, namespace(x).asarray(index, device=x.device)]
-        x = x.swapaxes(1, 2)
-    return x
 
 
 def _blob_height(x: Array, distance: int) -> Array:
     """How far x lies above, or below, the mean of two opposite neighbours in every direction."""
     xp, diagonal = namespace(x), round(0.7 * distance)
     directions = (distance, 0), (0, distance), (diagonal, diagonal), (diagonal, -diagonal)
-    pairs = [_inner(x, distance, i, j) + _inner(x, distance, -i, -j) for i, j in directions]
-    centre = _inner(x, distance)
+    pairs = [inset(x, distance, i, j) + inset(x, distance, -i, -j) for i, j in directions]
+    centre = inset(x, distance)
     above, below = centre - reduce(xp.maximum, pairs) / 2, reduce(xp.minimum, pairs) / 2 - centre
     return xp.maximum(above, below).clip(min=0)
 
@@ -96,10 +68,10 @@ class KeepFaint:
         """The standard deviation of the noise's local mean, in each channel."""
         radius, lags = self.noise.radius, self.noise.autocovariance.diagonal(0, 2, 3)
         deviations = {}
-        for scale in (_SPOTS, _PATCHES):
+        for scale in (_SPOTS, _PATCHES, _STARS):
             margin = 2 * sum(scale.blur)
             impulse = np.pad(np.ones((1, 1)), margin + radius)[None]
-            overlap = _blurred(impulse, 2 * scale.blur)[0, ..., None]
+            overlap = blurred(impulse, 2 * scale.blur)[0, ..., None]
             least = _LEAST_POWER * overlap[radius, radius] * self.noise.sigma**2
             deviations[scale] = np.sqrt(np.maximum((overlap * lags).sum((0, 1)), least))
         return deviations
@@ -108,9 +80,9 @@ class KeepFaint:
         """From 0 to 1 over the core: how much of the local mean to restore."""
         height = height / like(self._deviations[scale], height)
         if tile.level is not None:
-            height /= _mirrored(tile.level[..., None], tile.core, sum(scale.spread))
+            height /= with_margin(tile.level[..., None], tile.core, sum(scale.spread))
         excess = (height - scale.threshold).clip(0, 1)
-        return (scale.gain * _blurred(excess, scale.spread)).clip(max=1)
+        return (scale.gain * blurred(excess, scale.spread)).clip(max=1)
 
     def __call__(self, tile: Tile) -> Array:
         if self.noise.sigma == 0:
@@ -126,22 +98,36 @@ class KeepFaint:
         restored = (padded[:-2] + 2 * restored + padded[2:]) / 4
         return (result + restored)[within(tile.core, deeper.core)]
 
-    def _result_and_loss(self, tile: Tile) -> tuple[Array, Array]:
-        """The inner stage's core, and what it took from the blobs there."""
+    def _result(self, tile: Tile, margin: int) -> Array:
         wider = grown(tile.core, _AROUND_RESULT, tile.pixels.shape)
         result = self.inner(tile.widened(_AROUND_RESULT).trimmed(self.inner.halo))
-        result = _mirrored(result, within(tile.core, wider), _SPOTS.reach)
-        noisy = _mirrored(tile.pixels, tile.core, _PATCHES.reach)
-        removed = _inner(noisy, _PATCHES.reach - _SPOTS.reach) - result
+        return with_margin(result, within(tile.core, wider), margin)
+
+    def _result_and_loss(self, tile: Tile) -> tuple[Array, Array]:
+        """The inner stage's core, and what it took from the blobs there."""
+        result = self._result(tile, _SPOTS.reach)
+        noisy = with_margin(tile.pixels, tile.core, _PATCHES.reach)
+        removed = inset(noisy, _PATCHES.reach - _SPOTS.reach) - result
 
         # A wide, low patch stands out from the noise in the input, though a method may erase it.
-        height = _blob_height(_blurred(noisy, _PATCHES.blur), _PATCHES.distance)
-        restored = self._share(_PATCHES, height, tile) * _blurred(removed, _PATCHES.blur)
+        height = _blob_height(blurred(noisy, _PATCHES.blur), _PATCHES.distance)
+        restored = self._share(_PATCHES, height, tile) * blurred(removed, _PATCHES.blur)
 
         # A spot shows in what is left of it, or in more being removed than noise explains.
-        mean = _inner(_blurred(removed, _SPOTS.blur), _SPOTS.distance)
-        height = 2 * _blob_height(_blurred(result, _SPOTS.blur), _SPOTS.distance) + abs(mean)
-        restored += self._share(_SPOTS, height, tile) * (
-            _inner(mean, sum(_SPOTS.spread)) - restored
-        )
-        return _inner(result, _SPOTS.reach), restored
+        mean = inset(blurred(removed, _SPOTS.blur), _SPOTS.distance)
+        height = 2 * _blob_height(blurred(result, _SPOTS.blur), _SPOTS.distance) + abs(mean)
+        restored += self._share(_SPOTS, height, tile) * (inset(mean, sum(_SPOTS.spread)) - restored)
+        return inset(result, _SPOTS.reach), restored
+
+
+class KeepStars(KeepFaint):
+    """For a sky, where any bright spot may well be a star. Those come back as they were measured,
+    which keeps their centroids too."""
+
+    def _result_and_loss(self, tile: Tile) -> tuple[Array, Array]:
+        result = self._result(tile, _STARS.reach)
+        removed = with_margin(tile.pixels, tile.core, _STARS.reach) - result
+        mean = inset(blurred(removed, _STARS.blur), _STARS.distance)
+        height = 2 * _blob_height(blurred(result, _STARS.blur), _STARS.distance) + mean
+        restored = self._share(_STARS, height, tile) * inset(removed, _STARS.reach)
+        return inset(result, _STARS.reach), restored

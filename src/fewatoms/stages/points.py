@@ -3,8 +3,9 @@
 To a method, one pixel of 6 sigma is noise, and one of 1000 sigma rings and shifts the local mean.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import and_
 from typing import NamedTuple, Self
 
@@ -14,12 +15,15 @@ from fewatoms.base.arrays import Array, in_order, is_tensor, like, namespace
 from fewatoms.base.neighbours import bordered, middle_two
 from fewatoms.base.tile import Halo, Stage, Tile
 from fewatoms.noise.gaussian import GaussianNoise
-from fewatoms.noise.laws import Speckle, Transform
 
 _COMPANIONS = 3
 """So many of a point's 24 neighbours may be points too."""
 _FAINTEST, _RAMP = 4.0, 1.5
 """In sigmas above the other neighbours: where keeping a point begins, and how soon it is whole."""
+_TAIL, _BEYOND, _HIGHEST = (0.97, 0.995), 3.0, 10.0
+"""Two quantiles of the noise's heights, and how many times the step between them leads on to where
+points begin: for Gaussian noise, just to `_FAINTEST`. Nothing above the last is taken for noise."""
+_WINDOWS, _WINDOW_SIDE = 8, 48
 _AROUND = np.delete(np.indices((5, 5)).reshape(2, -1), 12, axis=1) - 2
 _ON_AXES = [2, 10, 13, 21]
 """The outermost of those. A point must also lie well off their middle two."""
@@ -67,17 +71,46 @@ class Points:
     """The rule for what counts as a point, under this Gaussian noise."""
 
     noise: GaussianNoise
-    skew: float = 1.0
-    """Of the log of speckle: how many times shorter its upper tail is, and longer its lower."""
-    bias: float = 0.0
-    """What restoring speckle's mean will add. A point is no speckle, and must not get it."""
+    windows: Sequence[Tile] = ()
+    """Of the image. Clipping, or a law that fits only roughly, gives its noise a longer tail."""
+    standardise: Callable[[Tile], Tile] = replace
 
     @classmethod
-    def of(cls, noise: GaussianNoise, law: Transform, unit: float) -> Self:
-        """`unit` is what the stabilised pixels were divided by."""
-        if isinstance(law, Speckle):
-            return cls(noise, 1 + law.log_sigma, law.log_bias / unit)
-        return cls(noise)
+    def of(
+        cls, noise: GaussianNoise, samples: Sequence[Tile], standardise: Callable[[Tile], Tile]
+    ) -> Self:
+        windows = []
+        for turn in range(_WINDOWS):
+            tile, share = samples[turn * len(samples) // _WINDOWS], (turn + 0.5) / _WINDOWS
+            y, x = (
+                int(place % 1 * max(size - _WINDOW_SIDE, 0)) // 16 * 16
+                for place, size in zip((share, 3 * share), tile.pixels.shape[1:3], strict=True)
+            )
+            core = slice(0, 1), slice(y, y + _WINDOW_SIDE), slice(x, x + _WINDOW_SIDE)
+            windows.append(replace(tile, core=core, valid=None).trimmed(Halo(0)))
+        return cls(noise, windows, standardise)
+
+    def _plain_heights(self, tile: Tile) -> np.ndarray:
+        """In sigmas: how far the pixels of plain areas lie beyond their neighbours."""
+        if min(tile.pixels.shape[1:3]) < 5:
+            return np.zeros(0)
+        sigma = np.sqrt(self.noise.covariance.diagonal())
+        pixels = tile.pixels[:, 2:-2, 2:-2]
+        sigma = sigma if tile.level is None else sigma * tile.level[:, 2:-2, 2:-2, None]
+        squares = np.lib.stride_tricks.sliding_window_view(tile.pixels, (5, 5), (1, 2))
+        around = np.sort(squares[..., *(_AROUND + 2)])
+        low, high = around[..., _COMPANIONS], around[..., -1 - _COMPANIONS]
+        heights = (pixels - pixels.clip(low, high)) / (sigma + 1e-30)
+        return heights[(high - low < _FAINTEST * sigma) & (abs(heights) < _HIGHEST)]
+
+    @cached_property
+    def _faintest(self) -> tuple[float, float]:
+        """Of bright points and of dark ones. Most images have none, and never ask."""
+        heights = map(self._plain_heights, map(self.standardise, self.windows))
+        both = np.outer([1, -1], np.concatenate([np.zeros(1), *heights]))
+        near, far = np.quantile(both, _TAIL, axis=1)
+        bright, dark = np.clip(far + _BEYOND * (far - near), _FAINTEST, _HIGHEST).tolist()
+        return bright, dark
 
     def aside(self, tile: Tile) -> tuple[Tile, Found | None]:
         """The tile without its points, and those."""
@@ -87,7 +120,7 @@ class Points:
         sigma, padded = like(np.sqrt(self.noise.covariance.diagonal()), pixels), _padded(pixels)
         levels = xp.ones_like(pixels[..., 0, 0]) if tile.level is None else xp.amin(tile.level, 2)
         neighbours = (_AROUND[0] * padded.shape[2] + _AROUND[1]) * padded.shape[3]
-        flat = _candidates(padded, _FAINTEST / self.skew * sigma.min() * levels, neighbours)
+        flat = _candidates(padded, _FAINTEST * sigma.min() * levels, neighbours)
         z, y, x, channel = xp.unravel_index(flat, padded.shape)
         places = z, y - 2, x - 2, channel
         values, sigma = pixels[places], sigma[channel]
@@ -102,11 +135,11 @@ class Points:
         excess = values - ground
         # Among rough neighbours, a high pixel is texture or the top of a wider spot.
         least = xp.maximum(_FAINTEST * sigma, 3 * abs(ground - around[:, 12]))
-        peak = xp.maximum(excess * self.skew, -excess / self.skew)
-        share = ((peak - least) / (_RAMP * sigma)).clip(0, 1)
-        kept = (share > 0) & (off > 2 * (_FAINTEST - 1) * sigma / self.skew)
+        kept = (abs(excess) > least) & (off > 2 * (_FAINTEST - 1) * sigma)
         if not kept.any():
             return tile, None
+        least = xp.maximum(least, xp.where(excess > 0, *(x * sigma for x in self._faintest)))
+        share = ((abs(excess) - least) / (_RAMP * sigma)).clip(0, 1)
         places, rest = tuple(index[kept] for index in places), xp.asarray(pixels, copy=True)
         rest[places] -= (share * excess)[kept]
         return replace(tile, pixels=rest), Found(places, share[kept])
@@ -135,5 +168,5 @@ class KeepPoints:
         in_core = (*(index[inside] - part.start for index, part in axes), places[3])
         values, result = tile.pixels[places], namespace(result).asarray(result, copy=True)
         restored = result[in_core] + (values - rest.pixels[places])
-        result[in_core] = restored + found.shares[inside] * (values - self.points.bias - restored)
+        result[in_core] = restored + found.shares[inside] * (values - restored)
         return result

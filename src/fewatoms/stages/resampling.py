@@ -7,6 +7,7 @@ from operator import add, iadd, mul
 import numpy as np
 
 from fewatoms.base.arrays import Array, namespace
+from fewatoms.base.tile import Box
 
 _LOBES = 3
 
@@ -31,6 +32,36 @@ def smoothed(pixels: Array) -> Array:
         before, after = _before_and_after(pixels)
         pixels = (before + pixels + after).swapaxes(1, 2)
     return pixels / 9
+
+
+def inset(x: Array, margin: int, down: int = 0, across: int = 0) -> Array:
+    """x less a margin, shifted."""
+    height, width = x.shape[1:3]
+    return x[:, margin + down : height - margin + down, margin + across : width - margin + across]
+
+
+def blurred(x: Array, spacings: tuple[int, ...]) -> Array:
+    """By successive filters (1, 2, 1) / 4. Smaller than x by sum(spacings) on each side."""
+    for spacing in 2 * spacings:
+        x = x[:, spacing:] + x[:, :-spacing]
+        x = x[:, :, spacing:] + x[:, :, :-spacing]
+    return x / 16 ** len(spacings)
+
+
+def with_margin(x: Array, core: Box, margin: int) -> Array:
+    """The core with this margin, which is a mirror image where x ends."""
+    x = x[core[0]]
+    for part in core[1:]:
+        size = x.shape[1]
+        if part.start >= margin and part.stop + margin <= size:
+            x = x[:, part.start - margin : part.stop + margin]
+        else:
+            index = np.pad(np.arange(size), margin, "symmetric")[
+                part.start : part.stop + 2 * margin
+            ]
+            x = x[:, namespace(x).asarray(index, device=x.device)]
+        x = x.swapaxes(1, 2)
+    return x
 
 
 def doubled(pixels: Array) -> Array:

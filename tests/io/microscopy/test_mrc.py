@@ -3,11 +3,13 @@ import io
 import mrcfile
 import numpy as np
 import pytest
+from scipy.stats import skew
 
 import fewatoms as fa
 from fewatoms.errors import FileError
 from fewatoms.image import read_all
 from fewatoms.io import strips
+from tests import peers, phantoms
 from tests.io.pictures import darker, first_image, noise, rewrite
 
 
@@ -99,3 +101,15 @@ def test_a_bad_header_is_refused(tmp_path, field, value, cause):
     )
     with pytest.raises(FileError, match=cause):
         first_image(path)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_tomogram_gets_no_specks_and_keeps_its_skew(tmp_path, sign):
+    noisy, truth = (128 + sign * (each - 128.0) for each in phantoms.tomogram(0, (24, 80, 80), 0.3))
+    mrcfile.write(tmp_path / "a.rec", np.float32(noisy))
+    (outcome,) = fa.denoise_file(tmp_path / "a.rec")
+    result = mrcfile.read(outcome.targets[0])
+    assert outcome.noise[0]["kind"] == "gaussian"
+    assert peers.specks(result, noisy.std()) == 0
+    assert np.sign(skew(result, None)) == np.sign(skew(noisy, None)) == -sign
+    assert np.std(result - truth) < 0.3 * np.std(noisy - truth)

@@ -1,11 +1,12 @@
 """The first pass: from a sample of an image to its `Findings`."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fewatoms.base.parallel import serial_blas
-from fewatoms.denoising.analysis import channels
+from fewatoms.denoising.analysis import channels, stripes, ultrasound
 from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.analysis.guard import checked
 from fewatoms.denoising.analysis.measuring import with_noise
@@ -30,10 +31,13 @@ def analyse(
     """
     if isinstance(settings.noise, np.ndarray) and settings.noise.ndim:
         image = with_levels(image, settings.noise)
-    findings = Findings.declared(image)
+    findings, settings = Findings.declared(image), ultrasound.as_scanned(settings, image)
     if image.unsuitable:
         return findings.noting(f"passed through: {image.unsuitable}")
     with serial_blas():
+        if settings.stripes != "none":
+            findings = stripes.with_pattern(findings, settings, partial(analyse, threads=threads))
+            image = findings.image
         for frame in findings.wanted("C"):
             samples = sample(image, frame, findings.nodata, findings.depth)
             findings, groups = channels.grouped(
@@ -42,11 +46,14 @@ def analyse(
             examined = (_examined(group, findings, settings, threads) for group in groups)
             examined = (with_series(group, findings, settings, threads) for group in examined)
             examined = (_checked(group, findings, settings) for group in examined)
+            examined = (stripes.with_drift(group, settings) for group in examined)
             findings = replace(findings, groups=(*findings.groups, *examined))
-    return findings
+    return findings.noting(*stripes.seen(findings, settings))
 
 
 def _examined(group: Group, findings: Findings, settings: Settings, threads: int | None) -> Group:
+    if ultrasound.is_asked_for(settings):
+        return replace(with_noise(group, findings, settings, threads), keeps_points=True)
     jpeg = _jpeg_of(group, findings.image) if settings.estimates_noise else None
     group = with_mosaic(group, findings, settings)
     if group.mosaic:

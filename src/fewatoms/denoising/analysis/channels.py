@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fewatoms.base.tile import Tile
+from fewatoms.denoising.analysis import ultrasound
 from fewatoms.denoising.analysis.fill import find_fills, without_fills
 from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.analysis.labels import holds_classes
@@ -31,6 +32,10 @@ def grouped(
     channels = findings.wanted(findings.layout.channel_axis)
     if not samples or not channels:
         return findings.noting("passed through: no variation in the data"), []
+    if ultrasound.is_asked_for(settings):
+        sets = [channels] if _is_picture(findings, channels) else [(c,) for c in channels]
+        groups = [_group(findings, frame, each, samples) for each in sets]
+        return findings, [ultrasound.with_graphics(group, findings.limits) for group in groups]
     # A picture may be grey stored as RGB, or one or two stains and a blank channel.
     is_rgb = len(channels) == 3 and _is_picture(findings, channels)
     copies = distinct_channels(samples, channels) if is_rgb else {}

@@ -51,6 +51,8 @@ class Group:
     copies: tuple[int, ...] = ()
     """Channels that repeat the first."""
     mosaic: Mosaic | None = None
+    tint: np.ndarray | None = None
+    """If it is denoised as grey, and its samples are: each channel over their mean."""
     noise: NoiseModel = dataclasses.field(default_factory=lambda: NoiseModel.white(0))
     field: NoiseField | None = None
     """Where the noise was estimated and may be uneven: how it varies from cell to cell."""

@@ -13,8 +13,9 @@ from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.analysis.sampling import read_tile
 from fewatoms.denoising.layout import channels_of
 from fewatoms.methods.unrolled import Unrolled
-from fewatoms.noise.laws import PoissonGaussian, Speckle
+from fewatoms.noise.laws import PoissonGaussian, Speckle, is_lopsided
 from fewatoms.stages.holes import filled
+from fewatoms.stages.speckle import Symmetrise
 from fewatoms.stages.stabilise import Standardiser
 
 _SIDE, _MOST_WINDOWS = 112, 4
@@ -66,6 +67,7 @@ class _Trial(NamedTuple):
     @classmethod
     def of(cls, windows: list[Tile], standardise: Standardiser) -> "_Trial":
         stage, found = Unrolled(fast=True).stage(standardise.scene), []
+        stage = Symmetrise.around(stage, standardise.noise, standardise.unit)
         for window in windows:
             data = data_of(window).all(3)
             stabilised = replace(window, pixels=standardise.noise.stabilise(window.pixels))
@@ -101,6 +103,9 @@ def checked(group: Group, findings: Findings, finds_law: bool) -> Group:
     if trial or correlation > 0.1:
         trial = trial or _Trial.of(_windows(group), standardise)
         signs |= _within_frames(trial, correlation, standardise.scene.data_range, side)
+    if is_lopsided(noise.transform):
+        # Speckle is both, and was told by its distribution.
+        signs = {sign: value for sign, value in signs.items() if sign not in (_SKEW, _EVERYTHING)}
     share, sign = min((sign.share(value), sign) for sign, value in signs.items())
     if share > 0.95:
         return group

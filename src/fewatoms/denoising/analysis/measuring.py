@@ -14,6 +14,7 @@ from fewatoms.denoising.layout import channels_of, region_slices
 from fewatoms.denoising.settings import Settings
 from fewatoms.noise import NoiseModel, estimate
 from fewatoms.stages.holes import filled
+from fewatoms.stages.tint import as_grey
 
 
 def with_noise(group: Group, findings: Findings, settings: Settings, threads: int | None) -> Group:
@@ -65,4 +66,5 @@ def _region(group: Group, findings: Findings, region: tuple[int, int, int, int])
     layout = findings.layout
     frame = layout.middle(layout.frame_axes + "Z") | {"C": slice(group.frame, group.frame + 1)}
     slices = layout.slices(**frame, **region_slices(region, layout))
-    return channels_of(read_tile(findings.image, slices, findings.nodata), group.channels)
+    tile = channels_of(read_tile(findings.image, slices, findings.nodata), group.channels)
+    return tile if group.tint is None else as_grey(tile)

@@ -10,7 +10,7 @@ from fewatoms.base.arrays import to_numpy
 from fewatoms.base.regions import Slices
 from fewatoms.base.tile import ALIGNMENT, Tile
 from fewatoms.denoising.deviations import level_in
-from fewatoms.denoising.layout import Layout, as_floats, read, without_nodata
+from fewatoms.denoising.layout import Layout, floats_of, read, without_nodata
 from fewatoms.image import Image
 
 SAMPLE_PIXELS = 2**20
@@ -24,8 +24,9 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 def read_tile(image: Image, slices: Slices, nodata: tuple[tuple[float, float], ...]) -> Tile:
     layout = Layout.of(image)
     stored, valid = read(image, slices)
+    pixels = floats_of(stored, image.pattern, layout, slices)
     z, y, x = (part.start for part in layout.window(slices))
-    tile = Tile.whole(np.ascontiguousarray(to_numpy(as_floats(layout.to_block(stored)))), (z, y, x))
+    tile = Tile.whole(np.ascontiguousarray(to_numpy(pixels)), (z, y, x))
     if image.levels is not None:
         tile = replace(tile, level=level_in(image.levels, layout, slices))
     if valid is not None:

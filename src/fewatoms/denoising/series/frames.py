@@ -26,6 +26,7 @@ from fewatoms.stages.inpainting import passes_for
 from fewatoms.stages.series.dictionary import SMALLEST_SIDE
 from fewatoms.stages.series.window import Learner
 from fewatoms.stages.stabilise import Standardiser
+from fewatoms.stages.tint import as_grey
 
 SMALLEST_MOVING_SIDE = 32
 _RUNS, _RUN_FRAMES, _RUN_SIDE = 3, 20, 160
@@ -147,6 +148,7 @@ def _runs(group: Group, findings: Findings, axis: str) -> list[Tile]:
             parts[name] = slice(start, min(start + length, layout.size(name)))
         run = read_tile(image, layout.slices(**fixed | parts), findings.nodata)
         run = without_fills(channels_of(run, group.channels), group.fills)
+        run = run if group.tint is None else as_grey(run)
         run = group.impulses.masked(run) if group.impulses else run
         if data_of(run).all(3).mean() > 0.05:
             runs.append(replace(filled(run), valid=run.valid))

@@ -84,7 +84,7 @@ class SeriesPipeline(Pipeline):
             ]
         else:
             layout, axis = replace(layout, axes=layout.axes.replace(axis, "Z")), "Z"
-        rest = plain.nodata, plain.limits, plain.device, plain.levels
+        rest = plain.nodata, plain.limits, plain.device, plain.levels, plain.pattern
         return cls(layout, branches, *rest, axis, frames)
 
     def with_halo(self, slices: Slices) -> Slices:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fewatoms.base.arrays import Array, like, namespace
-from fewatoms.base.neighbours import over_ring
+from fewatoms.base.neighbours import over_square
 from fewatoms.base.tile import Halo, Tile
 
 _REACH = 3
@@ -43,9 +43,7 @@ class Bounds(NamedTuple):
             limit = like(np.tile(bound, (result.shape[2], 1)), result)  # whole rows compare faster
             if beyond(result, limit).any():
                 near = tile.trimmed(Halo(_REACH))
-                extremes = _data(near, neutral)
-                for _ in range(_REACH):
-                    extremes = outer(extremes, over_ring(outer, extremes, neutral))
+                extremes = over_square(outer, _data(near, neutral), _REACH, neutral)
                 result = inner(result, outer(limit, extremes[near.core]))
         return result
 

@@ -16,9 +16,10 @@ from fewatoms.base.tile import Halo, Stage, Tile, grown, within
 from fewatoms.denoising.analysis.fill import REACH, Fill, without_fills
 from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.deviations import level_in
-from fewatoms.denoising.layout import Layout, as_floats, channels_of, dtype_of, without_nodata
+from fewatoms.denoising.layout import Layout, channels_of, dtype_of, floats_of, without_nodata
 from fewatoms.denoising.tiling.bounds import Bounds
 from fewatoms.denoising.tiling.dither import dithered
+from fewatoms.image import FixedPattern
 from fewatoms.methods.protocol import Method
 from fewatoms.noise import NoiseModel
 
@@ -57,6 +58,7 @@ class Pipeline:
     device: Device | None = None
     levels: np.ndarray | None = None
     """The image's, if the caller gave each pixel's noise."""
+    pattern: FixedPattern | None = None
     stacks_slices: ClassVar[bool] = True
     """Whether tiny slices may share a tile."""
 
@@ -78,6 +80,7 @@ class Pipeline:
             (low, high),
             device,
             findings.image.levels,
+            findings.image.pattern,
         )
 
     @cached_property
@@ -114,7 +117,8 @@ class Pipeline:
         if branches := [branch for branch in self.branches if branch.frame == frame]:
             z, y, x = (part.start for part in window)
             mask = None if valid is None else layout.to_block(valid)
-            tile = without_nodata(Tile(as_floats(block), core, (z, y, x), mask), self.nodata)
+            pixels = floats_of(stored, self.pattern, layout, self.with_halo(slices))
+            tile = without_nodata(Tile(pixels, core, (z, y, x), mask), self.nodata)
             with serial_blas():
                 for branch in branches:
                     own = channels_of(tile, branch.channels)

@@ -10,6 +10,7 @@ from pydicom import Dataset
 from pydicom.multival import MultiValue
 from pydicom.pixels import apply_color_lut
 
+from fewatoms.image import Modality
 from fewatoms.io.dicom.decoding import photometric
 from fewatoms.io.dicom.reading import sop_class
 
@@ -40,6 +41,10 @@ _TIME_POINT = "TemporalPositionIdentifier", "TemporalPositionIndex", "DiffusionB
 _B_MATRIX = tuple(f"DiffusionBValue{pair}" for pair in ("XX", "XY", "XZ", "YY", "YZ", "ZZ"))
 _NESTED = "DiffusionGradientDirectionSequence", "DiffusionBMatrixSequence"
 _GE_COMPONENTS = {1: "PHASE", 2: "REAL", 3: "IMAGINARY"}
+_MODALITIES: dict[str, Modality] = {
+    **dict.fromkeys(["US", "IVUS"], "ultrasound"),
+    **dict.fromkeys(["CT", "CR", "DX", "MG", "XA", "RF", "IO", "PX", "RG"], "x-ray"),
+}
 _SHORTEST_RAMP = 32
 
 Box = tuple[int, int, int, int]
@@ -54,6 +59,9 @@ class Kind:
     photometric: str
     limits: tuple[int, int] | None
     """Stored values that measure something. Others stand for colours in a palette."""
+    step: int
+    """Between those values. The bits below it flag graphics."""
+    modality: Modality
     padding: tuple[float, float] | None
     regions: tuple[Box, ...]
     """Top, bottom, left and right of each part that shows tissue, if not all does."""
@@ -119,7 +127,9 @@ def macros(group: Dataset) -> Iterator[Dataset]:
 
 
 def describe(dataset: Dataset, pixels: np.ndarray, file: int) -> Iterator[Frame]:
-    limits = _limits(dataset, pixels)
+    limits, step = _limits(dataset, pixels), 1
+    if limits and dataset.PhotometricInterpretation == "PALETTE COLOR":
+        limits, step = _echo_strengths(dataset, pixels, limits)
     padding, regions = _padding(dataset, pixels.dtype), _regions(dataset)
     for index in range(len(pixels)):
         attributes = _Attributes(dataset, index)
@@ -137,6 +147,8 @@ def describe(dataset: Dataset, pixels: np.ndarray, file: int) -> Iterator[Frame]
             dtype=pixels.dtype,
             photometric=photometric(dataset),
             limits=limits,
+            step=step,
+            modality=_MODALITIES.get("".join(modality), ""),
             padding=padding,
             regions=regions,
             unit="HU" if hounsfield else "Bq/ml" if attributes.words("Units") == ("BQML",) else "",
@@ -190,7 +202,7 @@ def _limits(dataset: Dataset, pixels: np.ndarray) -> tuple[int, int] | None:
         return None
     low, high = stored_range(dataset)
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
-        return _palette_ramp(dataset, np.arange(low, min(high, 65535) + 1, dtype=pixels.dtype))
+        return low, min(high, 65535)
     supplement = dataset.get("RedPaletteColorLookupTableDescriptor")
     if supplement and dataset.get("PixelPresentation") in ("COLOR", "MIXED"):
         return low, supplement[1] - 1
@@ -199,9 +211,27 @@ def _limits(dataset: Dataset, pixels: np.ndarray) -> tuple[int, int] | None:
     return low, high
 
 
-def _palette_ramp(dataset: Dataset, indices: np.ndarray) -> tuple[int, int]:
-    """The longest run of entries that brighten smoothly: an ultrasound's echo strengths."""
+def _echo_strengths(
+    dataset: Dataset, pixels: np.ndarray, ends: tuple[int, int]
+) -> tuple[tuple[int, int], int]:
+    """The ends and the step of the palette's ramp that most pixels lie on."""
+    indices = np.arange(ends[0], ends[1] + 1, dtype=pixels.dtype)
     colours = apply_color_lut(indices[None], dataset)[0, :, :3].astype(float)
+    steps = [
+        2**bits for bits in reversed(range((len(indices) // _SHORTEST_RAMP or 1).bit_length()))
+    ]
+    ramps = [(_palette_ramp(indices[::step], colours[::step]), step) for step in steps]
+    values = pixels[0].ravel()[:: pixels[0].size // 2**14 | 1]
+
+    def held(ramp: tuple[tuple[int, int], int]) -> int:
+        (low, high), step = ramp
+        return int(np.sum((low < values) & (values <= high) & (values % step == 0)))
+
+    return max(ramps, key=held)
+
+
+def _palette_ramp(indices: np.ndarray, colours: np.ndarray) -> tuple[int, int]:
+    """The longest run of entries that brighten smoothly."""
     steps = np.diff(colours / max(colours.max(), 1), axis=0)
     breaks = np.flatnonzero((steps.sum(axis=1) < 0) | (abs(steps).max(axis=1) > 0.05)) + 1
     start, stop = max(

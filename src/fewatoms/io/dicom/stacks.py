@@ -50,6 +50,10 @@ class Stack:
                 valid = ~_within(stored, nodata) & (True if valid is None else valid)
             nodata, scale, offset = None, 1.0, 0.0
 
+        elif kind.step > 1 and limits:
+            pixels, limits = stored // kind.step, (limits[0] // kind.step, limits[1] // kind.step)
+            nodata = nodata and (nodata[0] / kind.step, nodata[1] / kind.step)
+
         sizes = len(self.frames) // self.depth, self.depth, *kind.shape
         letters = "TZYXS" if kind.photometric == "RGB" else "TZYXB"
         lengths = {a: n for a, n in zip(letters, sizes, strict=True) if n > 1 or a in "YX"}
@@ -68,6 +72,7 @@ class Stack:
             offset=offset,
             unit=kind.unit,
             scientific=True,
+            modality=kind.modality,
             unsuitable=kind.unsuitable,
         )
 
@@ -75,7 +80,7 @@ class Stack:
         """The inverse of `image`, for a result that replaces the stored values `before`."""
         result, kind = result.reshape(before.shape), self.kind
         if not self.rescaled:
-            return result
+            return result * kind.step + before % kind.step if kind.step > 1 else result
         stored = before.copy()
         for frame, physical, plane in zip(self.frames, result, stored, strict=True):
             values = (physical.astype(np.float64) - frame.intercept) / frame.slope
@@ -96,6 +101,8 @@ class Stack:
                 valid[top:bottom, left:right] = True
         if kind.limits and not kind.limits[0] <= stored.min() <= stored.max() <= kind.limits[1]:
             valid = _within(stored, kind.limits) & (True if valid is None else valid)
+        if kind.step > 1:
+            valid = (stored % kind.step == 0) & (True if valid is None else valid)
         return valid
 
 

@@ -131,6 +131,7 @@ class Fits(Convertible):
             offset=offset - unit.shift,
             unit=value(unit.header, "BUNIT", default=""),
             scientific=True,
+            modality="sky",
             # Programs disagree on whether the pattern starts at the top or at the bottom.
             sensor=Sensor(unit.filter_colours, may_be_shifted=True),
             unsuitable=unsuitable,

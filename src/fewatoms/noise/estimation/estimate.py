@@ -25,12 +25,15 @@ from fewatoms.noise.estimation.values import (
 )
 from fewatoms.noise.laws import Additive, Clipped, PoissonGaussian, Rician, Speckle
 from fewatoms.noise.model import NoiseModel
+from fewatoms.noise.speckle.recognition import recognised
 from fewatoms.noise.statistics import ROUNDING, neighbour_pairs, quantiles
 
 _LEAST_VISIBLE = 0.02
 """Noise of which less than this share could be removed is as good as none."""
 _STABILISED = 4.0
 """Anscombe's transform of about four photons."""
+_MOSTLY_NOISE = 0.6
+"""What is distributed as speckle is none, unless this much of it is found as even noise."""
 _FEW_ZEROS, _FEW_CLIPPED = 0.01, 0.003
 
 Measure = Callable[[Sample], Measurement]
@@ -69,6 +72,10 @@ def estimate(
         raise InputError(f"noise is estimated on 1 or 3 channels at a time, not {channels}")
     if (sample := Sample.of(windows)) is None:
         return Estimate(NoiseModel.white(0, channels))
+    if kind == "ultrasound":
+        from fewatoms.noise.speckle.ultrasound import estimate_echoes  # SciPy is slow to import
+
+        return Estimate(estimate_echoes(sample.planes.mean(3), sample.data))
     measured: Measure = in_flat_region if flat else partial(measure, threads=threads)
     with serial_blas():
         if kind == "speckle":
@@ -119,7 +126,13 @@ def _fitted(
     speckle, is_positive = None, calibration[0] > 0 and (left >= zero).all()
     if is_positive and np.sum(left == zero) < _FEW_ZEROS * left.size:
         speckle = Speckle(1.0, floor=_floor(left - zero))
-        if kind == "auto" and spans_decades(left - zero, right - zero):
+    if kind == "auto":
+        if radar := recognised(sample.planes, sample.data, speckle, calibration):
+            logs = _in_logarithms(sample, measured, shape, radar, calibration)
+            least, most = logs.levels or (1, 1)
+            if logs.model.gaussian.sigma > _MOSTLY_NOISE * radar.log_sigma and most < 2 * least:
+                return logs
+        if speckle and spans_decades(left - zero, right - zero):
             return _in_logarithms(sample, measured, shape, speckle, calibration)
     found = measured(sample)
     if found.mean.sigma <= (ROUNDING if limits else 0) or found.visible < _LEAST_VISIBLE:

@@ -26,7 +26,7 @@ class FixedPixels:
         return marks
 
 
-def _scene_changes(pixels: np.ndarray, valid: np.ndarray) -> bool:
+def scene_changes(pixels: np.ndarray, valid: np.ndarray) -> bool:
     """From the first frame to any other, by more than noise, fading or exposure explain."""
     count, rows, columns = len(pixels), *(size // _BLOCK for size in pixels.shape[1:3])
     shape = count, rows, _BLOCK, columns, _BLOCK, pixels.shape[3]
@@ -56,7 +56,7 @@ def find_fixed(frames: Tile, of_one_sensor: bool) -> np.ndarray:
         return np.empty((3, 0), int)
     peaks = Peaks.of(lasting, known, spikes.floor, most=pixels.size)
     y, x, channel = (index[peaks.judged(spikes.marks)] for index in peaks.places[1:])
-    if len(y) and not (of_one_sensor and _scene_changes(pixels, valid)):
+    if len(y) and not (of_one_sensor and scene_changes(pixels, valid)):
         beside = abs(x - 1)
         is_still = np.ptp(pixels[:, y, x, channel], axis=0) == 0
         # In faint noise that was rounded, any pixel may repeat its value.

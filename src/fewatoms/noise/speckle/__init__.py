@@ -1,0 +1,1 @@
+"""Speckle: recognising that of radar, and measuring that of ultrasound."""

@@ -1,0 +1,109 @@
+"""Telling speckle, and what its pixels hold, from the distribution of values in small blocks.
+
+The cube root of gamma noise is symmetric (Wilson and Hilferty), and its relative spread is the same
+at every brightness. That holds for only one reading of the pixels: as intensities, amplitudes or
+decibels.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fewatoms.noise.laws import Speckle
+
+_SIDE = 8
+_MOST_BLOCKS, _FEWEST_BLOCKS = 1024, 32
+_FEWEST_LOOKS = 0.7
+"""A scene's own texture makes one look seem less."""
+
+
+class Reading(NamedTuple):
+    """What the blocks show, if their pixels are of a given scale."""
+
+    looks: float
+    skew: float
+    """Of the cube roots: about -1 for amplitudes that are read as intensities."""
+    slope: float
+    """Of the relative noise against brightness, in logarithms: 0, where shot noise has -1/2."""
+
+    def is_speckle(self, scale: str, is_flat: bool) -> bool:
+        """Whether it is nearer to that than to either rival, with few enough looks to tell."""
+        if not _FEWEST_LOOKS < self.looks < Speckle.SKEWED_LOOKS or abs(self.skew) > 1 / 2:
+            return False
+        if is_flat:  # it has no slope, and amplitudes of several looks have the shape of counts
+            return scale != "amplitude" or self.looks < 1.5
+        return self.slope > -1 / 4
+
+
+def _blocks(planes: np.ndarray, data: np.ndarray) -> np.ndarray:
+    """(N, pixels), of those that are all data and vary."""
+    count, rows, columns = len(planes), *(n // _SIDE for n in planes.shape[1:3])
+    shape, box = (count, rows, _SIDE, columns, _SIDE), np.s_[:, : rows * _SIDE, : columns * _SIDE]
+    places = np.argwhere(np.all(data[box].reshape(shape).all(2), 3))
+    plane, row, column = places[:: len(places) * planes.shape[3] // _MOST_BLOCKS + 1].T
+    blocks = planes[box].reshape(*shape, planes.shape[3])[plane, row, :, column]
+    blocks = np.moveaxis(blocks, 3, 1).reshape(-1, _SIDE**2).astype(np.float64)
+    return blocks[np.ptp(blocks, axis=1) > 0]
+
+
+def _is_flat(planes: np.ndarray, data: np.ndarray) -> bool:
+    """Whether pixels that lie a block apart have nothing in common."""
+    rows = np.s_[:, :: data.size // 2**15 | 1]
+    values, known = planes[rows], data[rows][..., _SIDE:] & data[rows][..., :-_SIDE]
+    first, second = values[:, :, _SIDE:][known], values[:, :, :-_SIDE][known]
+    if not first.size:
+        return True
+    middle = np.median(first, axis=0)
+    first, second = first > middle, second > middle
+    return bool(np.mean(first & second) - first.mean() * second.mean() < 0.04 * first.var())
+
+
+def _slope(log_mean: np.ndarray, log_noise: np.ndarray) -> float:
+    """At its highest within its error. The few brightest blocks may be all that is not ground."""
+    order, scatter = np.argsort(log_mean), np.ptp(np.quantile(log_noise, [0.25, 0.75]))
+    fifth, few = len(order) // 5, max(len(order) // 32, 6)
+    slopes = []
+    for dark, bright in (order[:fifth], order[-fifth:]), (order, order[-few:]):
+        rise, run = (np.median(x[bright]) - np.median(x[dark]) for x in (log_noise, log_mean))
+        slopes.append((rise + 2 * scatter / math.sqrt(len(bright))) / max(run, 1e-9))
+    return float(min(slopes))
+
+
+def _reading(logs: np.ndarray, scale: str) -> Reading:
+    """From the blocks' log intensities."""
+    top = logs.max(1)
+    roots = np.exp((logs - top[:, None]) / 3)
+    means = roots.mean(1)
+    offsets = (roots / means[:, None] - 1).reshape(-1, _SIDE, _SIDE)
+    spreads = offsets.std((1, 2)) + 1e-30
+    # The scene shows in a block's quarters, and least in its finest detail.
+    scene = offsets.reshape(-1, 2, _SIDE // 2, 2, _SIDE // 2).mean((2, 4)).std((1, 2)) / spreads
+    plain = scene <= np.median(scene)
+    spread = 3 * float(np.median(spreads[plain]))
+    values = offsets[plain & (3 * spreads < 1.25 * spread)]
+    skew = float(np.mean(values**2 * values) / (np.mean(values**2) ** 1.5 + 1e-90))
+    finest = np.diff(np.diff(offsets, axis=1), axis=2).std((1, 2)) + 1e-30
+    log_mean = (top + 3 * np.log(means)) / (2 if scale == "amplitude" else 1)
+    return Reading(spread**-2, skew / spread, _slope(log_mean, np.log(finest)))
+
+
+def recognised(
+    planes: np.ndarray, data: np.ndarray, linear: Speckle | None, calibration: tuple[float, float]
+) -> Speckle | None:
+    """The speckle in (N, Y, X, C) stored values. `linear` is given if they have a logarithm."""
+    if len(blocks := _blocks(planes, data)) < _FEWEST_BLOCKS:
+        return None
+    laws = [Speckle(1.0, "db"), *([linear, replace(linear, scale="amplitude")] if linear else [])]
+    (scale, offset), found = calibration, []
+    for law in laws:
+        unit = 1 if law.scale == "db" else abs(scale)  # as in `NoiseModel.calibrated`
+        logs = law.stabilise((blocks * scale + offset) / unit)
+        if not 0.2 < np.median(logs[::8].std(1)) < 2:  # which spares most images the rest
+            continue
+        if (reading := _reading(logs, law.scale)).is_speckle(law.scale, _is_flat(planes, data)):
+            # Intensities less a noise floor lie between the two.
+            misfit = abs(reading.skew) + 0.1 * (law.scale == "amplitude")
+            found.append((misfit, replace(law, looks=reading.looks, keeps_mean=True)))
+    return min(found, key=lambda each: each[0])[1] if found else None
