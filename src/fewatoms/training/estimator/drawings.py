@@ -90,6 +90,33 @@ def lattice(rng: Rng) -> np.ndarray:
     return 0.5 + 0.25 * np.tanh(image) * np.exp(rng.uniform(0, 0.3) * smooth_field(rng, 4))
 
 
+def layers(rng: Rng) -> np.ndarray:
+    """Strata, rings, fringes, bars or tiles: sharp across, and smooth along."""
+    y, x = np.indices((SIDE, SIDE), np.float32) - rng.uniform(0, SIDE, (2, 1, 1))
+    angle = rng.uniform(0, np.pi) if rng.random() < 0.6 else rng.integers(2) * np.pi / 2
+    y, x = y * np.cos(angle) + x * np.sin(angle), x * np.cos(angle) - y * np.sin(angle)
+
+    def across(place: np.ndarray) -> np.ndarray:
+        place = place + rng.choice([0, log_uniform(rng, 0.5, 12)]) * smooth_field(rng, 4)
+        place = (place - place.min()) / log_uniform(rng, 1.3, 14)
+        values = rng.random(int(place.max()) + 2)
+        match rng.integers(4):
+            case 0:
+                return values[place.astype(int)] ** rng.choice([1, 6])
+            case 1:
+                return (np.sin(2 * place) > rng.uniform(-0.9, 0.9)) * 1.0
+            case 2:
+                return (1 + np.sin(1.6 * place)) / 2
+        return np.interp(place, np.arange(len(values)), values)
+
+    radius = np.hypot(y, x)
+    image = across([y, y, y, radius, radius**2 / SIDE][rng.integers(5)])
+    if rng.random() < 0.3:
+        image = [np.maximum, np.multiply][rng.integers(2)](image, across(x / rng.uniform(1, 3)))
+    image = image * np.exp(rng.uniform(0, 0.3) * (smooth_field(rng, 4) - 1))
+    return blurred((0.1 + 0.8 * image).astype(np.float32), log_uniform(rng, 0.3, 1.5))
+
+
 def blobs(rng: Rng) -> np.ndarray:
     """A smooth random field through a curve, which is what sets it apart from noise."""
     field = blurred(white(rng, (SIDE, SIDE)), log_uniform(rng, 1, 6))

@@ -21,6 +21,7 @@ _DRAWINGS = {
     drawings.lattice: 1,
     drawings.blobs: 2,
     drawings.fractal: 4,
+    drawings.layers: 3,
     documents.page: 3,
 }
 
@@ -75,7 +76,7 @@ def scene(rng: Rng, pictures: Pictures, channels: int, softness: float) -> tuple
 
     `softness` is the chance that a picture is limited by its optics.
     """
-    if rng.random() < (0.38 if channels == 1 else 0.23):
+    if rng.random() < (0.41 if channels == 1 else 0.25):
         image, own = _drawn(rng, channels), 0.01
     else:
         soft = rng.random() < softness
