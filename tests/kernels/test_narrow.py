@@ -50,6 +50,7 @@ def operands(dot, m, k, n):
     inputs = rng.integers(low, high + 1, (m, k)).astype(dot.inputs)
     matrix = rng.normal(size=(k, n)).astype(np.float32)
     inputs[::4], inputs[1::4], matrix[:, ::4], matrix[:, 1::4] = low, high, 3, -0.1
+    matrix[::2, 2], matrix[1::2, 2], inputs[2, ::2], inputs[2, 1::2] = 1, -1, high, low
     return inputs, matrix, rng.normal(size=n).astype(np.float32)
 
 

@@ -25,7 +25,7 @@ class Dot(NamedTuple):
     offset: int = 0
     """What it takes off each input."""
     largest_pair: float = np.inf
-    """The sum of two adjacent weights' sizes, beyond which it would saturate."""
+    """The size of the sum of two adjacent weights, beyond which it would saturate."""
 
 
 def _lanes(builder: Any, value: Any, bits: int) -> Any:

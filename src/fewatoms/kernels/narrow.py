@@ -49,7 +49,7 @@ def packed(dot: Dot, matrix: np.ndarray, bias: Any = 0, typical: Any = 0) -> np.
         # Rounding adds up to a half to each weight, and a sum must fit 32 bits.
         room = 2**31 / (np.iinfo(dot.inputs).max + 1) - k
         scale = np.maximum(sizes.max(-2) / np.iinfo(dot.weights).max, sizes.sum(-2) / room)
-        pairs = (sizes[..., ::2, :] + sizes[..., 1::2, :]).max(-2)
+        pairs = abs(matrix[..., ::2, :] + matrix[..., 1::2, :]).max(-2)
         scale = np.maximum(scale, pairs / (dot.largest_pair - 0.01)).clip(min=1e-30)[..., None, :]
         weights = np.rint(matrix / scale)
         typical = np.broadcast_to(np.float32(typical), (*stack, k))[..., None, :]
