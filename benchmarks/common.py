@@ -64,11 +64,11 @@ def mean_score(cleans, sigma, denoiser):
     return np.mean(list(map_threads(one, range(len(cleans)), THREADS)))
 
 
-def timed(function, repeats=3):
-    """The best wall time of several calls, and the last result."""
+def timed(function, repeats=3, clock=time.perf_counter):
+    """The best time of several calls, and the last result."""
     best = np.inf
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         result = function()
-        best = min(best, time.perf_counter() - start)
+        best = min(best, clock() - start)
     return best, result

@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmarks.common import timed
 from fewatoms import OMP
+from fewatoms.kernels.narrow import DOTS
 from fewatoms.methods.ksvd.whitening import Whitening
 from fewatoms.methods.unrolled.stage import UnrolledStage
 from fewatoms.noise.estimation import cells, network
@@ -22,7 +23,12 @@ def product_rate():
 
 
 def _unrolled(result, stage, tile):
-    return stage.weights.shape.multiply_adds * math.prod(result.shape[:3])
+    """In float32's: an instruction multiplies four times as many bytes, or twice as many shorts."""
+    channels, side, atoms, steps, _ = shape = stage.weights.shape
+    of_shorts = steps * atoms * side**2 * channels / 2
+    counts = shape.multiply_adds - of_shorts, of_shorts
+    sizes = (np.dtype(dot.inputs).itemsize for dot in DOTS)
+    return np.dot(counts, list(sizes)) / 4 * math.prod(result.shape[:3])
 
 
 def _pursuit(codes, coder, batch, dictionary):

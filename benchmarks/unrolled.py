@@ -1,20 +1,23 @@
 """The unrolled method and its fast preset, beside BM3D, a DnCNN shape and non-local means."""
 
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from itertools import pairwise, product
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 import fewatoms as fa
-from benchmarks import THREADS, faint
+from benchmarks import THREADS, bm3dcpu, faint
 from benchmarks.common import add_noise, as_bytes, images, mean_score, read, score, timed
-from benchmarks.floors import product_rate
 from fewatoms.base.tile import Tile
+from fewatoms.kernels.dot import Dots
 from fewatoms.methods.protocol import Scene
 from fewatoms.noise import GaussianNoise
 from fewatoms.noise.simulation import blur_kernel, gaussian_field
@@ -30,11 +33,19 @@ REFERENCE_PSNR = {
 }
 """Of the first stage of training, whose weights were always told the exact noise."""
 
+BM3DCPU = [(36, 38, 8, 9), (36, 38, 6, 7), (36, 38, 6, 9), (37, 38, 5, 9), (37, 38, 4, 9)]
+BM3DCPU += [(35, 36, 3, 12), (35, 36, 2, 16)]
+"""Each stage's sigma, the step between blocks and the search's range: tuned on set12 at 25."""
+
 denoise = partial(fa.denoise, threads=THREADS)
 
 
+def in_float32():
+    return patch("fewatoms.methods.unrolled.stage.DOTS", Dots())
+
+
 def against_reference(data):
-    yield "301 x 317", "noise", "whole, rms sigma", "target", "in tiles of 64", "target"
+    yield "301 x 317", "noise", "float32, rms sigma", "8 and 16 bits", "in tiles of 64"
     photos = {"grey": read(data / "set12/09.png")[..., None], "colour": images(data, "cbsd68")[0]}
     blurred = fa.NoiseModel.filtered(25, blur_kernel(1.0)).gaussian.autocovariance
     for name, photo in photos.items():
@@ -49,8 +60,21 @@ def against_reference(data):
             for y, x in 64 * np.array(list(np.ndindex(5, 5))):
                 core = np.s_[0:1, y : min(y + 64, 301), x : min(x + 64, 317)]
                 tiled[core] = stage(Tile(noisy, core))
-            whole, tiled = (rms(r - exact) / 25 for r in (stage(Tile.whole(noisy)), tiled))
-            yield name, kind, f"{whole:.4f}", 0.002, f"{tiled:.4f}", 0.02
+            with in_float32():
+                unrounded = stage(Tile.whole(noisy))
+            results = unrounded, stage(Tile.whole(noisy)), tiled
+            yield name, kind, *(f"{rms(result - exact) / 25:.4f}" for result in results)
+
+
+def narrow_arithmetic(data):
+    yield "told sigma", "weights", "sigma", "float32, dB", "8 and 16 bits, dB", "difference"
+    sets = {"7 of set12": images(data, "set12")[:7], "4 of cbsd68": images(data, "cbsd68")[:4]}
+    for (name, cleans), fast, sigma in product(sets.items(), (False, True), (0.05, 25)):
+        way = partial(denoise, noise=sigma, method=fa.Unrolled(fast))
+        with in_float32():
+            exact = mean_score(cleans, sigma, way)
+        found, weights = mean_score(cleans, sigma, way), "fast" if fast else "default"
+        yield name, weights, sigma, f"{exact:.3f}", f"{found:.3f}", f"{found - exact:+.3f}"
 
 
 def psnr_rows(data, cases):
@@ -156,35 +180,77 @@ def dncnn_seconds(noisy):
         return timed(lambda: network(torch.from_numpy(noisy)[None, None]))[0]
 
 
+def with_bm3dcpu(noisy, settings):
+    *sigmas, step, reach = settings
+    stages = [{"sigma": sigma, "block_step": step, "bm_range": reach} for sigma in sigmas]
+    return bm3dcpu.denoised(noisy, stages, repeats=2)
+
+
+WAYS = {
+    "default": {},
+    "default, told sigma": {"noise": 25},
+    "fast": {"method": fa.Unrolled(fast=True)},
+    "fast, told sigma": {"noise": 25, "method": fa.Unrolled(fast=True)},
+}
+
+
 def speed_512(data):
     import bm3d
 
     clean = read(data / "set12/08.png")
-    noisy, fast = add_noise(clean, 25), fa.Unrolled(fast=True)
-    ways = {
-        "sigma given": lambda: denoise(noisy, 25, "unrolled"),
-        "no options": lambda: denoise(noisy),
-        "fast, sigma given": lambda: denoise(noisy, 25, fast),
-        "fast": lambda: denoise(noisy, method=fast),
-    }
-    runs = {name: timed(way, 7) for name, way in ways.items()}
+    noisy = add_noise(clean, 25)
+    runs = {name: timed(partial(denoise, noisy, **way), 7) for name, way in WAYS.items()}
+    runs["ksvd, told sigma"] = timed(lambda: denoise(noisy, 25, "ksvd"))
+    for name, settings in ("quick", BM3DCPU[4]), ("best", BM3DCPU[-1]):
+        (seconds,), (result,) = with_bm3dcpu([noisy], settings)
+        runs[f"bm3dcpu, {name}"] = seconds, result
     runs["bm3d.bm3d"] = timed(lambda: bm3d.bm3d(noisy, 25), 1)
     runs["non-local means"] = timed(lambda: non_local_means(noisy, 25), 1)
     runs["DnCNN-shaped"] = dncnn_seconds(noisy), None
-    targets = {
-        "sigma given": [("bm3d.bm3d", 15), ("DnCNN-shaped", 3)],
-        "no options": [("bm3d.bm3d", 12)],
-        "fast, sigma given": [("sigma given", 4)],
-        "fast": [("no options", 4)],
-    }
-    yield "512 x 512 grey, sigma 25", "s", "dB", "times quicker"
+    yield "512 x 512 grey, sigma 25", "s", "dB"
     for name, (seconds, result) in runs.items():
-        ratios = [
-            f"{runs[peer][0] / seconds:.1f}x {peer} (target {target}x)"
-            for peer, target in targets.get(name, [])
-        ]
-        quality = "" if result is None else f"{score(clean, result):.2f}"
-        yield name, f"{seconds:.3f}", quality, "; ".join(ratios)
+        yield name, f"{seconds:.3f}", "" if result is None else f"{score(clean, result):.2f}"
+
+
+def speed_against_bm3dcpu(data):
+    """On one core. Between two of the peer's settings, the log of its time is interpolated."""
+    cleans = images(data, "set12")[7:11]
+    noisy = [add_noise(clean, 25, seed) for seed, clean in enumerate(cleans)]
+
+    def means(seconds, results):
+        return np.mean(seconds), np.mean(list(map(score, cleans, results)))
+
+    yield "4 of set12, 512 x 512, sigma 25", "CPU s", "dB", "times quicker than bm3dcpu"
+    peer = [means(*with_bm3dcpu(noisy, settings)) for settings in BM3DCPU]
+    for (*_, step, reach), (seconds, quality) in zip(BM3DCPU, peer, strict=True):
+        yield f"bm3dcpu, step {step}, range {reach}", f"{seconds:.3f}", f"{quality:.2f}", ""
+    times, qualities = np.transpose(peer)
+    for name, way in WAYS.items():
+        calls = (partial(fa.denoise, each, threads=1, **way) for each in noisy)
+        seconds, quality = means(
+            *zip(*(timed(c, 3, time.process_time) for c in calls), strict=True)
+        )
+        ratio = np.exp(np.interp(quality, qualities, np.log(times))) / seconds
+        where = "at its best" if quality > qualities[-1] else "at the same dB"
+        yield name, f"{seconds:.3f}", f"{quality:.2f}", f"{ratio:.1f} {where}"
+
+
+def speed_first_run(data):
+    """With no compiled kernels. Python's own bytecode is there, as after `pip install`."""
+    yield "`fewatoms denoise`, 512 x 512 PNG", "s"
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "noisy.png")
+        Image.fromarray(as_bytes(add_noise(read(data / "set12/08.png"), 25))).save(source)
+        command = [sys.executable, "-m", "fewatoms", "denoise", source, "--force"]
+        python = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+
+        def run(cache):
+            env = os.environ | python | {"NUMBA_CACHE_DIR": str(Path(folder, cache))}
+            subprocess.run(command, env=env, check=True, capture_output=True)
+
+        run("other")
+        for name, repeats in ("the first run", 1), ("later runs", 3):
+            yield name, f"{timed(partial(run, 'kernels'), repeats)[0]:.2f}"
 
 
 _LARGE_RUN = """
@@ -204,8 +270,6 @@ print(seconds, int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read
 
 
 def speed_12_megapixels(data):
-    rate = product_rate()
-    floor = 12e6 * shipped(3).shape.multiply_adds / rate
     with tempfile.TemporaryDirectory() as folder:
         path, noisy = Path(folder, "tile.npy"), add_noise(images(data, "cbsd68")[0][:320, :320], 15)
         np.save(path, as_bytes(noisy))
@@ -214,27 +278,22 @@ def speed_12_megapixels(data):
             map(float, subprocess.check_output([*command, str(preset), str(THREADS)]).split())
             for preset in (False, True)
         )
-    yield "12 MP colour, no options", "s", "peak MB (target 1,000)", "against"
-    yield (
-        "default",
-        f"{default:.1f}",
-        f"{memory:.0f}",
-        (
-            f"{default / floor:.2f}x the {floor:.1f} s of its multiply-adds "
-            f"at {2 * rate / 1e9:.0f} GFLOP/s (target 2x)"
-        ),
-    )
-    yield "fast", f"{fast:.1f}", f"{fast_memory:.0f}", f"{default / fast:.1f}x quicker (target 4x)"
+    yield "12 MP colour, no options", "s", "peak MB"
+    yield "default", f"{default:.1f}", f"{memory:.0f}"
+    yield "fast", f"{fast:.1f}", f"{fast_memory:.0f}"
 
 
 TABLES = [
     against_reference,
+    narrow_arithmetic,
     psnr,
     low_sigma,
     range_of_noise,
     fast_preset,
     *faint.TABLES,
     speed_512,
+    speed_against_bm3dcpu,
+    speed_first_run,
     speed_12_megapixels,
     study_psnr,
 ]
