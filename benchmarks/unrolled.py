@@ -38,6 +38,8 @@ BM3DCPU += [(35, 36, 3, 12), (35, 36, 2, 16)]
 """Each stage's sigma, the step between blocks and the search's range: tuned on set12 at 25."""
 
 denoise = partial(fa.denoise, threads=THREADS)
+on_one_thread = partial(fa.denoise, threads=1)
+cpu_timed = partial(timed, clock=time.process_time)
 
 
 def in_float32():
@@ -171,13 +173,13 @@ def range_of_noise(data):
 def dncnn_seconds(noisy):
     import torch
 
-    torch.set_num_threads(THREADS)
+    torch.set_num_threads(1)
     layers = []
     for inputs, outputs in pairwise([1, *[64] * 16, 1]):
         layers += [torch.nn.Conv2d(inputs, outputs, 3, padding=1), torch.nn.ReLU(inplace=True)]
     network = torch.nn.Sequential(*layers[:-1]).to(memory_format=torch.channels_last)
     with torch.inference_mode():
-        return timed(lambda: network(torch.from_numpy(noisy)[None, None]))[0]
+        return cpu_timed(lambda: network(torch.from_numpy(noisy)[None, None]))[0]
 
 
 def with_bm3dcpu(noisy, settings):
@@ -197,17 +199,17 @@ WAYS = {
 def speed_512(data):
     import bm3d
 
-    clean = read(data / "set12/08.png")
-    noisy = add_noise(clean, 25)
-    runs = {name: timed(partial(denoise, noisy, **way), 7) for name, way in WAYS.items()}
-    runs["ksvd, told sigma"] = timed(lambda: denoise(noisy, 25, "ksvd"))
+    clean, profile = read(data / "set12/08.png"), bm3d.BM3DProfile()
+    profile.num_threads, noisy = 1, add_noise(clean, 25)
+    runs = {name: cpu_timed(partial(on_one_thread, noisy, **way), 7) for name, way in WAYS.items()}
+    runs["ksvd, told sigma"] = cpu_timed(lambda: on_one_thread(noisy, 25, "ksvd"))
     for name, settings in ("quick", BM3DCPU[4]), ("best", BM3DCPU[-1]):
         (seconds,), (result,) = with_bm3dcpu([noisy], settings)
         runs[f"bm3dcpu, {name}"] = seconds, result
-    runs["bm3d.bm3d"] = timed(lambda: bm3d.bm3d(noisy, 25), 1)
-    runs["non-local means"] = timed(lambda: non_local_means(noisy, 25), 1)
+    runs["bm3d.bm3d"] = cpu_timed(lambda: bm3d.bm3d(noisy, 25, profile), 1)
+    runs["non-local means"] = cpu_timed(lambda: non_local_means(noisy, 25), 1)
     runs["DnCNN-shaped"] = dncnn_seconds(noisy), None
-    yield "512 x 512 grey, sigma 25", "s", "dB"
+    yield "512 x 512 grey, sigma 25", "CPU s", "dB"
     for name, (seconds, result) in runs.items():
         yield name, f"{seconds:.3f}", "" if result is None else f"{score(clean, result):.2f}"
 
@@ -226,10 +228,8 @@ def speed_against_bm3dcpu(data):
         yield f"bm3dcpu, step {step}, range {reach}", f"{seconds:.3f}", f"{quality:.2f}", ""
     times, qualities = np.transpose(peer)
     for name, way in WAYS.items():
-        calls = (partial(fa.denoise, each, threads=1, **way) for each in noisy)
-        seconds, quality = means(
-            *zip(*(timed(c, 3, time.process_time) for c in calls), strict=True)
-        )
+        runs = [cpu_timed(partial(on_one_thread, each, **way)) for each in noisy]
+        seconds, quality = means(*zip(*runs, strict=True))
         ratio = np.exp(np.interp(quality, qualities, np.log(times))) / seconds
         where = "at its best" if quality > qualities[-1] else "at the same dB"
         yield name, f"{seconds:.3f}", f"{quality:.2f}", f"{ratio:.1f} {where}"

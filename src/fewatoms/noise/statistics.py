@@ -50,19 +50,22 @@ def neighbour_pairs(tiles: Sequence[Tile], count: int = 2**14) -> tuple[np.ndarr
 
 
 def quantiles(values: np.ndarray, *shares: float) -> list[float]:
-    """As `np.quantile`, which is several times slower than sorting."""
-    ordered, found = np.sort(values, None), []
-    for share in shares:
-        below, part = divmod(share * (len(ordered) - 1), 1)
-        low, high = float(ordered[int(below)]), float(ordered[int(below) + (part > 0)])
-        found.append(low + part * (high - low))
-    return found
+    """As `np.quantile`, whose generality costs more than its work on a few thousand values."""
+    places = [share * (values.size - 1) for share in shares]
+    ranks = [(math.floor(place), math.ceil(place)) for place in places]
+    parted = np.partition(values, np.ravel(ranks), None)
+    pairs = zip(places, parted[np.array(ranks)].tolist(), strict=True)
+    return [low + place % 1 * (high - low) for place, (low, high) in pairs]
+
+
+def median(values: np.ndarray) -> float:
+    return quantiles(values, 0.5)[0]
 
 
 def robust_sigma(deviations: np.ndarray) -> float:
     """The standard deviation of Gaussian values around 0, which outliers hardly move. 0 of none."""
     sizes = np.abs(deviations, dtype=np.float64).ravel()
-    rough = quantiles(sizes, 0.5)[0] / MEDIAN_SIZE if sizes.size else 0.0
+    rough = median(sizes) / MEDIAN_SIZE if sizes.size else 0.0
     if not rough:
         return 0.0
     # The median of integers moves in steps, so a trimmed mean square refines it.

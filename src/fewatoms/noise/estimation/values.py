@@ -5,13 +5,20 @@ import numpy as np
 from fewatoms.noise.statistics import quantiles
 
 
+def _lowest_two(values: np.ndarray) -> tuple[float, float]:
+    """That differ, and else infinity. Sorting would take ten times as long."""
+    lowest = float(values.min(initial=np.inf))
+    return lowest, float(values[values > lowest].min(initial=np.inf))
+
+
 def clipping_ends(values: np.ndarray, limits: tuple[float, float] | None) -> tuple[float, float]:
     """The limits, or the extremes where values pile up short of them, as floats clipped to 1 do."""
     ends = list(limits or (-np.inf, np.inf))
-    distinct, counts = np.unique(values, return_counts=True)
-    for end, inner in [(0, 1), (-1, -2)] if len(distinct) > 16 else []:
-        if counts[end] > max(0.001 * values.size, 2 * counts[inner]):
-            ends[end] = distinct[end]
+    for side, sign in enumerate((1, -1)):
+        end, inner = (sign * value for value in _lowest_two(sign * values))
+        count, next_count = (np.count_nonzero(values == value) for value in (end, inner))
+        if count > max(0.001 * values.size, 2 * next_count) and len(np.unique(values)) > 16:
+            ends[side] = end
     return float(ends[0]), float(ends[1])
 
 
@@ -20,19 +27,19 @@ def count_lattice(left: np.ndarray, right: np.ndarray) -> tuple[float, float] | 
 
     Two neighbours split their sum like coin tosses, so their squared difference averages the sum.
     """
-    values = np.unique(left)[:12]
-    if len(values) < 2:
+    black, second = _lowest_two(left)
+    if second == np.inf:
         return None
-    black, step = float(values[0]), float(values[1] - values[0])
-    steps = (values - black) / step
-    if np.abs(steps - steps.round()).max() > 0.01:
-        return None
+    step = second - black
     total = (left + right - 2 * black) / step
     dark = (total > 0.5) & (total < 10.5)
     if np.count_nonzero(dark) < 50:
         return None
     dispersion = np.sum(((left - right)[dark] / step) ** 2) / total[dark].sum()
-    return (black, step) if 0.85 < dispersion < 1.25 else None
+    if not 0.85 < dispersion < 1.25:
+        return None
+    steps = (np.unique(left)[:12] - black) / step
+    return (black, step) if np.abs(steps - steps.round()).max() <= 0.01 else None
 
 
 def only_counts(left: np.ndarray, right: np.ndarray, black: float, step: float) -> bool:

@@ -6,12 +6,15 @@ decibels.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fewatoms.noise.laws import Speckle
+from fewatoms.noise.statistics import median, quantiles
 
 _SIDE = 8
 _MOST_BLOCKS, _FEWEST_BLOCKS = 1024, 32
@@ -28,11 +31,11 @@ class Reading(NamedTuple):
     slope: float
     """Of the relative noise against brightness, in logarithms: 0, where shot noise has -1/2."""
 
-    def is_speckle(self, scale: str, is_flat: bool) -> bool:
+    def is_speckle(self, scale: str, is_flat: Callable[[], bool]) -> bool:
         """Whether it is nearer to that than to either rival, with few enough looks to tell."""
         if not _FEWEST_LOOKS < self.looks < Speckle.SKEWED_LOOKS or abs(self.skew) > 1 / 2:
             return False
-        if is_flat:  # it has no slope, and amplitudes of several looks have the shape of counts
+        if is_flat():  # it has no slope, and amplitudes of several looks have the shape of counts
             return scale != "amplitude" or self.looks < 1.5
         return self.slope > -1 / 4
 
@@ -55,18 +58,18 @@ def _is_flat(planes: np.ndarray, data: np.ndarray) -> bool:
     first, second = values[:, :, _SIDE:][known], values[:, :, :-_SIDE][known]
     if not first.size:
         return True
-    middle = np.median(first, axis=0)
+    middle = [median(channel) for channel in first.T]
     first, second = first > middle, second > middle
     return bool(np.mean(first & second) - first.mean() * second.mean() < 0.04 * first.var())
 
 
 def _slope(log_mean: np.ndarray, log_noise: np.ndarray) -> float:
     """At its highest within its error. The few brightest blocks may be all that is not ground."""
-    order, scatter = np.argsort(log_mean), np.ptp(np.quantile(log_noise, [0.25, 0.75]))
+    order, scatter = np.argsort(log_mean), np.ptp(quantiles(log_noise, 0.25, 0.75))
     fifth, few = len(order) // 5, max(len(order) // 32, 6)
     slopes = []
     for dark, bright in (order[:fifth], order[-fifth:]), (order, order[-few:]):
-        rise, run = (np.median(x[bright]) - np.median(x[dark]) for x in (log_noise, log_mean))
+        rise, run = (median(x[bright]) - median(x[dark]) for x in (log_noise, log_mean))
         slopes.append((rise + 2 * scatter / math.sqrt(len(bright))) / max(run, 1e-9))
     return float(min(slopes))
 
@@ -80,8 +83,8 @@ def _reading(logs: np.ndarray, scale: str) -> Reading:
     spreads = offsets.std((1, 2)) + 1e-30
     # The scene shows in a block's quarters, and least in its finest detail.
     scene = offsets.reshape(-1, 2, _SIDE // 2, 2, _SIDE // 2).mean((2, 4)).std((1, 2)) / spreads
-    plain = scene <= np.median(scene)
-    spread = 3 * float(np.median(spreads[plain]))
+    plain = scene <= median(scene)
+    spread = 3 * median(spreads[plain])
     values = offsets[plain & (3 * spreads < 1.25 * spread)]
     skew = float(np.mean(values**2 * values) / (np.mean(values**2) ** 1.5 + 1e-90))
     finest = np.diff(np.diff(offsets, axis=1), axis=2).std((1, 2)) + 1e-30
@@ -96,13 +99,13 @@ def recognised(
     if len(blocks := _blocks(planes, data)) < _FEWEST_BLOCKS:
         return None
     laws = [Speckle(1.0, "db"), *([linear, replace(linear, scale="amplitude")] if linear else [])]
-    (scale, offset), found = calibration, []
+    (scale, offset), found, is_flat = calibration, [], cache(partial(_is_flat, planes, data))
     for law in laws:
         unit = 1 if law.scale == "db" else abs(scale)  # as in `NoiseModel.calibrated`
         logs = law.stabilise((blocks * scale + offset) / unit)
-        if not 0.2 < np.median(logs[::8].std(1)) < 2:  # which spares most images the rest
+        if not 0.2 < median(logs[::8].std(1)) < 2:  # which spares most images the rest
             continue
-        if (reading := _reading(logs, law.scale)).is_speckle(law.scale, _is_flat(planes, data)):
+        if (reading := _reading(logs, law.scale)).is_speckle(law.scale, is_flat):
             # Intensities less a noise floor lie between the two.
             misfit = abs(reading.skew) + 0.1 * (law.scale == "amplitude")
             found.append((misfit, replace(law, looks=reading.looks, keeps_mean=True)))

@@ -14,7 +14,7 @@ from fewatoms.noise import spectrum
 from fewatoms.noise.estimation.cells.quiet import quiet_powers
 from fewatoms.noise.estimation.cells.waves import LARGEST, TERMS, bin_weights, constant_terms, waves
 from fewatoms.noise.spectrum import SIDE, TAPER
-from fewatoms.noise.statistics import quantiles
+from fewatoms.noise.statistics import median, quantiles
 
 STEP = SIDE // 2
 SHAPE_FEATURES = 21
@@ -64,7 +64,7 @@ class Gauge(NamedTuple):
         unit = float(moving[len(moving) // 2] if len(moving) else np.ptp(planes) or 1)
         spike = float(sizes[int(0.98 * len(sizes))]) / unit if len(sizes) else 0.0
         axes = _principal_axes(steps / unit) if channels > 1 else np.eye(1)
-        return cls(quantiles(rows[:, ::8], 0.5)[0], unit, spike, axes)
+        return cls(median(rows[:, ::8]), unit, spike, axes)
 
 
 def _principal_axes(steps: np.ndarray) -> np.ndarray:
