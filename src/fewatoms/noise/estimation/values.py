@@ -7,16 +7,16 @@ from fewatoms.noise.statistics import quantiles
 
 def _lowest_two(values: np.ndarray) -> tuple[float, float]:
     """That differ, and else infinity. Sorting would take ten times as long."""
-    lowest = float(values.min(initial=np.inf))
+    lowest = float(np.min(values, initial=np.inf))
     return lowest, float(values[values > lowest].min(initial=np.inf))
 
 
 def clipping_ends(values: np.ndarray, limits: tuple[float, float] | None) -> tuple[float, float]:
     """The limits, or the extremes where values pile up short of them, as floats clipped to 1 do."""
-    ends = list(limits or (-np.inf, np.inf))
+    ends: list[float] = list(limits or (-np.inf, np.inf))
     for side, sign in enumerate((1, -1)):
         end, inner = (sign * value for value in _lowest_two(sign * values))
-        count, next_count = (np.count_nonzero(values == value) for value in (end, inner))
+        count, next_count = (int(np.count_nonzero(values == value)) for value in (end, inner))
         if count > max(0.001 * values.size, 2 * next_count) and len(np.unique(values)) > 16:
             ends[side] = end
     return float(ends[0]), float(ends[1])
