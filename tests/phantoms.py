@@ -111,7 +111,7 @@ def column_stripes(rng, scene, kind="offsets", size=10.0):
     return scene + size * draws[0]
 
 
-def tomogram(seed=0, shape=(32, 96, 96), sigma=1.0):
+def tomogram(seed=0, shape=(32, 96, 96), sigma=0.5):
     """(8-bit densities, the truth): dark vesicles and particles, with a missing wedge."""
     rng, places = np.random.default_rng(seed), np.moveaxis(np.indices(shape), 0, -1)
     density = np.zeros(shape)

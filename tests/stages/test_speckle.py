@@ -57,3 +57,10 @@ def test_tiles_and_tensors_agree_with_the_whole():
 def test_speckle_of_many_looks_needs_no_stage():
     inner = Unchanged()
     assert Symmetrise.around(inner, fa.NoiseModel.speckle(50), 1.0) is inner
+
+
+def test_many_dates_of_radar_keep_their_law():
+    truth = phantoms.radar(3, 96)[1].clip(max=1) * np.linspace(1, 0.3, 4)[:, None, None]
+    noisy = truth * np.random.default_rng(0).gamma(4.4, 1 / 4.4, truth.shape)
+    result, alone = denoise(noisy, axes="BYX"), denoise(noisy[0])
+    assert np.log(result / truth).std() < 1.15 * np.log(alone / truth[0]).std()

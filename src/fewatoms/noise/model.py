@@ -179,6 +179,8 @@ class NoiseModel:
         """The model's main figures, as plain Python values."""
         summary = {"kind": self.transform.name, **asdict(self.transform), "sigma": self.sigma}
         summary = {key: v for key, v in summary.items() if key not in ("floor", "keeps_mean")}
+        if isinstance(self.transform, Echoes):
+            del summary["looks"]  # which there only measure the skew
         if self.sigma == 0:
             return summary | {"kind": "none"}
         lags = self.gaussian.lags(1)

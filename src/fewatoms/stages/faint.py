@@ -35,7 +35,9 @@ class _Scale(NamedTuple):
 
 _SPOTS = _Scale((1, 1, 1), 3, 3.75, (1, 1), 16)
 _PATCHES = _Scale((1, 1, 2, 4), 14, 2.75, (1, 1, 2, 4), 40)
-_STARS = _Scale((1,), 3, 2.25, (1, 1), 20)
+_STARS = _Scale((1, 1), 3, 2.1, (1, 1), 16)
+_CERTAIN = 1.8
+"""So many times higher, a spot is surely a star."""
 _AROUND_RESULT = Halo(_SPOTS.reach)
 _LEAST_POWER = 0.05
 """Of white noise's: an estimated spectrum may claim that local means hold no noise at all."""
@@ -121,13 +123,17 @@ class KeepFaint:
 
 
 class KeepStars(KeepFaint):
-    """For a sky, where any bright spot may well be a star. Those come back as they were measured,
-    which keeps their centroids too."""
+    """For a sky, where any bright spot may well be a star. The plain ones come back as they were
+    measured, which keeps their centroids too."""
 
     def _result_and_loss(self, tile: Tile) -> tuple[Array, Array]:
         result = self._result(tile, _STARS.reach)
         removed = with_margin(tile.pixels, tile.core, _STARS.reach) - result
         mean = inset(blurred(removed, _STARS.blur), _STARS.distance)
         height = 2 * _blob_height(blurred(result, _STARS.blur), _STARS.distance) + mean
-        restored = self._share(_STARS, height, tile) * inset(removed, _STARS.reach)
+        likely, certain = (self._share(_STARS, height / x, tile) for x in (1, _CERTAIN))
+        # This filter passes all that a star holds, and stops the grain of single pixels.
+        once, twice = (blurred(inset(removed, _STARS.reach - n), (1,) * n) for n in (1, 2))
+        restored = likely * (2 * once - twice)
+        restored += certain * (inset(removed, _STARS.reach) - restored)
         return inset(result, _STARS.reach), restored

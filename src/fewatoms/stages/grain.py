@@ -19,7 +19,7 @@ whatever is wide keeps all of its contrast."""
 
 FOR_LESIONS: Grain = (0.35, ()), (0.65, (1, 1, 1, 2, 2))
 """The scan's own texture at a third of its size."""
-FOR_STARS: Grain = (0.7, (1, 1)), (0.3, (1, 1, 1, 2, 2))
+FOR_STARS: Grain = (0.75, (1, 1)), (0.25, (1, 1, 1, 2, 2))
 _RAMP = 0.55
 
 

@@ -12,7 +12,10 @@ from fewatoms.denoising.series.frames import series_axis
 from fewatoms.denoising.series.relations import Bands
 from fewatoms.denoising.settings import Settings
 from fewatoms.noise import GaussianNoise, NoiseModel
+from fewatoms.noise.laws import Speckle
 from fewatoms.noise.series.bands import noise_of_bands
+from fewatoms.noise.speckle.recognition import recognised
+from fewatoms.noise.statistics import side_by_side
 from fewatoms.stages.holes import filled
 from fewatoms.stages.series.bands import BandScales
 from fewatoms.stages.series.dictionary import SMALLEST_SIDE
@@ -24,6 +27,7 @@ _LEAST_GAIN = 1.5
 _ALWAYS_ONE_MODEL = 20
 """So many bands get one noise model when that is asked for, however unlike they are."""
 _MOST_VALUES = 2**22
+_MANY_VALUES = 64
 
 
 def joined(
@@ -41,6 +45,8 @@ def joined(
     if estimated and (settings.noise not in ("auto", "white", "gaussian") or settings.flat):
         return None
     if sum(np.count_nonzero(data_of(tile).all(3)) for tile in group.samples) <= 10 * count:
+        return None
+    if estimated and settings.noise == "auto" and _are_speckled(group, findings):
         return None
 
     shape = GaussianNoise.white(1.0)
@@ -67,6 +73,21 @@ def joined(
         if gains.of_dictionary(runs, learner, may_shake=False) < _LEAST_GAIN:
             return None
     return replace(group, bands=bands)
+
+
+def _are_speckled(group: Group, findings: Findings) -> bool:
+    """Radar's dates or polarisations. Each is better off with its own law than mixed without."""
+    sample = side_by_side(group.samples, _MOST_VALUES // 4)
+    for band in 0, len(group.channels) // 2, -1:
+        planes, data = sample.pixels[..., [band]], data_of(sample)[..., band]
+        scale, offset = calibration = findings.image.calibration(findings.numbers(group)[band])
+        values = (planes[data][:: data.size // 2**12 | 1] * scale + offset) / abs(scale)
+        if len(np.unique(values)) < _MANY_VALUES:  # a few counts can be as lopsided
+            return False
+        linear = Speckle(1.0, floor=float(values.min())) if values.min() > 0 else None
+        if not recognised(planes, data, linear, calibration):
+            return False
+    return True
 
 
 def _as_run(tile: Tile, bands: Bands) -> Tile:
