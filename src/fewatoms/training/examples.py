@@ -24,7 +24,7 @@ from fewatoms.training.simulation import drawings, simulate
 from fewatoms.weights import Shape
 
 _SCALES = (1, 0.9, 0.8, 0.65, 0.5)
-_SHAPES_SHARE = 1 / 40
+_SHAPES_SHARE = 1 / 10
 _SKETCHES_SHARE = 0.11
 
 
