@@ -241,7 +241,8 @@ def tomograms(data):
     }
     for name, (noisy, truth) in volumes.items():
         with tempfile.TemporaryDirectory() as folder:
-            mrcfile.write(source := Path(folder) / "volume.map", np.float32(noisy))
+            source = Path(folder) / ("volume.map" if "map" in name else "volume.rec")
+            mrcfile.write(source, np.float32(noisy))
             (outcome,) = fa.denoise_file(source, threads=THREADS)
             result = mrcfile.read(outcome.targets[0])
         blurs = [ndimage.gaussian_filter(1.0 * noisy, width) for width in (1.2, 1, 1.5, 2)]

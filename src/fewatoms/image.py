@@ -11,7 +11,7 @@ from fewatoms.errors import InputError
 CHANNEL_AXES = "SBC"
 
 ChannelAxis = int | Literal["auto"] | None
-Modality = Literal["", "ultrasound", "x-ray", "sky"]
+Modality = Literal["", "ultrasound", "x-ray", "sky", "density map"]
 Spacing = tuple[float, float, float]
 
 

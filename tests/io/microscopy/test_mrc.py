@@ -3,6 +3,7 @@ import io
 import mrcfile
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 from scipy.stats import skew
 
 import fewatoms as fa
@@ -113,3 +114,15 @@ def test_a_tomogram_gets_no_specks_and_keeps_its_skew(tmp_path, sign):
     assert peers.specks(result, noisy.std()) == 0
     assert np.sign(skew(result, None)) == np.sign(skew(noisy, None)) == -sign
     assert np.std(result - truth) < 0.3 * np.std(noisy - truth)
+
+
+@pytest.mark.parametrize("sigma", [0, 1])
+def test_a_refined_map_keeps_its_density_and_an_unfiltered_one_loses_its_noise(tmp_path, sigma):
+    rng = np.random.default_rng(0)
+    density = gaussian_filter(1.0 * rng.poisson(0.1, (8, 160, 160)), 1.2)
+    density /= density.std()
+    noisy = np.float32(rng.normal(density, sigma))
+    mrcfile.write(tmp_path / "a.map", noisy)
+    (outcome,) = fa.denoise_file(tmp_path / "a.map")
+    assert np.std(mrcfile.read(outcome.targets[0]) - density) < max(0.05, 0.7 * sigma)
+    assert bool(outcome.doubts) == (not sigma)

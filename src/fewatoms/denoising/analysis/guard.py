@@ -49,6 +49,7 @@ _FLATNESS = _Sign(0.55, 1.1, "has two tones, as print and lattices have")
 _EDGES = _Sign(0.5, 0.75, "follows the picture's edges")
 _EVERYTHING = _Sign(0.55, 0.8, "is nearly all of a small picture")
 _SMALLNESS = _Sign(0.4, 1.8, "cannot be told from detail in so few pixels")
+_FILTERED = _Sign(0.55, 0.75, "is as smooth as the density of a refined map")
 _FRAMES = _Sign(0.45, 0.95, "is the same in the next frame")
 
 
@@ -100,11 +101,12 @@ def checked(group: Group, findings: Findings, finds_law: bool) -> Group:
     correlation = noise.gaussian.neighbour_correlation
     side = math.sqrt(math.prod(findings.plane))
     signs[_SMALLNESS] = min(8 * abs(correlation), 1) * math.log2(_SMALL / side)
+    signs[_FILTERED] = correlation * (findings.image.modality == "density map")
     if trial or correlation > 0.1:
         trial = trial or _Trial.of(_windows(group), standardise)
         signs |= _within_frames(trial, correlation, standardise.scene.data_range, side)
-    if is_lopsided(noise.transform):
-        # Speckle is both, and was told by its distribution.
+    if is_lopsided(noise.transform) and correlation < Speckle.MOST_CORRELATION:
+        # Radar's speckle is both.
         signs = {sign: value for sign, value in signs.items() if sign not in (_SKEW, _EVERYTHING)}
     share, sign = min((sign.share(value), sign) for sign, value in signs.items())
     if share > 0.95:

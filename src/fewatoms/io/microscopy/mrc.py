@@ -49,6 +49,8 @@ class Mrc(Convertible):
             raise FileError("it is damaged: its extended header has a negative length")
         self.block = Block(path, _HEADER.itemsize + int(header["nsymbt"]), shape, dtype)
         check_length(self.block.end, path.stat().st_size)
+        # A tomogram is a slab. A map is named so, is a cube, or has a crystal's symmetry.
+        is_map = suffixes & {".map", ".ccp4"} or count == rows == columns or header["ispg"] > 1
         self.images = [
             Image(
                 self.block,
@@ -56,6 +58,7 @@ class Mrc(Convertible):
                 spacing=_spacing(header),
                 aligned_slices=".mrcs" not in suffixes,  # particles have nothing in common
                 scientific=True,
+                modality="density map" if is_map else "",
                 unsuitable=COMPLEX_REASON if dtype.kind == "c" else None,
             )
         ]

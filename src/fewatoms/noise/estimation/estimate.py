@@ -33,7 +33,6 @@ _LEAST_VISIBLE = 0.02
 _STABILISED = 4.0
 """Anscombe's transform of about four photons."""
 _MOSTLY_NOISE = 0.6
-"""What is distributed as speckle is none, unless this much of it is found as even noise."""
 _FEW_ZEROS, _FEW_CLIPPED = 0.01, 0.003
 
 Measure = Callable[[Sample], Measurement]
@@ -129,8 +128,7 @@ def _fitted(
     if kind == "auto":
         if radar := recognised(sample.planes, sample.data, speckle, calibration):
             logs = _in_logarithms(sample, measured, shape, radar, calibration)
-            least, most = logs.levels or (1, 1)
-            if logs.model.gaussian.sigma > _MOSTLY_NOISE * radar.log_sigma and most < 2 * least:
+            if _confirms(logs, radar):
                 return logs
         if speckle and spans_decades(left - zero, right - zero):
             return _in_logarithms(sample, measured, shape, speckle, calibration)
@@ -165,6 +163,13 @@ def _clipped(found: Measurement, values: np.ndarray, low: float, high: float) ->
     return Estimate(
         NoiseModel(sigma, found.mean.scaled(gain), Clipped(sigma, *ends)), field, (1, 1)
     )
+
+
+def _confirms(logs: Estimate, radar: Speckle) -> bool:
+    """Whether most of what is distributed as speckle was found as fine, even noise."""
+    noise, (least, most) = logs.model.gaussian, logs.levels or (1, 1)
+    is_most = noise.sigma > _MOSTLY_NOISE * radar.log_sigma
+    return is_most and most < 2 * least and noise.neighbour_correlation < radar.MOST_CORRELATION
 
 
 def _in_logarithms(
