@@ -62,7 +62,8 @@ def odd_case(seed, series=False):
         "strength": pick(1, 1, 0.1, 5),
         "chroma_strength": pick(1, 1, 0, 3),
         "impulses": pick("auto", "auto", "random"),
-        "keep_faint": pick(False, True),
+        "keep_faint": pick(False, True, "stars", "lesions"),
+        "stripes": pick("none", "none", "rows", "both"),
         "valid": pick(None, None, None, rng.random(shape) < pick(0.05, 0.9), x > y),
         "frames": pick("auto", "together"),
     }

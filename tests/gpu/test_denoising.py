@@ -20,6 +20,7 @@ from fewatoms.methods.unrolled import gpu
 from fewatoms.noise import GaussianNoise, NoiseModel
 from fewatoms.noise.levels import LevelMap, ToneCurve
 from fewatoms.noise.simulation import add_noise, blur_kernel
+from tests import phantoms
 from fewatoms.weights import Shape, Weights
 from tests.scenes import hit, mosaic, noisy, noisy_bytes, rms, scene
 from tests.series import moved, still
@@ -145,6 +146,13 @@ PIPELINES = {
     "impulses": (speckled(noisy(CLEAN, 5), np.arange(256.0), 0.1), {"impulses": "random"}),
     "mosaic": (noisy(mosaic(scene(48, 56, 3)), 3) + 300 * (DOTTED > 800), {}),
     "faint": (noisy(CLEAN), {"noise": 10.0, "keep_faint": True}),
+    "stars": (noisy(CLEAN), {"noise": 10.0, "keep_faint": "stars"}),
+    "lesions": (noisy(CLEAN), {"noise": 10.0, "keep_faint": "lesions"}),
+    "stripes": (noisy(CLEAN) + noisy(np.zeros(56), 10, 1), {"noise": 10.0, "stripes": "both"}),
+    "ultrasound": (
+        phantoms.ultrasound(0, 64, sector=True)[0][..., None] * np.ones(3),
+        {"noise": "ultrasound"},
+    ),
     "volume": (noisy(np.stack([scene(16, 18)] * 8)), {"noise": 10.0}),
     "bands": (noisy(scene(40, 40, 9)), {"channel_axis": -1}),
     "frames": (noisy(still(5, 40, 40)), {"axes": "TYX"}),
