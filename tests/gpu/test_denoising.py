@@ -20,8 +20,8 @@ from fewatoms.methods.unrolled import gpu
 from fewatoms.noise import GaussianNoise, NoiseModel
 from fewatoms.noise.levels import LevelMap, ToneCurve
 from fewatoms.noise.simulation import add_noise, blur_kernel
-from tests import phantoms
 from fewatoms.weights import Shape, Weights
+from tests import phantoms
 from tests.scenes import hit, mosaic, noisy, noisy_bytes, rms, scene
 from tests.series import moved, still
 
