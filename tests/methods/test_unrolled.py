@@ -10,8 +10,10 @@ from fewatoms.base.parallel import in_waves
 from fewatoms.base.tile import Tile
 from fewatoms.errors import FileError, InputError
 from fewatoms.kernels.dot import Dots
+from fewatoms.kernels.narrow import DOTS
 from fewatoms.methods.protocol import Scene
 from fewatoms.methods.unrolled import stream
+from fewatoms.methods.unrolled.precision import needed
 from fewatoms.methods.unrolled.stage import UnrolledStage
 from fewatoms.noise import GaussianNoise, NoiseModel
 from fewatoms.noise.simulation import blur_kernel, gaussian_field
@@ -91,6 +93,25 @@ def test_weights_with_features_of_any_size_lose_as_little():
         "expand": weights.expand / scale[:, None],
     }
     assert_follows_the_reference(replace(weights, **grown), noise_of(1, False), 64, 64)
+
+
+@pytest.mark.parametrize("fast", [False, True])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_shipped_weights_need_only_bytes(channels, fast):
+    """Or the first run would compile a second kernel."""
+    assert needed(shipped(channels, fast), DOTS).fine_steps == 0
+
+
+def test_weights_that_depend_on_a_features_last_digits_get_more_bits():
+    """One large feature is added to all the others, and the next layer takes it off again."""
+    weights = shipped(1, fast=True)
+    hide = np.eye(weights.shape.width)
+    hide[0, 1:] = 40
+    squeeze, mix = weights.squeeze.copy(), weights.mix.copy()
+    squeeze[0], mix[0] = squeeze[0] @ hide, np.linalg.inv(hide) @ mix[0]
+    weights = replace(weights, squeeze=squeeze, mix=mix)
+    assert needed(weights, DOTS).fine_steps == (Dots() != DOTS)
+    assert_follows_the_reference(weights, noise_of(1, True), 260, 90)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 50), (8, 30), (7, 7), (230, 3), (2, 190)])

@@ -24,7 +24,6 @@ from fewatoms.methods.unrolled.steps import (
     BLANK,
     CARRIED,
     GAIN,
-    LARGEST_BYTE,
     OFFSET,
     Noise,
     Steps,
@@ -78,7 +77,7 @@ class Scratch(NamedTuple):
     sums: np.ndarray
     """The result of a product."""
     small: np.ndarray
-    """The input of one, as bytes."""
+    """The input of one in the threshold network."""
     removed: np.ndarray
     adjacent: np.ndarray
     """The offsets of a row's words, if they are adjacent; and below, in other products."""
@@ -131,7 +130,7 @@ def _analyse(
                 code = widened(load_narrow(codes, (slot, start + p, a)))
                 code = fma(code, kept, load(sums, (p, a)) * scale)
                 size = abs(code)
-                size = LARGEST_BYTE * size / fma(load(noise.deviation, (k, own, a)), 2, size)
+                size = steps.largest * size / fma(load(noise.deviation, (k, own, a)), 2, size)
                 store(small, (p, a), narrowed(size, small))
                 store(codes, (slot, start + p, a), narrowed(minimum(code, 2**30), codes))
         product(small, 0, count, scratch.adjacent, steps.squeeze, k, sums)

@@ -5,7 +5,7 @@ small square that either repeats for ever or borders on others, which shows the 
 extremes at little cost.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -35,17 +35,27 @@ class Range(NamedTuple):
         return cls(low - margin, high + margin, values.mean(1))
 
 
+def smooth_noise(
+    rng: np.random.Generator, shape: tuple[int, int, int, int], correlation: float, side: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """(N, Y, X, C) squares of noise with this correlation between neighbours, and a patch's."""
+    count, length, _, channels = shape
+    distances = np.subtract.outer(*2 * [np.arange(max(side, length))])
+    lags = correlation ** (distances**2) + 1e-6 * np.eye(len(distances))
+    colours = (1 - correlation / 2) * np.eye(channels) + correlation / 2
+    blur = np.linalg.cholesky(lags[:length, :length])
+    noise = np.moveaxis(blur @ rng.normal(size=(count, channels, length, length)) @ blur.T, 1, 3)
+    covariance = np.kron(np.kron(lags[:side, :side], lags[:side, :side]), colours)
+    return noise @ np.linalg.cholesky(colours).T, covariance
+
+
 def _textures(channels: int, side: int) -> tuple[np.ndarray, np.ndarray]:
     """Stripes, blocks and spots as (noises, textures, Y, X, C), and each noise's covariance."""
     rng, noisy, covariances = np.random.default_rng(0), [], []
     count, (y, x) = _TEXTURES // len(_NEIGHBOUR_CORRELATIONS), np.indices((_SIDE, _SIDE))
     for correlation in _NEIGHBOUR_CORRELATIONS:
-        distances = np.subtract.outer(*2 * [np.arange(max(side, _SIDE))])
-        lags = correlation ** (distances**2) + 1e-6 * np.eye(len(distances))
-        colours = (1 - correlation / 2) * np.eye(channels) + correlation / 2
-        covariances.append(np.kron(np.kron(lags[:side, :side], lags[:side, :side]), colours))
-        blur = np.linalg.cholesky(lags[:_SIDE, :_SIDE])
-        noise = np.moveaxis(blur @ rng.normal(size=(count, channels, _SIDE, _SIDE)) @ blur.T, 1, 3)
+        noise, covariance = smooth_noise(rng, (count, _SIDE, _SIDE, channels), correlation, side)
+        covariances.append(covariance)
         down, across, phase = rng.integers(-3, 4, (3, count, 1, 1))
         shapes = np.cos((down * y + across * x + phase / 2) * 2 * np.pi / _SIDE)
         blocks = np.sign(rng.normal(size=(len(shapes[::4]), 2, 2)))
@@ -53,7 +63,7 @@ def _textures(channels: int, side: int) -> tuple[np.ndarray, np.ndarray]:
         shapes[1::8] = rng.random(shapes[1::8].shape) < 0.05
         contrasts = np.geomspace(0.3, 100, count)[:, None, None, None]
         tints = rng.choice([-1, 1], (count, 1, 1, 1)) + rng.normal(0, 0.6, (count, 1, 1, channels))
-        textures = noise @ np.linalg.cholesky(colours).T + contrasts * tints * shapes[..., None]
+        textures = noise + contrasts * tints * shapes[..., None]
         textures[0] = 0
         noisy.append(textures - textures.mean((1, 2), keepdims=True))
     return np.array(noisy, np.float32), np.array(covariances, np.float32)
@@ -75,6 +85,7 @@ def _windows(grid: np.ndarray, offsets: range, stride: int = 1) -> np.ndarray:
     return windows.reshape(len(grid), -1, len(offsets) ** 2 * grid.shape[4])
 
 
+@lru_cache(maxsize=8)
 def measured(weights: Weights) -> list[Range]:
     """Of the codes' sizes, the activity and the context: what squeeze, mix and expand are given."""
     channels, side, atoms, steps, width = weights.shape

@@ -10,6 +10,7 @@ from fewatoms.base.arrays import Array, is_tensor
 from fewatoms.base.tile import Halo, Tile, aligned, grown, within
 from fewatoms.kernels.narrow import DOTS
 from fewatoms.methods.unrolled.cells import atom_gains
+from fewatoms.methods.unrolled.precision import needed
 from fewatoms.methods.unrolled.steps import Noise, even_noise, localised
 from fewatoms.methods.unrolled.stream import Stream, stream_for
 from fewatoms.noise.gaussian import GaussianNoise
@@ -109,4 +110,4 @@ class UnrolledStage:
             return max(int(first) - margin, 0), min(int(end) + margin, cells[axis] + side // 2 - 1)
 
         regions = tuple(around(0, margin) + around(1, margin) for margin in self._margins)
-        return stream_for(self.weights, DOTS, (cells[0], cells[1]), regions)
+        return stream_for(self.weights, needed(self.weights, DOTS), (cells[0], cells[1]), regions)

@@ -12,7 +12,7 @@ from fewatoms.kernels.vector import aligned_zeros, whole_vectors
 from fewatoms.methods.unrolled import ranges
 from fewatoms.weights import Weights, atom_noise, dilation, in_cells
 
-LARGEST_BYTE, LARGEST_SHORT = 255, 2**15 - 1
+LARGEST_SHORT = 2**15 - 1
 UNITS_PER_SIGMA = 256
 """Of the pixels, and of the codes in their patch's noise. So a short holds up to 128 sigma."""
 CARRIED, BLANK, GAIN, OFFSET = range(4)
@@ -21,6 +21,8 @@ CARRIED, BLANK, GAIN, OFFSET = range(4)
 class Steps(NamedTuple):
     """Axis 0 counts steps. Atoms and features are padded with zeros to whole vectors."""
 
+    largest: np.float32
+    """Of the threshold network's inputs."""
     dilations: np.ndarray
     analysis: np.ndarray
     exact_analysis: np.ndarray
@@ -31,7 +33,7 @@ class Steps(NamedTuple):
     synthesis: np.ndarray
     """Divided by how many patches cover a pixel."""
     features: np.ndarray
-    """(steps, 4, features). As bytes, the activity gains context * CARRIED, and is BLANK where
+    """(steps, 4, features). As inputs, the activity gains context * CARRIED, and is BLANK where
     it is 0; and the context is context * GAIN + OFFSET."""
 
 
@@ -60,18 +62,19 @@ def _code_units(weights: Weights) -> np.ndarray:
     return norms.clip(min=0.01) / UNITS_PER_SIGMA
 
 
-def _as_bytes(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The gain and the offset that take this range to a byte's."""
-    gain = LARGEST_BYTE / (high - low)
-    return gain, np.rint(-low * gain)
-
-
 @lru_cache(maxsize=8)
 def prepared(weights: Weights, dots: Dots) -> Steps:
     _, side, atoms, steps, _ = weights.shape
     norms = _code_units(weights) * UNITS_PER_SIGMA
     analysis = weights.analysis.reshape(steps, -1, atoms) / norms
     synthesis = weights.synthesis.reshape(steps, atoms, -1) * (norms[:, None] / (side // 2) ** 2)
+
+    largest = np.float32(255 if dots.of_bytes.inputs == np.uint8 else LARGEST_SHORT)
+
+    def as_inputs(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gain and the offset that make this range start at 0 and end at the largest."""
+        gain = largest / (high - low)
+        return gain, np.rint(-low * gain)
 
     def layer(matrix: np.ndarray, bias: np.ndarray, *inputs: np.ndarray) -> np.ndarray:
         """For (steps, taps, in, out) weights, and inputs of this gain, offset and mean."""
@@ -84,12 +87,13 @@ def prepared(weights: Weights, dots: Dots) -> Steps:
 
     with serial_blas():
         sizes, activity, context = ranges.measured(weights)
-        to_sizes = _as_bytes(np.zeros_like(sizes.low), np.ones_like(sizes.low))
+        to_sizes = as_inputs(np.zeros_like(sizes.low), np.ones_like(sizes.low))
         # Beyond the image the activity is 0, so its range must hold that.
-        gain, blank = _as_bytes(activity.low.clip(max=0), activity.high.clip(min=0))
-        to_context = _as_bytes(context.low.clip(min=0), context.high)
+        gain, blank = as_inputs(activity.low.clip(max=0), activity.high.clip(min=0))
+        to_context = as_inputs(context.low.clip(min=0), context.high)
         mix = weights.mix.reshape(steps, 9, *weights.mix.shape[3:])
         return Steps(
+            largest,
             np.array([dilation(k) for k in range(steps)]),
             packed(dots.of_shorts, analysis),
             packed(FLOATS, analysis),

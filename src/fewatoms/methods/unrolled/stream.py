@@ -3,6 +3,7 @@
 import math
 import threading
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,7 +13,7 @@ from fewatoms.kernels.dot import Dots
 from fewatoms.kernels.narrow import BLOCK_ROWS
 from fewatoms.kernels.vector import LANES, aligned_zeros, whole_vectors
 from fewatoms.methods.unrolled.kernels import CHUNK, Plane, Rings, Scratch, box_means, run_steps
-from fewatoms.methods.unrolled.steps import LARGEST_SHORT, UNITS_PER_SIGMA, Noise, prepared
+from fewatoms.methods.unrolled.steps import LARGEST_SHORT, UNITS_PER_SIGMA, Noise, Steps, prepared
 from fewatoms.weights import MEAN_RADIUS, Weights
 
 Regions = tuple[tuple[int, ...], ...]
@@ -48,6 +49,17 @@ def _shares(length: int, total: int) -> np.ndarray:
     return shares
 
 
+class Precision(NamedTuple):
+    dots: Dots
+    fine_steps: int = 0
+    """So many of the first steps have shorts in their threshold network too."""
+
+    def of_step(self, k: int) -> Dots:
+        return (
+            self.dots._replace(of_bytes=self.dots.of_shorts) if k < self.fine_steps else self.dots
+        )
+
+
 class Stream:
     """The state for planes of so many cells, down and across. One plane after another uses it.
 
@@ -55,9 +67,15 @@ class Stream:
     """
 
     def __init__(
-        self, weights: Weights, dots: Dots, cells: tuple[int, int], bounds: Regions, threads: int
+        self,
+        weights: Weights,
+        precision: Precision,
+        cells: tuple[int, int],
+        bounds: Regions,
+        threads: int,
     ) -> None:
-        steps, regions = prepared(weights, dots), np.array(bounds)
+        self._dots = [precision.of_step(k) for k in range(len(bounds))]
+        steps, regions = prepared(weights, self._dots[-1]), np.array(bounds)
         channels, q = weights.shape.channels, weights.shape.side // 2
         rows, columns = (count + q - 1 for count in cells)
         height, breadth = (2 * count for count in cells)
@@ -65,13 +83,13 @@ class Stream:
         bordered = height + 2 * _BORDER, whole_vectors(breadth + 2 * _BORDER) // 2, 2 * channels
         reach = 2 * steps.dilations.max()
         atoms, width, size = (each.shape[2] for each in (steps.expand, steps.mix, steps.synthesis))
-        small, short, count = dots.of_bytes.inputs, dots.of_shorts.inputs, len(regions)
+        short, count = precision.dots.of_shorts.inputs, len(regions)
         lags = np.append(0, np.cumsum(steps.dilations + q - 1))
         self._turns = range(regions[0, 0] - reach // 2, regions[-1, 1] + lags[-1])
         self._band = -(-_BAND_PATCHES // columns)
         self._threads = max(min(threads, rows // (2 * self._band), count), 1)
-        ring = min(lags[-1] + 1 + (self._threads > 1) * self._threads * self._band, rows)
-        self._steps = steps
+        self._in_bands = self._threads > 1 or len(set(self._dots)) > 1
+        ring = min(lags[-1] + 1 + self._in_bands * self._threads * self._band, rows)
         self._plane = plane = Plane(
             q,
             _BORDER // 2 - q + 1,
@@ -89,24 +107,28 @@ class Stream:
         self._down = _shares(height, bordered[0])[_BORDER:-_BORDER]
         self._across = _shares(breadth, 2 * bordered[1]).repeat(channels)
         self._sums = aligned_zeros((3, len(self._across)))
-        self._rings = Rings(
-            codes=_with_room((ring, columns, atoms), short),
-            context=_with_room((ring, columns, width)),
-            activity=_with_room((count, reach + 1, columns + reach, width), small),
-            partial=_with_room((count, columns, size + whole_vectors(4 * channels * q))),
-        )
-        self._scratch = [
-            Scratch(
-                sums=aligned_zeros((CHUNK, max(atoms, width, size))),
-                small=aligned_zeros((CHUNK, max(atoms, width)), small),
-                removed=aligned_zeros((2 * channels * columns + LANES,)),
-                adjacent=np.arange(max(atoms, width), dtype=np.int32),
-                in_rounded=_patch_offsets(plane.rounded, q),
-                in_estimate=_patch_offsets(plane.estimate, q),
-                in_activity=np.empty(steps.mix.shape[1] - 2, np.int32),
-            )
-            for _ in range(self._threads)
-        ]
+        self._codes = _with_room((ring, columns, atoms), short)
+        self._context = _with_room((ring, columns, width))
+        self._partial = _with_room((count, columns, size + whole_vectors(4 * channels * q)))
+
+        def state(dots: Dots) -> tuple[Steps, Rings, list[Scratch]]:
+            own, small = prepared(weights, dots), dots.of_bytes.inputs
+            activity = _with_room((count, reach + 1, columns + reach, width), small)
+            scratch = [
+                Scratch(
+                    sums=aligned_zeros((CHUNK, max(atoms, width, size))),
+                    small=aligned_zeros((CHUNK, max(atoms, width)), small),
+                    removed=aligned_zeros((2 * channels * columns + LANES,)),
+                    adjacent=np.arange(max(atoms, width), dtype=np.int32),
+                    in_rounded=_patch_offsets(plane.rounded, q),
+                    in_estimate=_patch_offsets(plane.estimate, q),
+                    in_activity=np.empty(own.mix.shape[1] - 2, np.int32),
+                )
+                for _ in range(self._threads)
+            ]
+            return own, Rings(self._codes, self._context, activity, self._partial), scratch
+
+        self._states = {dots: state(dots) for dots in set(self._dots)}
 
     def __call__(
         self,
@@ -129,7 +151,7 @@ class Stream:
         self._remove_local_mean()
         plane.estimate[...], plane.level[...], plane.spectrum[...] = plane.noisy, level, spectrum
         self._round()
-        self._rings.partial[...] = 0
+        self._partial[...] = 0
         self._run(noise)
         np.subtract(plane.noisy, plane.estimate, out=spare)
         spare *= unit
@@ -137,22 +159,24 @@ class Stream:
 
     def clear(self) -> None:
         """What one plane leaves behind, the next multiplies by 0. That would not remove a NaN."""
-        for array in self._plane.noisy, self._spare, self._sums, *self._rings[:2]:
+        for array in self._plane.noisy, self._spare, self._sums, self._codes, self._context:
             array[...] = 0
 
     def _run(self, noise: Noise) -> None:
         """Threads take bands of turns, each a step behind the last. The result is the same."""
-        state, count = (self._steps, noise, self._plane, self._rings), len(self._plane.regions)
-        if self._threads == 1:
-            run_steps((self._turns.start, self._turns.stop), (0, count), *state, self._scratch[0])
-            return
-        starts = self._turns[:: self._band]
+        starts, count = self._turns[:: self._band], len(self._dots)
+
+        def run(turns: tuple[int, int], chosen: tuple[int, int], thread: int) -> None:
+            steps, rings, scratch = self._states[self._dots[chosen[0]]]
+            run_steps(turns, chosen, steps, noise, self._plane, rings, scratch[thread])
 
         def advance(band: int, k: int) -> None:
-            turns = starts[band], starts[band] + self._band
-            run_steps(turns, (k, k + 1), *state, self._scratch[band % self._threads])
+            run((starts[band], starts[band] + self._band), (k, k + 1), band % self._threads)
 
-        in_waves(advance, len(starts), count, self._threads)
+        if self._in_bands:
+            in_waves(advance, len(starts), count, self._threads)
+        else:
+            run((self._turns.start, self._turns.stop), (0, count), 0)
 
     def _remove_local_mean(self) -> None:
         """A box applied twice, each time over the pixels that are there."""
@@ -178,12 +202,14 @@ class Stream:
         plane.rounded[...] = np.rint(spare, out=spare)
 
 
-def stream_for(weights: Weights, dots: Dots, cells: tuple[int, int], regions: Regions) -> Stream:
+def stream_for(
+    weights: Weights, precision: Precision, cells: tuple[int, int], regions: Regions
+) -> Stream:
     """Each thread keeps its last few small ones, which cost as much to make as to use."""
     if math.prod(cells) > _SMALL_CELLS:
-        return Stream(weights, dots, cells, regions, spare_threads())
+        return Stream(weights, precision, cells, regions, spare_threads())
     if not hasattr(_local, "streams"):
         _local.streams = lru_cache(maxsize=3)(Stream)
-    stream = _local.streams(weights, dots, cells, regions, 1)
+    stream = _local.streams(weights, precision, cells, regions, 1)
     stream.clear()
     return stream
