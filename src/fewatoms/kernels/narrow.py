@@ -35,23 +35,27 @@ BLOCK_ROWS = 8
 _INT, _WORD = cgutils.intp_t, ir.IntType(32)
 
 
-def packed(dot: Dot, matrix: np.ndarray, bias: Any = 0, typical: Any = 0) -> np.ndarray:
+def packed(
+    dot: Dot, matrix: np.ndarray, bias: Any = 0, typical: Any = 0, taps: int = 1
+) -> np.ndarray:
     """The operand with which `product` gives inputs @ matrix + bias, for (..., k, n) matrices.
 
     k must fill whole words. Each column has its own scale, and the rounding of its weights
-    cancels on (..., k) `typical` inputs. The scales and the biases are the last two rows.
+    cancels on (..., k) `typical` inputs, and over `taps` equal parts of k whose inputs are alike.
+    The scales and the biases are the last two rows.
     """
     *stack, k, n = matrix.shape
     group = 4 // np.dtype(dot.weights).itemsize
     weights, scale = matrix, np.ones((*stack, 1, n), np.float32)
     if dot is not FLOATS:
         sizes = abs(matrix)
-        # Rounding adds up to a half to each weight, and a sum must fit 32 bits.
-        room = 2**31 / (np.iinfo(dot.inputs).max + 1) - k
-        scale = np.maximum(sizes.max(-2) / np.iinfo(dot.weights).max, sizes.sum(-2) / room)
+        # Rounding adds up to 1 to each weight, and a sum must fit 32 bits.
+        room, top = 2**31 / (np.iinfo(dot.inputs).max + 1) - k, np.iinfo(dot.weights).max
+        scale = np.maximum(sizes.max(-2) / (top - 0.1), sizes.sum(-2) / room)
         pairs = abs(matrix[..., ::2, :] + matrix[..., 1::2, :]).max(-2)
-        scale = np.maximum(scale, pairs / (dot.largest_pair - 0.01)).clip(min=1e-30)[..., None, :]
-        weights = np.rint(matrix / scale)
+        scale = np.maximum(scale, pairs / (dot.largest_pair - 1.1)).clip(min=1e-30)[..., None, :]
+        totals = np.rint((matrix / scale).reshape(*stack, taps, -1).cumsum(-2))
+        weights = np.diff(totals, axis=-2, prepend=np.float32(0)).reshape(matrix.shape)
         typical = np.broadcast_to(np.float32(typical), (*stack, k))[..., None, :]
         bias = bias + (typical @ matrix - (typical - dot.offset) @ weights * scale)[..., 0, :]
     result = aligned_zeros((*stack, k // group + 2, whole_vectors(n), group), dot.weights)

@@ -13,6 +13,8 @@ import numpy as np
 from fewatoms.weights import Weights, atom_noise, dilation
 
 _SIDE, _TEXTURES = 8, 48
+_FAINT = slice((_SIDE // 2) ** 2, 5 * (_SIDE // 2) ** 2)
+"""The patches of the four textures that are about as strong as their noise."""
 _NEIGHBOUR_CORRELATIONS = 0.0, 0.0, 0.8, 0.97
 _OWN_MARGIN, _COMMON_MARGIN = 0.1, 0.45
 """On either side: of a feature's span, and of the median one, since the textures may hardly stir
@@ -25,14 +27,16 @@ class Range(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     mean: np.ndarray
+    """Where detail is faint, since an error shows most there."""
 
     @classmethod
     def of(cls, steps: tuple[np.ndarray, ...]) -> Self:
-        values = np.stack(steps).reshape(len(steps), -1, steps[0].shape[-1])
-        low, high = values.min(1), values.max(1)
+        values = np.stack(steps)
+        low, high = values.min((1, 2)), values.max((1, 2))
+        faint = values[:, :, _FAINT]
         spans = high - low + 1e-3
         margin = _OWN_MARGIN * spans + _COMMON_MARGIN * np.median(spans, 1, keepdims=True)
-        return cls(low - margin, high + margin, values.mean(1))
+        return cls(low - margin, high + margin, faint.mean((1, 2)))
 
 
 def smooth_noise(

@@ -83,7 +83,7 @@ def prepared(weights: Weights, dots: Dots) -> Steps:
         bias = bias - (offset[..., None, :] @ matrix).sum((1, 2))
         typical = _padded(np.broadcast_to(mean * gain + offset, matrix.shape[:3]))
         matrix = _padded(matrix, 2).reshape(steps, -1, matrix.shape[3])
-        return packed(dots.of_bytes, matrix, bias, typical.reshape(steps, -1))
+        return packed(dots.of_bytes, matrix, bias, typical.reshape(steps, -1), typical.shape[1])
 
     with serial_blas():
         sizes, activity, context = ranges.measured(weights)
