@@ -24,6 +24,7 @@ MODULES = [
     "modalities",
     "scale",
     "series",
+    "signals",
     "sweep",
     "trust",
 ]

@@ -61,7 +61,8 @@ def denoise(
 ) -> ArrayT:
     """The image with its noise removed, in the same shape, dtype and units.
 
-    noisy: a NumPy, masked, Dask or xarray array, or a tensor. The same kind comes back.
+    noisy: a NumPy, masked, Dask or xarray array, or a tensor. The same kind comes back. With
+        one axis, it is a signal, and is denoised with atoms that are learned from it.
     noise: estimated if left out. Else the standard deviation of white noise, an array of each
         pixel's, a `NoiseModel`, or the kind to estimate: "white", "gaussian", "poisson", "rician",
         "speckle" or "ultrasound".

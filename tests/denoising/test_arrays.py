@@ -190,7 +190,7 @@ def test_no_noise_or_no_strength_returns_a_copy(options):
     ("array", "options", "cause"),
     [
         (np.zeros((9, 9, 4)), {}, "channel_axis"),
-        (np.zeros(9), {}, "shape"),
+        (np.zeros(()), {}, "shape"),
         (np.zeros((0, 9)), {}, "shape"),
         (np.zeros((9, 9), complex), {}, "complex"),
         (np.zeros((9, 9)), {"noise": -1}, "noise"),

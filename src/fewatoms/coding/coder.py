@@ -1,8 +1,11 @@
 """What `encode` and `learn_dictionary` ask of a coder."""
 
+import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -36,6 +39,13 @@ class Batch:
         part = self.take(rows)
         start = None if part.start is None else in_double(part.start)
         return Batch(in_double(part.signals), part.valid, start, self.together)
+
+
+class LastResult(threading.local):
+    """Keeps each thread's last small workspace: making one takes longer than coding a signal."""
+
+    def __init__(self, make: Callable[..., Any]) -> None:
+        self.of = lru_cache(maxsize=1)(make)
 
 
 class Coder(ABC):
@@ -76,6 +86,8 @@ class Coder(ABC):
     def varying(self) -> dict[str, np.ndarray]:
         """The settings that differ from signal to signal."""
         values = vars(self)
+        if np.ndarray not in map(type, values.values()):
+            return {}
         return {
             name: values[name]
             for name, axes in self.per_signal.items()

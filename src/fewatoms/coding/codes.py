@@ -34,6 +34,9 @@ class Codes:
     def from_dense(cls, dense: Array, **reports: Array | None) -> Self:
         xp, (count, n_atoms), dense = namespace(dense), dense.shape, dense.ravel()
         (places,) = xp.where(dense != 0)
+        if count == 1 and xp is np:  # a call for one signal is mostly such small steps
+            indptr = np.array([0, len(places)])
+            return cls(indptr, places.astype(np.int32), dense[places], n_atoms, **reports)
         indptr = xp.searchsorted(places, n_atoms * xp.arange(count + 1, device=dense.device))
         return cls(indptr, astype(places % n_atoms, "int32"), dense[places], n_atoms, **reports)
 

@@ -58,9 +58,10 @@ def encode(
     def code(rows: Rows, size: int = 1) -> Codes:
         return job.coder_for(rows, size).code(job.batch(rows, size), dictionary)
 
-    threads = thread_count(threads)
-    if len(signals) <= 1 and together is None:  # limiting BLAS's threads would take longer
-        codes = code(slice(None))
+    alone = len(signals) <= 1 and together is None
+    threads = thread_count(1 if alone and threads is None else threads)
+    if alone:  # limiting BLAS's threads would take longer than the coding
+        codes = coder.code(job.batch(slice(None), 1), dictionary)
     else:
         coder.prepare(dictionary, valid is not None, threads)
         if together is None:

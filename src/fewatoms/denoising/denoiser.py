@@ -26,6 +26,7 @@ from fewatoms.denoising.inputs import (
     Region,
     as_image,
     is_dask,
+    is_signal,
     labelled_like,
 )
 from fewatoms.denoising.settings import Settings
@@ -71,7 +72,13 @@ class Denoiser(Settings):
 
         Settings that are given override the denoiser's own. See `denoise` for the options.
         """
-        settings, image = self.for_array(array, locals())
+        arguments = dict(locals())
+        if is_signal(array):
+            from fewatoms.denoising.signals.denoise import denoised
+
+            del arguments["self"]
+            return denoised(array, *self.with_options(**arguments))
+        settings, image = self.for_array(array, arguments)
         result = run(image, plan(image, settings, threads, device)[1], threads)
         if isinstance(array, np.ma.MaskedArray):
             result = np.ma.MaskedArray(result, array.mask.copy(), fill_value=array.fill_value)

@@ -4,6 +4,7 @@ import math
 import os
 import sys
 from dataclasses import replace
+from numbers import Number
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -27,7 +28,7 @@ def is_dask(array: object) -> bool:
     return dask_array is not None and isinstance(array, dask_array.Array)
 
 
-def _is_xarray(array: object, kind: str = "DataArray") -> bool:
+def is_xarray(array: object, kind: str = "DataArray") -> bool:
     xarray = sys.modules.get("xarray")
     return xarray is not None and isinstance(array, getattr(xarray, kind))
 
@@ -48,9 +49,9 @@ def as_image(
         raise InputError("this takes an array: give a file's name to denoise_file")
     if getattr(array, "palette", None):
         raise InputError('these pixels are indices into a palette: use image.convert("RGB")')
-    if _is_xarray(array, "Dataset"):
+    if is_xarray(array, "Dataset"):
         raise InputError("this takes one variable of a Dataset: dataset.map does them all")
-    if _is_xarray(array):
+    if is_xarray(array):
         if not axes and channel_axis == "auto":
             axes = data_array.axes_of(array)
         nodata = data_array.fill_value(array) if nodata is None else nodata
@@ -79,9 +80,16 @@ def as_image(
     return overridden(Image(array, axes, valid=mask, is_array=True), nodata, spacing)
 
 
+def is_signal(array: Any) -> bool:
+    """Whether it has one axis."""
+    if isinstance(array, list | tuple):
+        return bool(array) and isinstance(array[0], Number)
+    return getattr(array, "ndim", None) == 1
+
+
 def labelled_like(array: Any, result: Any) -> Any:
     """The result with the coordinates and attributes of `array`, if that is xarray's."""
-    return array.copy(data=result) if _is_xarray(array) else result
+    return array.copy(data=result) if is_xarray(array) else result
 
 
 def overridden(image: Image, nodata: float | None, spacing: Spacing | None) -> Image:
@@ -124,7 +132,7 @@ def with_holes(image: Image, missing: Any, array: Any = None) -> Image:
 
 def _by_dimension_names(mask: Any, array: Any) -> Any:
     """xarray's mask for xarray's array may have some of its dimensions, in any order."""
-    return data_array.aligned(mask, array) if _is_xarray(mask) and _is_xarray(array) else mask
+    return data_array.aligned(mask, array) if is_xarray(mask) and is_xarray(array) else mask
 
 
 def _mask(valid: Any, array: Any, axes: str) -> Any:

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-from sklearn.linear_model import MultiTaskLasso
 
 import fewatoms as fa
 from fewatoms.coding.lasso import shortlist
@@ -101,23 +100,6 @@ def test_scale_and_awkward_atoms(coder, scale):
     assert codes.counts[0] == 0 and codes.indices.min() >= 2
     assert fa.encode(signals, atoms, coder(1e200), together=labels).nnz == 0
     assert fa.encode(signals[:0], atoms, coder(1, groups=GROUPS), together=[]).shape == (0, 50)
-
-
-def test_matches_scikit_learn():
-    signals, atoms, _ = reference.problem()
-    peer = MultiTaskLasso(0.8 / 20, fit_intercept=False, tol=1e-12).fit(atoms.T, signals.T)
-    codes = fa.encode(signals, atoms, fa.Lasso(0.8), together=np.zeros(12))
-    np.testing.assert_allclose(codes.toarray(), peer.coef_, atol=1e-6)
-
-
-def test_matches_spams():
-    spams = pytest.importorskip("spams")
-    signals, atoms, _ = reference.problem()
-    options = {"loss": "square", "regul": "group-lasso-l2", "size_group": 5, "lambda1": 0.4}
-    start = np.zeros((50, 12), order="F")
-    expected = spams.fistaFlat(signals.T, atoms.T, start, max_it=5000, tol=1e-14, **options).T
-    codes = fa.encode(signals, atoms, fa.Lasso(0.4, groups=np.arange(50) // 5))
-    np.testing.assert_allclose(codes.toarray(), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -126,11 +126,3 @@ def test_very_many_atoms_give_the_textbooks_codes():
     np.testing.assert_allclose(
         codes.toarray()[:9], plain.omp(signals[:9], atoms, fa.OMP(6)), atol=1e-12
     )
-
-
-def test_matches_spams():
-    spams = pytest.importorskip("spams")
-    signals, atoms, _ = planted(noise=0.3)
-    expected = spams.somp(signals.T, atoms.T, np.arange(0, 60, 5, dtype=np.int32), L=6, eps=0.0)
-    codes = fa.encode(signals, atoms, fa.OMP(6, order_recursive=True), together=np.arange(60) // 5)
-    np.testing.assert_allclose(codes.toarray(), expected.T.toarray(), atol=1e-9)

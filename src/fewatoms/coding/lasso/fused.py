@@ -1,8 +1,11 @@
 """`proximal.solve` for dense atoms on the CPU: lays a problem out for the kernel in `descent`."""
 
+from typing import Any
+
 import numpy as np
 
 from fewatoms.coding import checks
+from fewatoms.coding.coder import LastResult
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.coding.lasso import descent, products
 from fewatoms.coding.lasso.products import Padded
@@ -107,19 +110,24 @@ def _run(
     settings = descent.Settings(
         parts * n_atoms, most_for_gram, problem.l2, bool(problem.nonnegative), *schedule
     )
-    rows = int(descent.SET_ROWS) + together * int(descent.SIGNAL_ROWS)
-    work = products.scratch(rows, max(atoms[0].atoms.shape[1], width) + LANES, real)
-    work[descent.LENGTHS] = 1  # the padding is in no group
-    lists = (
-        np.empty((together, width), np.int32),
-        np.empty(together, np.intp),
-        np.empty(width, real),
-    )
+    workspace = _kept.of if together == 1 else _workspace
+    work, lists = workspace(together, max(atoms[0].atoms.shape[1], width), real)
+    if runs is not None:
+        work[descent.LENGTHS] = 1  # the padding is in no group
     codes, outcomes = np.empty((count, n_atoms), signals.dtype), np.empty(count, np.int8)
     out = checks.parts(codes), outcomes
     return Solution(
         codes, outcomes, descent.descend(inputs, *atoms, settings, runs, work, lists, out)
     )
+
+
+def _workspace(together: int, width: int, dtype: np.dtype) -> tuple[np.ndarray, tuple[Any, ...]]:
+    work = products.scratch(descent.SET_ROWS + together * descent.SIGNAL_ROWS, width + LANES, dtype)
+    supports = np.empty((together, width), np.int32)
+    return work, (supports, np.empty(together, np.intp), np.empty(width, dtype))
+
+
+_kept = LastResult(_workspace)
 
 
 def _last_order(_: Dictionary) -> dict[bytes, Dictionary]:

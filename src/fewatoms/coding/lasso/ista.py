@@ -72,20 +72,19 @@ class _Proximal(L1Coder):
 
     def _iterate(self, batch: Batch, dictionary: Dictionary) -> tuple[Codes, Array]:
         """The codes, and each signal's outcome."""
-        # The stopping rules square the data, so each set is scaled to about 1, without rounding.
         xp, signals, blocks = namespace(batch.signals), batch.signals, None
-        peaks = xp.amax(abs(signals), 1)[:, None]
         weights = self.atom_weights(dictionary.n_atoms)
         if self.has_blocks(batch):
             groups = None if self.groups is None else Groups.of(self.groups, signals)
             blocks = Blocks(batch.together, groups)
-            peaks = blocks.shared(peaks)
-        peaks = xp.where(peaks > 0, peaks, 1)
+        # The stopping rules square the data, so each set is scaled to about 1, without rounding.
+        peaks = abs(signals).amax(1) if is_tensor(signals) else abs(signals).max(1)
+        peaks = (peaks if blocks is None else blocks.shared(peaks))[:, None]
+        peaks = peaks + (peaks == 0)
         units = peaks / xp.frexp(peaks)[0]  # powers of 2
         exact_units = astype(units, "float64")
-        with np.errstate(over="ignore"):
-            penalties = like(np.reshape(self.lam, (-1, 1)) * weights, exact_units) / exact_units
-        penalties = like(penalties.clip(max=1e30), units)
+        lams = like(np.asarray(self.lam).reshape(-1, 1) * weights, exact_units)
+        penalties = like(xp.minimum(lams, 1e30 * exact_units) / exact_units, units)
         problem = Problem(
             signals / units,
             dictionary,
@@ -105,12 +104,11 @@ class _Proximal(L1Coder):
             solution = shortlist.solve(problem, start, schedule, self._on_all_atoms)
         else:
             solution = self._on_all_atoms(problem, start, schedule)
-        codes, outcomes = Codes.from_dense(solution.codes), solution.outcomes
-        history = None if solution.history is None else solution.history * exact_units**2
-        values, converged = codes.values * units[codes.rows, 0], outcomes != proximal.RUNNING
-        return Codes(
-            codes.indptr, codes.indices, values, codes.n_atoms, converged, history
-        ), outcomes
+        dense, outcomes, _, history = solution
+        dense *= units
+        history = None if history is None else history * exact_units**2
+        converged = outcomes != proximal.RUNNING
+        return Codes.from_dense(dense, converged=converged, history=history), outcomes
 
     def _may_shortlist(self, problem: Problem) -> bool:
         """False if the settings ask for the textbook's steps."""

@@ -11,6 +11,8 @@ from fewatoms.coding.coder import Batch, Coder
 from fewatoms.coding.codes import Codes
 from fewatoms.errors import InputError
 
+_ONE = np.ones((1, 1))
+
 
 @dataclass(frozen=True, eq=False)
 class L1Coder(Coder):
@@ -83,7 +85,7 @@ class L1Coder(Coder):
         if groups is not None and len(groups) != n_atoms:
             raise InputError(f"groups has {len(groups)} labels for {n_atoms} atoms")
         if self.weights is None:
-            return np.ones((1, 1))
+            return _ONE
         weights = np.atleast_2d(self.weights)
         if weights.shape[1] != n_atoms:
             if groups is not None and weights.shape[1] == groups.max() + 1:

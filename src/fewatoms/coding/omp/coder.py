@@ -1,7 +1,7 @@
 """Orthogonal matching pursuit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -115,7 +115,9 @@ class OMP(Coder):
             stops = self.for_signals(short).stops(dictionary, PROMOTED)
             better = pursuit(self, batch.in_float64(short), dictionary.in_float64, stops)
             codes = codes.with_rows(short, better)
-        return replace(codes, converged=None) if self.max_error is None else codes
+        if self.max_error is None:
+            return Codes(codes.indptr, codes.indices, codes.values, codes.n_atoms)
+        return codes
 
     def stops(self, dictionary: Any, rounding: Rounding) -> Stops:
         limit, error = self.limit(dictionary), 0.0 if self.max_error is None else self.max_error
@@ -140,7 +142,7 @@ class OMP(Coder):
         limits = stops.limits
         if self.max_error is not None:
             limits = limits + (limits == dictionary.n_features)  # so many atoms meet any bound
-        if len(limits) == 1 and codes.nnz == len(codes) * limits[0]:
+        if len(limits) == 1 and codes.nnz == len(codes) * limits.item():
             return ()
         assert codes.converged is not None
         xp, counts = namespace(codes.values), codes.counts

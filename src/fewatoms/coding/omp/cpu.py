@@ -1,13 +1,11 @@
 """OMP on the CPU: which kernel takes a batch, and the arrays that it needs."""
 
-import threading
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fewatoms.base.parallel import map_threads
-from fewatoms.coding.coder import Batch
+from fewatoms.coding.coder import Batch, LastResult
 from fewatoms.coding.codes import Codes
 from fewatoms.coding.dictionary import Dictionary
 from fewatoms.coding.omp import joint, stepwise
@@ -51,7 +49,7 @@ def _one_by_one(
     # Signals take turns if their state fits the cache, or to share a product for Gram rows.
     compact = min(limit, 16) * width <= 2**13
     group = 6 if not use_gram else 2 if compact else 1
-    workspace = _kept.workspace if compact else _workspace
+    workspace = _kept.of if compact else _workspace
     plain = use_gram and not (coder.nonnegative or coder.order_recursive)
     indptr, reached = np.empty(count + 1, np.int64), np.empty(count, bool)
     indices, values = np.empty(count * limit, np.int32), np.empty(count * limit, dtype)
@@ -120,14 +118,7 @@ def _workspace(
     return slots, aligned_empty((_BLOCK, width), dtype)
 
 
-class _Kept(threading.local):
-    """Each thread's last small workspace: making one takes longer than coding a signal."""
-
-    def __init__(self) -> None:
-        self.workspace = lru_cache(maxsize=1)(_workspace)
-
-
-_kept = _Kept()
+_kept = LastResult(_workspace)
 
 
 def _layout(dictionary: Dictionary) -> Layout:

@@ -27,8 +27,8 @@ from fewatoms.methods.protocol import Scene
 
 # How far the default bounds lie above the mean energy of a patch's noise, in its standard
 # deviations. Atoms learn less of the noise under a looser bound than the one that codes best.
-_LEARNING_MARGIN = 2.4
-_CODING_MARGIN = 1.3
+LEARNING_MARGIN = 2.4
+CODING_MARGIN = 1.3
 _LAM = 1.9
 """The penalty of the l1 coders at the default gain, in sigmas."""
 _FEWEST_PER_ATOM = 6
@@ -166,7 +166,7 @@ class KSVD:
         start = dct_atoms(shape, self.n_atoms or 256) if named else self.init
         rng = np.random.default_rng(self.rng)
         with serial_blas():
-            model = self._model(start, shape, scene, _LEARNING_MARGIN)
+            model = self._model(start, shape, scene, LEARNING_MARGIN)
             atoms, errors = model.dictionary.atoms, np.empty(0)
             count = self.n_patches or usual_count(samples, len(atoms))
             examples = draw_examples(samples, shape, model, count, rng, threads)
@@ -197,7 +197,7 @@ class KSVD:
         if self.stride > side:
             raise InputError(f"a stride of {self.stride} leaves gaps between patches of {side}")
         with serial_blas():
-            model = self._model(self.atoms, self.patch_shape, scene, _CODING_MARGIN)
+            model = self._model(self.atoms, self.patch_shape, scene, CODING_MARGIN)
         blend = self.blend * scene.data_range / (255 * scene.noise.sigma) / (depth * side**2)
         return PatchAveraging(model, self.patch_shape, self.stride, blend)
 
