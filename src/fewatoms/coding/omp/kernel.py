@@ -59,36 +59,38 @@ def pursue(
 
         while n_live:
             n_before, n_live = n_live, 0
-            for turn in range(n_before):
+            for turn in range(np.uintp(n_before)):
                 short_loop()
-                slot, signal = live[turn], first + live[turn]
+                slot = live[turn]
+                signal, row = np.uintp(first + slot), np.uintp(top + slot)
                 if options is None:
-                    added = settled = _add_best(slots, slot, correlations, top + slot)
+                    added = settled = _add_best(slots, slot, correlations, row)
                 else:
-                    added = add_feasibly(options, slots, slot, signal, correlations, top + slot)
+                    added = add_feasibly(
+                        options, slots, slot, first + slot, correlations, top + slot
+                    )
                     settled = slots.depth[slot] == options.size[slot]
                 if not added:
                     continue
                 if settled:
-                    bound, margin = own(stops.bounds, signal), DRIFT * epsilon * slots.energy[slot]
+                    bound, margin = (
+                        own(stops.bounds, first + slot),
+                        DRIFT * epsilon * slots.energy[slot],
+                    )
                     if slots.error[slot] - margin <= bound:
                         enough = max(bound / slots.energy[slot], stops.exact)
                         if slots.error[slot] + margin <= bound or _residual_is_within(
-                            enough, slots, slot, layout.atoms, signals, signal, options
+                            enough, slots, slot, layout.atoms, signals, first + slot, options
                         ):
                             reached[signal] = True
                             continue
-                    if slots.depth[slot] == own(stops.limits, signal):
+                    if slots.depth[slot] == own(stops.limits, first + slot):
                         continue
-                live[n_live] = slot
+                live[np.uintp(n_live)] = slot
                 n_live += 1
-
-            if options is None:
-                for turn in range(n_live):
-                    slot = live[turn]
-                    atom = slots.best[slot]
-                    slots.best[slot] = sweep(slots, slot, gram, atom, correlations, top + slot)
-            else:
+                if options is None:
+                    slots.best[slot] = sweep(slots, slot, gram, slots.best[slot], correlations, row)
+            if options is not None:
                 sweep_all(options, slots, n_live, layout, gram, first, correlations, top)
 
         for slot in range(count):

@@ -14,7 +14,7 @@ from fewatoms.kernels.narrow import BLOCK_ROWS, DOTS, packed, product
 from fewatoms.kernels.no_refcount import helper, kernel
 from fewatoms.kernels.vector import aligned_empty, bits, fma, lanes, load, lowest_bit
 
-_BLOCK = 192  # atoms
+_BLOCK = 48  # atoms
 _MIDDLE = 128  # is added to the residuals, as the instructions take one unsigned side
 _WAITING = 256  # atoms for each residual, before they are computed in full
 _FLOAT_ROUNDING = 1e-4
