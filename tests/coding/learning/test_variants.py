@@ -135,7 +135,7 @@ def test_the_default_start_follows_the_data(better):
     if better == "dct":
         signals = ndimage.gaussian_filter(rng.standard_normal((2000, 8, 8)), (0, 0.7, 0.7))
     else:
-        signals = planted(64, 300, 2000, noise=0.5)[0] * 0.95 ** np.arange(64) @ planted(64, 64)[1]
+        signals = planted(64, 100, 2000, 8, noise=0.3)[0]
     default, *named = (
         fa.learn_dictionary(signals.reshape(-1, 64), 128, n_iter=2, init=init)
         for init in ("auto", better, "dct" if better == "random" else "random")

@@ -32,7 +32,6 @@ _BATCH_BYTES = 2**24
 _WARM_UP_STEPS = 30
 _WARM_UP_PASSES = 3
 _TRIAL_SIGNALS = 3, *[8] * 9  # for each atom, in each step of the trial of two starts
-_CATCHING_UP = 0.93  # of its last ratio to the other start's objective
 
 
 def learn_dictionary(
@@ -201,9 +200,9 @@ def _better_start(
         dct, drawn = (learner.step(a, np.zeros(n_atoms), rows, split=False) for a in starts)
         if dct.objective <= drawn.objective:
             return "dct"
-        if dct.objective > _CATCHING_UP * behind * drawn.objective or not drawn.objective:
+        last, behind = behind, dct.objective / (drawn.objective or np.nan)
+        if not behind * (behind / last) ** 2 < 1:  # at this pace, two more steps would not do
             break
-        behind = dct.objective / drawn.objective
     return "random"
 
 
