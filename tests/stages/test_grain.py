@@ -43,13 +43,13 @@ def test_ct_with_no_header_is_told_by_its_noise():
     noisy = phantoms.ct_noise(0, 128)
     found, named = (fa.denoise(noisy, keep_faint=faint) for faint in (True, "lesions"))
     np.testing.assert_array_equal(found, named)
-    assert grain.is_back_projected(NoiseModel.filtered(1, ramp_kernel()).gaussian)
+    assert NoiseModel.filtered(1, ramp_kernel()).gaussian.is_back_projected
     for kernel in (
         blur_kernel(0.7),
         [[1.0]],
         [[1.0, -1.0]],
     ):  # the last is a tomogram's, with a wedge
-        assert not grain.is_back_projected(NoiseModel.filtered(1, kernel).gaussian)
+        assert not NoiseModel.filtered(1, kernel).gaussian.is_back_projected
 
 
 @pytest.mark.parametrize(("width", "noise_width"), [(1.0, 0.4), (1.3, 0.6)])

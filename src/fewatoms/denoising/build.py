@@ -146,7 +146,7 @@ class Builder:
         """What is faint depends on the instrument, unless the settings name it."""
         faint, modality = self.settings.keep_faint, self.findings.image.modality
         if not isinstance(faint, str):
-            is_ct = not modality and grain.is_back_projected(scene.noise)
+            is_ct = not modality and scene.noise.is_back_projected
             faint = "lesions" if is_ct else _FAINT.get(modality, "spots")
         if faint == "lesions":  # restoring only some blobs would make an observer less sure
             return grain.LeaveGrain(stage, grain.FOR_LESIONS)

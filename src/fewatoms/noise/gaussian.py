@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+_RAMP = 0.55
+
 
 @dataclass(frozen=True, eq=False)
 class GaussianNoise:
@@ -44,6 +46,16 @@ class GaussianNoise:
         lags = self.lags(1).trace(axis1=2, axis2=3)
         middle = len(lags) // 2
         return float(max(lags[middle, middle + 1], lags[middle + 1, middle]) / lags[middle, middle])
+
+    @property
+    def is_back_projected(self) -> bool:
+        """Whether its power rises from the lowest frequencies along both axes, as in CT."""
+        if self.channels > 1 or not self.radius:
+            return False
+        power = abs(np.fft.fft2(self.autocovariance[..., 0, 0]))
+        lowest = abs(np.fft.fftfreq(len(power))) < 0.04
+        peaks = (each[lowest].mean(0).max() for each in (power, power.T))
+        return bool(power[lowest][:, lowest].mean() < _RAMP * min(peaks))
 
     def lags(self, radius: int) -> np.ndarray:
         """The autocovariance, padded with zeros to at least this radius."""

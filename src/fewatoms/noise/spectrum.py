@@ -4,6 +4,8 @@ from functools import cache
 
 import numpy as np
 
+from fewatoms.base.arrays import Array, like
+
 SIDE = 32
 """Spectra are measured on squares of this side, under TAPER."""
 TAPER = np.sin(np.pi * (np.arange(SIDE) + 0.5) / SIDE) ** 2
@@ -15,6 +17,7 @@ RINGS = len(_RADII)
 RING_OF_BIN = np.repeat(np.arange(RINGS), _DIRECTIONS)
 BINS = len(RING_OF_BIN)
 _GRID = 2 * SIDE
+_SHARPENINGS = 8
 
 
 def _shapes(down: np.ndarray, across: np.ndarray) -> np.ndarray:
@@ -68,6 +71,23 @@ def _fine_shapes() -> tuple[np.ndarray, np.ndarray]:
     leak = np.fft.rfft2(np.abs(np.fft.fft2(np.outer(TAPER, TAPER), (_GRID, _GRID), (0, 1))) ** 2)
     measured = np.fft.irfft2(np.fft.rfft2(measured) * leak).reshape(BINS, -1).clip(min=0)
     return shapes, measured / measured.sum(1, keepdims=True)
+
+
+@cache
+def _overlaps() -> np.ndarray:
+    shapes, measured = _fine_shapes()
+    return (measured @ shapes).T
+
+
+def sharpened(power: Array) -> Array:
+    """The heights of the hats that would measure these (..., BINS) powers: Richardson and Lucy.
+
+    Bins overlap, so a narrow band of streaks is measured as a wider and lower one.
+    """
+    heights, overlaps = power, like(_overlaps(), power)
+    for _ in range(_SHARPENINGS):
+        heights = heights * (power / (heights @ overlaps + 1e-30))
+    return heights
 
 
 def autocovariance(power: np.ndarray, axes: np.ndarray) -> np.ndarray:

@@ -6,11 +6,8 @@ A linear filter keeps every such feature alike, and the noise that it lets throu
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from fewatoms.base.arrays import Array
 from fewatoms.base.tile import Halo, Stage, Tile, grown, within
-from fewatoms.noise.gaussian import GaussianNoise
 from fewatoms.stages.resampling import blurred, inset, with_margin
 
 Grain = tuple[tuple[float, tuple[int, ...]], ...]
@@ -20,17 +17,6 @@ whatever is wide keeps all of its contrast."""
 FOR_LESIONS: Grain = (0.35, ()), (0.65, (1, 1, 1, 2, 2))
 """The scan's own texture at a third of its size."""
 FOR_STARS: Grain = (0.75, (1, 1)), (0.25, (1, 1, 1, 2, 2))
-_RAMP = 0.55
-
-
-def is_back_projected(noise: GaussianNoise) -> bool:
-    """Whether its power rises from the lowest frequencies along both axes, as in a slice of CT."""
-    if noise.channels > 1 or not noise.radius:
-        return False
-    power = abs(np.fft.fft2(noise.autocovariance[..., 0, 0]))
-    lowest = abs(np.fft.fftfreq(len(power))) < 0.04
-    peaks = (each[lowest].mean(0).max() for each in (power, power.T))
-    return bool(power[lowest][:, lowest].mean() < _RAMP * min(peaks))
 
 
 @dataclass(frozen=True, eq=False)

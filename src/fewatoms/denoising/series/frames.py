@@ -82,6 +82,8 @@ def with_series(group: Group, findings: Findings, settings: Settings, threads: i
         sees_noise = group.levels and _is_outline_of(single, still.noise)
         if sees_noise and any(map(similarity.noise_is_unlike, steady)):
             still = moving = group
+        elif sees_noise and moves and group.levels and group.levels[1] > _MISSED * group.levels[0]:
+            moving = group  # motion hides whether the frames are unlike
         if _shows_specimen(findings.image) and _FAR_LESS * still.noise.sigma < single.sigma:
             group = still  # even if the frames stay apart
     if not (standardise := _standardiser(moving if moves else still, runs)):

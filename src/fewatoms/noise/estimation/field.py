@@ -12,7 +12,7 @@ from fewatoms.noise.estimation import cells, network
 from fewatoms.noise.estimation.cells import STEP, Cells, Gauge
 from fewatoms.noise.estimation.network import Features, Ranges
 from fewatoms.noise.estimation.refinement import pixel_levels
-from fewatoms.noise.spectrum import RING_OF_BIN, RINGS, areas, response
+from fewatoms.noise.spectrum import RING_OF_BIN, RINGS, areas, response, sharpened
 from fewatoms.noise.statistics import beyond
 
 HALO = Halo(3 * STEP)
@@ -20,8 +20,6 @@ HALO = Halo(3 * STEP)
 _LOWEST_LEVEL = 1e-4
 _EVEN_LEVEL, _EVEN_SPECTRUM = 0.05, 0.15
 """In log sigma and in log power: departures from the mean that are within the estimate's error."""
-_ISOTROPIC = 1.25
-"""Up to this many times its ring's mean, a bin's power shows no streaks."""
 _MOST_OF_MEASURED = 2.0
 """By chance, a cell's noise can seem to be this many times the power that is measured in it."""
 
@@ -57,13 +55,6 @@ def ceiling(power: np.ndarray, measured: np.ndarray) -> np.ndarray:
     return factors.astype(np.float32)
 
 
-def _peaks(power: Array) -> Array:
-    """Streaks are narrower than a bin, so their power peaks well above the bin's mean."""
-    same_ring = RING_OF_BIN[:, None] == RING_OF_BIN
-    around = power @ like(same_ring / same_ring.sum(0), power)
-    return power * (power / (_ISOTROPIC * around)).clip(min=1) ** 1.3
-
-
 class Departures(NamedTuple):
     """Of cells from the mean noise. Each starts with the axes (planes, rows, columns)."""
 
@@ -97,9 +88,10 @@ class NoiseField:
 
     def departures(self, found: Cells, power: Array) -> Departures:
         xp, area, active = namespace(power), like(areas(), power), found.active
-        usual = like(self.power + 1e-3 * float(np.mean(self.power @ areas())), power)
+        mean = like(sharpened(self.power), power)
+        usual = mean + 1e-3 * float(np.mean(self.power @ areas()))
         variance = (power @ area).sum(-1) / float(np.sum(self.power @ areas())) + _LOWEST_LEVEL**2
-        excess = (_peaks(power) / variance[..., None, None] - like(self.power, power)) / usual
+        excess = (sharpened(power) / variance[..., None, None] - mean) / usual
         # A cell with too little data takes after its neighbours.
         near = network.near(variance[..., None], active[..., None], 2)[..., 0] + _LOWEST_LEVEL**2
         variance = (1 - self.added) * xp.where(active > 0, variance, near)
@@ -146,5 +138,5 @@ class NoiseField:
             z, y, x = tile.origin
             corner = z, y + top + STEP // 2, x + left + STEP // 2
             local = xp.exp(gains).reshape(*logs.shape, -1)
-            spectra = Spectra(local, corner, STEP, self.power, self.gauge.axes)
+            spectra = Spectra(local, corner, STEP, sharpened(self.power), self.gauge.axes)
         return level, spectra

@@ -15,8 +15,8 @@ from fewatoms.noise.estimation.sample import Sample
 from fewatoms.noise.gaussian import GaussianNoise
 
 _THINNEST = 8
-_FLAT_SPECTRUM, _EQUAL_CHANNELS = 0.11, 0.15
-"""In log power: how far an estimate of white noise strays from white."""
+_FLAT_SPECTRUM, _FLAT_CELL, _EQUAL_CHANNELS = 0.11, 0.6, 0.15
+"""In log power: how far an estimate of white noise strays from white, and more so for few cells."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ def measure(sample: Sample, threads: int | None) -> Measurement:
     ranges = Ranges.of(found, gauge.unit, len(active) / len(set(map(tuple, sample.origins))))
     power, context = noise_power(found, ranges)
     power *= (factors := ceiling(power[active], found.power[active]))
-    mean, lags = _mean_spectrum(power[active].mean(0, np.float64), gauge.axes)
+    mean, lags = _mean_spectrum(power[active], gauge.axes)
     field = NoiseField(gauge, ranges, context, mean, factors, whole=(found, power))
 
     variance = (power @ spectrum.areas()).mean(-1)
@@ -96,12 +96,13 @@ def measure(sample: Sample, threads: int | None) -> Measurement:
 
 
 def _mean_spectrum(power: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The (C, BINS) powers and their lags, as white noise if they cannot be told from that."""
-    area = spectrum.areas()
+    """The cells' mean (C, BINS) and its lags, as white noise if it cannot be told from that."""
+    area, tolerance = spectrum.areas(), _FLAT_SPECTRUM**2 + _FLAT_CELL**2 / max(len(power), 9)
+    power = power.mean(0, np.float64)
     power = power + 1e-7 * np.mean(power @ area)
     variances = power @ area
     weight = np.outer(variances, area + 1 / spectrum.BINS) / (2 * variances.sum())
-    if np.sum(weight * np.log(power / variances[:, None]) ** 2) > _FLAT_SPECTRUM**2:
+    if np.sum(weight * np.log(power / variances[:, None]) ** 2) > tolerance:
         return power, spectrum.autocovariance(power, axes)
     covariance = (axes.T * variances) @ axes
     if abs(np.log(variances / variances.mean())).max() < _EQUAL_CHANNELS:

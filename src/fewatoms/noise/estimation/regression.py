@@ -185,6 +185,8 @@ def best_law(
     `zero` is the value of no light. `counts` is the exact law if the values look like photon
     counts, and `speckle` is given if they have a logarithm.
     """
+    if kind != "poisson" and found.mean.is_back_projected:
+        return Law(Additive())  # a pixel's noise comes from whole rays, whatever its own value
     cells = _Cells.of(found)
     candidates: list[tuple[float, Law]] = []
     if kind != "poisson":
@@ -208,7 +210,7 @@ def best_law(
         if speckle and kind == "auto" and apart:  # simpler than shot noise over any black level
             share = np.log((cells.brightness - zero).clip(min=speckle.floor))
             laws.insert(-1, (float(cells.misfit(share)[0]), Law(speckle)))
-        # Photons are independent. If noise is not, as in CT, the place may explain it as well.
+        # Photons are independent. If noise is not, the place may explain it as well.
         rival, is_white = _by_place(cells), found.mean.neighbour_correlation < _INDEPENDENT
         needs_no_proof = kind == "poisson" or is_white or counts
         candidates += [each for each in laws if needs_no_proof or each[0] < _TIE[0] * rival]

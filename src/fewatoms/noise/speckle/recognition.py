@@ -18,6 +18,7 @@ from fewatoms.noise.statistics import median, quantiles
 
 _SIDE = 8
 _MOST_BLOCKS, _FEWEST_BLOCKS = 1024, 32
+_TELLING_LOOKS = 2.0
 _FEWEST_LOOKS = 0.7
 """A scene's own texture makes one look seem less."""
 
@@ -28,8 +29,9 @@ class Reading(NamedTuple):
     looks: float
     skew: float
     """Of the cube roots: about -1 for amplitudes that are read as intensities."""
-    slope: float
-    """Of the relative noise against brightness, in logarithms: 0, where shot noise has -1/2."""
+    slopes: tuple[float, float]
+    """Of the relative noise against brightness, in logarithms, at its lowest and its highest within
+    its error: 0, where shot noise has -1/2."""
 
     def is_speckle(self, scale: str, is_flat: Callable[[], bool]) -> bool:
         """Whether it is nearer to that than to either rival, with few enough looks to tell."""
@@ -37,7 +39,8 @@ class Reading(NamedTuple):
             return False
         if is_flat():  # it has no slope, and amplitudes of several looks have the shape of counts
             return scale != "amplitude" or self.looks < 1.5
-        return self.slope > -1 / 4
+        # Only few looks have a shape of their own, which earns them the benefit of the doubt.
+        return self.slopes[self.looks < _TELLING_LOOKS] > -1 / 4
 
 
 def _blocks(planes: np.ndarray, data: np.ndarray) -> np.ndarray:
@@ -63,15 +66,16 @@ def _is_flat(planes: np.ndarray, data: np.ndarray) -> bool:
     return bool(np.mean(first & second) - first.mean() * second.mean() < 0.04 * first.var())
 
 
-def _slope(log_mean: np.ndarray, log_noise: np.ndarray) -> float:
-    """At its highest within its error. The few brightest blocks may be all that is not ground."""
+def _slopes(log_mean: np.ndarray, log_noise: np.ndarray) -> tuple[float, float]:
+    """The few brightest blocks may be all that is not ground."""
     order, scatter = np.argsort(log_mean), np.ptp(quantiles(log_noise, 0.25, 0.75))
     fifth, few = len(order) // 5, max(len(order) // 32, 6)
-    slopes = []
+    found = []
     for dark, bright in (order[:fifth], order[-fifth:]), (order, order[-few:]):
         rise, run = (median(x[bright]) - median(x[dark]) for x in (log_noise, log_mean))
-        slopes.append((rise + 2 * scatter / math.sqrt(len(bright))) / max(run, 1e-9))
-    return float(min(slopes))
+        found.append(np.array([rise, 2 * scatter / math.sqrt(len(bright))]) / max(run, 1e-9))
+    (slope, error), highest = found[0], float(min(map(sum, found)))
+    return min(float(slope - error), highest), highest
 
 
 def _reading(logs: np.ndarray, scale: str) -> Reading:
@@ -89,7 +93,7 @@ def _reading(logs: np.ndarray, scale: str) -> Reading:
     skew = float(np.mean(values**2 * values) / (np.mean(values**2) ** 1.5 + 1e-90))
     finest = np.diff(np.diff(offsets, axis=1), axis=2).std((1, 2)) + 1e-30
     log_mean = (top + 3 * np.log(means)) / (2 if scale == "amplitude" else 1)
-    return Reading(spread**-2, skew / spread, _slope(log_mean, np.log(finest)))
+    return Reading(spread**-2, skew / spread, _slopes(log_mean, np.log(finest)))
 
 
 def recognised(
