@@ -37,6 +37,7 @@ def class_maps():
         yield f"a mask of {density}", 255 * (rng.random(RAMP.shape) < density)
     for step in 1, 10:
         yield f"per pixel, {step}", step * np.digitize(noisy(PICTURE, 20), [70, 100, 130, 160])
+    yield "a rare top class", 10 * np.digitize(noisy(PICTURE, 12), [75, 100, 125, 150, 175])
     yield "at random", rng.integers(1, 8, RAMP.shape)
     for area in 6, 30, 400:
         yield f"cells of {area}", cells(area)

@@ -108,8 +108,8 @@ def _is_faint_noise(
     total = (first + second - 2 * values[0]) / step
     ratios = (((first - second) / step)[total > 1] ** 2 / total[total > 1]).clip(max=6)
     doubt = 1.35 + 3 / np.sqrt(max(len(ratios), 1))
-    # Averaged counts differ less, and then only a tail without gaps or bumps shows them.
-    has_tail = np.ptp(np.diff(values)) == 0 and (np.diff(counts[counts.argmax() :]) <= 0).all()
+    # Averaged counts differ less, and then only their tail shows them: from black on, with no bump.
+    has_tail = (np.diff(values) == 1).all() and (np.diff(counts) <= 0).all()
     least = (_LEAST_GAIN if has_tail else 1) / doubt
     return not len(ratios) or bool(least < ratios.mean() < 1.2 * doubt)
 

@@ -18,7 +18,7 @@ from fewatoms.noise.statistics import beyond
 HALO = Halo(3 * STEP)
 """The network sees further, but what it sees there hardly counts."""
 _LOWEST_LEVEL = 1e-4
-_EVEN_LEVEL, _EVEN_SPECTRUM = 0.05, 0.15
+_EVEN_LEVEL, _EVEN_SPECTRUM = 0.07, 0.15
 """In log sigma and in log power: departures from the mean that are within the estimate's error."""
 _MOST_OF_MEASURED = 2.0
 """By chance, a cell's noise can seem to be this many times the power that is measured in it."""

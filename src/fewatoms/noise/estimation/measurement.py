@@ -71,10 +71,11 @@ def measure(sample: Sample, threads: int | None) -> Measurement:
     found = cells.measure(sample.planes, sample.valid, gauge, threads)
     if not (active := found.active > 0).any():
         return _single(direct.nugget(sample), sample)
-    ranges = Ranges.of(found, gauge.unit, len(active) / len(set(map(tuple, sample.origins))))
+    repeats = len(active) / len(set(map(tuple, sample.origins)))
+    ranges = Ranges.of(found, gauge.unit, repeats)
     power, context = noise_power(found, ranges)
     power *= (factors := ceiling(power[active], found.power[active]))
-    mean, lags = _mean_spectrum(power[active], gauge.axes)
+    mean, lags = _mean_spectrum(power[active], gauge.axes, repeats)
     field = NoiseField(gauge, ranges, context, mean, factors, whole=(found, power))
 
     variance = (power @ spectrum.areas()).mean(-1)
@@ -95,10 +96,12 @@ def measure(sample: Sample, threads: int | None) -> Measurement:
     )
 
 
-def _mean_spectrum(power: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _mean_spectrum(
+    power: np.ndarray, axes: np.ndarray, repeats: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The cells' mean (C, BINS) and its lags, as white noise if it cannot be told from that."""
-    area, tolerance = spectrum.areas(), _FLAT_SPECTRUM**2 + _FLAT_CELL**2 / max(len(power), 9)
-    power = power.mean(0, np.float64)
+    tolerance = _FLAT_SPECTRUM**2 + _FLAT_CELL**2 / max(len(power) / repeats, 9)
+    area, power = spectrum.areas(), power.mean(0, np.float64)
     power = power + 1e-7 * np.mean(power @ area)
     variances = power @ area
     weight = np.outer(variances, area + 1 / spectrum.BINS) / (2 * variances.sum())

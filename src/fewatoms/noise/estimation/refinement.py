@@ -8,7 +8,7 @@ from fewatoms.base.arrays import Array, astype, like, namespace
 from fewatoms.noise.estimation.cells import STEP
 
 _BLOCK = 4
-_UNEVEN = 0.2, 0.6
+_UNEVEN = 0.4, 0.9
 """In log sigma between neighbouring cells: where refining starts, and where it is complete."""
 _OVERSHOOT = 0.4
 """The share of that difference by which a pixel's level may lie beyond all those cells'."""
