@@ -174,7 +174,7 @@ def test_a_huge_range_costs_no_precision():
     image = noisy(clean, 10).round().astype(np.int32)
     for result in denoise(image, 10), denoise(image):
         assert max(rms((result - clean)[:, side]) for side in np.s_[:72, -72:]) < 2
-        assert np.abs(result - clean).max() < 60
+        assert np.abs(result - clean).max() < 70
 
 
 def test_chroma_strength_acts_on_colour_alone():

@@ -25,6 +25,10 @@ def believing(pixels, noise, axes="YX"):
     return checked(findings.groups[0], findings, finds_law=True)
 
 
+def believed(group):
+    return group.trust * (group.noise.sigma > 0)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_real_noise_is_trusted(seed):
     group = believing(photo(256) + 12 * grain(seed), 12 * grain(seed))
@@ -37,15 +41,15 @@ def test_real_noise_is_trusted(seed):
 )
 def test_a_texture_taken_for_noise_is_mostly_kept(texture, sign):
     group = believing(100 + 20 * texture, 24 * texture)
-    assert group.trust < 0.5
+    assert believed(group) < 0.5
     assert sign in group.doubt and "--sigma" in group.doubt
 
 
 def test_what_all_frames_hold_is_mostly_kept():
     frames = noisy(np.stack([100 + 20 * grain()] * 4), 3)
-    assert believing(frames, 20 * grain(), "TYX").trust < 0.3
-    assert believing(100 + 20 * grain(shape=(4, 256, 256)), 20 * grain(), "TYX").trust == 1
-    assert believing(np.stack([frames[0]] * 2), 20 * grain(), "TYX").trust == 1
+    assert believed(believing(frames, 20 * grain(), "TYX")) < 0.3
+    assert believed(believing(100 + 20 * grain(shape=(4, 256, 256)), 20 * grain(), "TYX")) == 1
+    assert believed(believing(np.stack([frames[0]] * 2), 20 * grain(), "TYX")) == 1
 
 
 @pytest.mark.parametrize("side", [20, 48, 96])

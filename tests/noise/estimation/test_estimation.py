@@ -58,7 +58,7 @@ def test_channels_get_their_own_sizes_and_their_correlation():
 def test_repeated_and_empty_channels_are_seen_as_such(weights):
     model = found(noisy(CLEAN)[..., None] * weights)
     expected = 100 * np.outer(weights, weights)
-    np.testing.assert_allclose(model.gaussian.autocovariance[0, 0], expected, atol=16)
+    np.testing.assert_allclose(model.gaussian.covariance, expected, atol=8)
 
 
 @pytest.mark.parametrize("clean", [CLEAN, COLOUR])

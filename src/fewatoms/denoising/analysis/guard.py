@@ -13,6 +13,7 @@ from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.analysis.sampling import read_tile
 from fewatoms.denoising.layout import channels_of
 from fewatoms.methods.unrolled import Unrolled
+from fewatoms.noise import NoiseModel
 from fewatoms.noise.laws import PoissonGaussian, Speckle, is_lopsided
 from fewatoms.stages.holes import filled
 from fewatoms.stages.speckle import Symmetrise
@@ -21,7 +22,6 @@ from fewatoms.stages.stabilise import Standardiser
 _SIDE, _MOST_WINDOWS = 112, 4
 _SMALL = 64
 """Pictures under this side allow only a rough estimate."""
-_LEAST_SHARE = 0.03
 _SPAN_OF_NOISE = 5.15
 """In sigmas, from its 0.5th to its 99.5th percentile."""
 _THUMBNAILS = (24, 64, 128, 256), (4, 2.6, 1, 0)
@@ -39,7 +39,7 @@ class _Sign(NamedTuple):
 
     def share(self, value: float) -> float:
         """How much of the removal to trust."""
-        return float(np.interp(value, self[:2], (1, _LEAST_SHARE)))
+        return float(np.interp(value, self[:2], (1, 0)))
 
 
 Signs = dict[_Sign, float]
@@ -111,8 +111,11 @@ def checked(group: Group, findings: Findings, finds_law: bool) -> Group:
     share, sign = min((sign.share(value), sign) for sign, value in signs.items())
     if share > 0.95:
         return group
-    doubt = f"what seemed to be noise {sign.meaning}, so only {share:.0%} of it was removed"
-    return replace(group, trust=share, doubt=f"{doubt}. If it is noise, {_TRY}")
+    part = f"only {share:.0%}" if share else "none"
+    doubt = f"what seemed to be noise {sign.meaning}, so {part} of it was removed"
+    if not share:
+        group = replace(group, noise=NoiseModel.white(0), field=None, levels=None, lift=0.0)
+    return replace(group, trust=share or 1.0, doubt=f"{doubt}. If it is noise, {_TRY}")
 
 
 def _windows(group: Group) -> list[Tile]:

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from fewatoms.base.regions import row_strips
-from fewatoms.base.tile import Tile
+from fewatoms.base.tile import Tile, data_of
 from fewatoms.denoising.analysis.fill import without_fills
 from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.analysis.sampling import read_tile
@@ -18,6 +18,7 @@ from fewatoms.noise.impulses.fixed import FEWEST_FRAMES, FixedPixels, find_fixed
 from fewatoms.noise.statistics import side_by_side
 
 _MOST_FRAMES = 5
+_MANY = 0.01
 _STRIP_VALUES = 2**21
 
 
@@ -39,9 +40,18 @@ def with_impulses(group: Group, findings: Findings, choice: str, compressed: boo
     if outliers and (impulses := _stuck_across_frames(group, findings)):
         outliers = find_outliers(list(map(impulses.masked, samples)))
     # They are kept in the result, but must not pass for noise.
-    samples = list(map(outliers.masked, samples)) if outliers else samples
-    group = replace(group, samples=samples, impulses=impulses)
-    return replace(group, keeps_points=True, has_outliers=bool(outliers))
+    masked = list(map(outliers.masked, samples)) if outliers else samples
+    has_outliers = bool(outliers) and not _are_photons(samples, masked)
+    group = replace(group, samples=masked if has_outliers else samples, impulses=impulses)
+    return replace(group, keeps_points=True, has_outliers=has_outliers)
+
+
+def _are_photons(samples: list[Tile], masked: list[Tile]) -> bool:
+    """On black, every pulse stands apart. So many of them are the noise itself."""
+    before, after = side_by_side(samples), side_by_side(masked)
+    values = before.pixels[data_of(before)]
+    is_black = np.mean(values == values.min()) > 0.5
+    return bool(is_black and np.count_nonzero(data_of(after)) < (1 - _MANY) * values.size)
 
 
 def _stuck_across_frames(group: Group, findings: Findings) -> Impulses | None:

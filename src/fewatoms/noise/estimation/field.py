@@ -86,12 +86,16 @@ class NoiseField:
     whole: tuple[Cells, np.ndarray] | None = None
     """If the sample was all of an image of one plane: its cells and their noise."""
 
+    @property
+    def _usual(self) -> np.ndarray:
+        """What departures are relative to, even in bins that hold no noise."""
+        return self.power + 1e-3 * float(np.mean(self.power @ areas()))
+
     def departures(self, found: Cells, power: Array) -> Departures:
         xp, area, active = namespace(power), like(areas(), power), found.active
-        mean = like(sharpened(self.power), power)
-        usual = mean + 1e-3 * float(np.mean(self.power @ areas()))
+        mean, usual = like(self.power, power), like(self._usual, power)
         variance = (power @ area).sum(-1) / float(np.sum(self.power @ areas())) + _LOWEST_LEVEL**2
-        excess = (sharpened(power) / variance[..., None, None] - mean) / usual
+        excess = (power / variance[..., None, None] - mean) / usual
         # A cell with too little data takes after its neighbours.
         near = network.near(variance[..., None], active[..., None], 2)[..., 0] + _LOWEST_LEVEL**2
         variance = (1 - self.added) * xp.where(active > 0, variance, near)
@@ -137,6 +141,8 @@ class NoiseField:
         if gains.any():
             z, y, x = tile.origin
             corner = z, y + top + STEP // 2, x + left + STEP // 2
-            local = xp.exp(gains).reshape(*logs.shape, -1)
-            spectra = Spectra(local, corner, STEP, sharpened(self.power), self.gauge.axes)
+            usual = sharpened(self._usual)
+            local = sharpened(xp.exp(gains) * like(self._usual, gains)) / like(usual, gains)
+            local = local.clip(0.02, 50).reshape(*logs.shape, -1)
+            spectra = Spectra(local, corner, STEP, usual, self.gauge.axes)
         return level, spectra
