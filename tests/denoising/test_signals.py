@@ -75,6 +75,12 @@ def test_a_random_walk_is_not_taken_for_noise():
     assert floor.steady(walk + np.tile(NOISE, 2), valid) == pytest.approx(1, abs=0.15)
 
 
+def test_a_short_signal_with_a_falling_spectrum_is_not_taken_for_a_walk():
+    clean, valid = heartbeats(1024, np.random.default_rng(0)), np.ones(1024, bool)
+    noises = 0.1 * np.random.default_rng(1).standard_normal((40, 1024))
+    assert min(floor.steady(clean + noise, valid) for noise in noises) > 0.085
+
+
 def test_follows_noise_that_changes():
     clean, sigmas = np.sin(np.arange(9000) / 9), np.repeat([0.01, 0.3], 4500)
     noisy = clean + sigmas * np.random.default_rng(1).standard_normal(9000)
