@@ -101,7 +101,7 @@ def _floor(signal: np.ndarray, valid: np.ndarray) -> Floor:
 
 
 def _under_a_walk(signal: np.ndarray, floor: Floor) -> Floor:
-    """A random walk's spectrum levels off too. If a walk and far less noise explain all, take that."""
+    """A random walk's spectrum levels off too. If one and far less noise fit it, take that."""
     powers = _powers(signal, _FRAMES[1])[:, 2:]
     spectrum, doubt = powers.mean(axis=0), np.sqrt(2 / len(powers))
     if not spectrum.all():
