@@ -76,6 +76,9 @@ def measure(sample: Sample, threads: int | None) -> Measurement:
     power, context = noise_power(found, ranges)
     power *= (factors := ceiling(power[active], found.power[active]))
     mean, lags = _mean_spectrum(power[active], gauge.axes, repeats)
+    # What is put down to error in the mean must not come back as each cell's departure from it.
+    correction = (mean / (power[active].mean(0) + 1e-7 * mean.mean())).astype(np.float32)
+    power, factors = power * correction, factors * correction
     field = NoiseField(gauge, ranges, context, mean, factors, whole=(found, power))
 
     variance = (power @ spectrum.areas()).mean(-1)
@@ -105,7 +108,10 @@ def _mean_spectrum(
     power = power + 1e-7 * np.mean(power @ area)
     variances = power @ area
     weight = np.outer(variances, area + 1 / spectrum.BINS) / (2 * variances.sum())
-    if np.sum(weight * np.log(power / variances[:, None]) ** 2) > tolerance:
+    logs = np.log(power / variances[:, None])
+    # Blotches stay if white noise is taken for finer, but the opposite mistake costs little.
+    is_finer = np.sum((weight * logs)[:, spectrum.RING_OF_BIN < spectrum.RINGS // 2]) < 0
+    if np.sum(weight * logs**2) > tolerance * (1 + 2 * is_finer):
         return power, spectrum.autocovariance(power, axes)
     covariance = (axes.T * variances) @ axes
     if abs(np.log(variances / variances.mean())).max() < _EQUAL_CHANNELS:
