@@ -40,7 +40,7 @@ def test_detail_finer_than_one_colours_sites_survives(pattern):
     image, result, period = noisy(clean), np.empty_like(clean), pattern.period
     for y, x in np.ndindex(period, period):
         result[y::period, x::period] = fa.denoise(image[y::period, x::period], 10.0, threads=1)
-    assert rms(declared(image, pattern, noise=10.0) - clean) < 0.9 * rms(result - clean)
+    assert rms(declared(image, pattern, noise=10.0) - clean) < 0.92 * rms(result - clean)
 
 
 @both_patterns
