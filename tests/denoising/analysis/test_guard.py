@@ -58,6 +58,12 @@ def test_a_thumbnail_of_a_texture_is_kept(side):
     assert rms(fa.denoise(noisy(clean, 2)) - clean) < 2.5
 
 
+def test_a_frame_that_is_mostly_noise_is_no_thumbnail():
+    clean, noise = photo(256)[:128] / 8, noisy(np.zeros((128, 256)), 30)
+    image = clean + noise + 0.25 * np.roll(noise, 1, 1)  # as a scanning microscope smears it
+    assert rms(fa.denoise(image) - clean) < 0.2 * rms(image - clean)
+
+
 def test_the_mean_is_kept_when_each_photon_has_its_own_gain():
     rng = np.random.default_rng(0)
     image = (3 + 6 * rng.gamma(rng.poisson(photo() / 80))).astype(np.float32)

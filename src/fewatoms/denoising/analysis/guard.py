@@ -24,7 +24,7 @@ _SMALL = 64
 """Pictures under this side allow only a rough estimate."""
 _SPAN_OF_NOISE = 5.15
 """In sigmas, from its 0.5th to its 99.5th percentile."""
-_THUMBNAILS = (24, 64, 128, 256), (4, 2.6, 1, 0)
+_THUMBNAILS = (24, 64, 96, 128), (4, 2.6, 1.8, 0)
 """Sides, and how much it counts at each that the noise would be most of the picture."""
 _TRY = "give --flat X,Y,W,H on an empty region, or --sigma"
 
