@@ -59,7 +59,7 @@ def test_a_thumbnail_of_a_texture_is_kept(side):
 
 
 def test_a_frame_that_is_mostly_noise_is_no_thumbnail():
-    clean, noise = photo(256)[:128] / 8, noisy(np.zeros((128, 256)), 30)
+    clean, noise = photo(128) / 8, noisy(np.zeros((128, 128)), 30)
     image = clean + noise + 0.25 * np.roll(noise, 1, 1)  # as a scanning microscope smears it
     assert rms(fa.denoise(image) - clean) < 0.2 * rms(image - clean)
 
