@@ -79,3 +79,12 @@ def test_thumbnails_and_strips():
         errors.append([np.sum((each - clean) ** 2) for each in (result, image)])
     after, before = np.sum(errors, 0)
     assert after < 1.1 * before
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_plot_with_soft_lines_is_no_noise_between_holes(seed):
+    y, x = np.indices((100, 100))
+    curve = gaussian_filter(np.random.default_rng(seed).normal(0, 90, 100), 4) + 50
+    ink = np.maximum(abs(y - curve) < 1.5, 0.3 * (x % 16 == 0))
+    plot = np.rint(4000 * (1 - gaussian_filter(ink, 0.9))).astype(np.int16)
+    assert rms(fa.denoise(plot, threads=1) - plot) < 40

@@ -11,7 +11,7 @@ from functools import reduce
 import numpy as np
 
 from fewatoms.base.arrays import Array, namespace
-from fewatoms.base.neighbours import bordered, over_ring
+from fewatoms.base.neighbours import bordered, over_ring, over_square
 from fewatoms.base.tile import Halo, Tile, data_of
 from fewatoms.noise.statistics import quantiles, side_by_side
 
@@ -142,6 +142,12 @@ def _lone(pixels: np.ndarray) -> int:
     return int(np.count_nonzero(pixels & ~over_ring(np.logical_or, pixels, False)))
 
 
+def _has_body(sample: Tile, areas: np.ndarray) -> bool:
+    """Whether what lies between the areas is wider than the soft strokes of a plot."""
+    rest, near = data_of(sample) & ~areas, over_square(np.logical_or, areas, _BEYOND - 1, False)
+    return bool(np.count_nonzero(rest & ~near) > 0.2 * np.count_nonzero(rest))
+
+
 def _judged(fill: Fill, sample: Tile) -> Fill | None:
     same = fill.matches(sample)
     areas = _areas(same)
@@ -156,7 +162,8 @@ def _judged(fill: Fill, sample: Tile) -> Fill | None:
     # After a hole the data goes on, where a stroke of print is soon followed by paper again.
     returns = np.mean(offsets[:, 1:] == 0)
     repeats = np.mean((offsets[:, 1:] == offsets[:, :-1]) | (offsets[:, 1:] == 0))
-    if returns < 0.3 and ((is_abrupt and repeats < 0.55) or (is_clean and repeats < 0.8)):
+    goes_on = returns < 0.3 and ((is_abrupt and repeats < 0.55) or (is_clean and repeats < 0.8))
+    if goes_on and _has_body(sample, areas):
         apart = np.quantile(offsets[offsets > 0], 0.002) > 4 * np.median(abs(np.diff(offsets)))
         is_reserved = lone <= (0.5 if apart else 0.01) * ends
         return replace(fill, is_reserved=is_reserved, was_seen=bool(same.mean() > 0.005))
