@@ -149,6 +149,11 @@ class Image:
         return self.band_calibrations[band] if self.band_calibrations else (self.scale, self.offset)
 
     @property
+    def may_be_measurement(self) -> bool:
+        """So that its lone points, and what all its frames hold, may be the specimen."""
+        return self.scientific or self.is_array
+
+    @property
     def kept_axis(self) -> str:
         """The axis that `kept` counts along, or "" if there are no channels."""
         return next((axis for axis in CHANNEL_AXES if axis in self.axes), "")

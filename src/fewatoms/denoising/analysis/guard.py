@@ -162,7 +162,7 @@ def _between_frames(group: Group, findings: Findings, standardise: Standardiser)
     """The correlation of what is removed from two frames of a measurement."""
     image, layout = findings.image, findings.layout
     axes = [axis for axis in layout.frame_axes if axis != "C" and layout.size(axis) > 1]
-    if not axes or not (image.scientific or image.is_array):
+    if not axes or not image.may_be_measurement:
         return 0.0
     window = _windows(group)[0]
     place = layout.middle(layout.frame_axes + "Z") | {"C": slice(group.frame, group.frame + 1)}

@@ -26,12 +26,12 @@ def with_impulses(group: Group, findings: Findings, choice: str, compressed: boo
     """The group with its faults, and with its other points as data unless it is a photo."""
     image = findings.image
     if choice == "none" or len(group.channels) > 3:
-        return replace(group, keeps_points=choice == "none" or image.scientific or image.is_array)
+        return replace(group, keeps_points=choice == "none" or image.may_be_measurement)
     if choice != "auto":
         return replace(group, impulses=find_impulses(group.samples, cast(Search, choice)))
     if compressed:
         return group  # JPEG smears an impulse over its block, so a lone pixel is picture
-    if not (image.scientific or image.is_array):
+    if not image.may_be_measurement:
         return replace(group, impulses=find_impulses(group.samples, "photo"))
     if impulses := find_impulses(group.samples, "dense"):
         return replace(group, impulses=impulses)

@@ -12,7 +12,6 @@ from fewatoms.denoising.series import gains
 from fewatoms.denoising.series.measuring import (
     is_far_less,
     remeasured,
-    shows_specimen,
     stabilised,
     with_own_levels,
 )
@@ -74,7 +73,7 @@ def with_series(group: Group, findings: Findings, settings: Settings, threads: i
         fits = None if moves else predicted(runs, -(-len(pairs.first) // len(runs)))
         still, moving = remeasured(group, findings, settings, fits or pairs, threads)
         still, moving = with_own_levels(group, still, moving, steady, moves)
-        if is_far_less(still.noise, single) and shows_specimen(findings.image):
+        if is_far_less(still.noise, single) and findings.image.may_be_measurement:
             group = still  # even if the frames stay apart
     if not (standardise := _standardiser(moving if moves else still, runs)):
         return group
@@ -132,7 +131,8 @@ def _are_alike(
     """Whether the frames share their scene, and do not share their noise."""
     if similarity.shared_structure(*stabilised(pairs, standardise.noise)) < _ALIKE:
         return False
-    if (measures and shows_specimen(findings.image)) or not single.sigma:
+    # In a measurement, what single frames took for noise and all of them hold is the specimen.
+    if (measures and findings.image.may_be_measurement) or not single.sigma:
         return True
     return (
         similarity.changing_share(*stabilised(pairs, single)) > _LEAST_CHANGING * pairs.valid.mean()

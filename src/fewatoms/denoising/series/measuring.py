@@ -7,7 +7,6 @@ import numpy as np
 
 from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.settings import Settings
-from fewatoms.image import Image
 from fewatoms.noise import GaussianNoise, NoiseModel
 from fewatoms.noise.laws import Clipped, PoissonGaussian, Speckle
 from fewatoms.noise.series import similarity
@@ -67,11 +66,6 @@ def with_own_levels(
 
 def is_far_less(measured: NoiseModel, single: NoiseModel) -> bool:
     return _FAR_LESS * measured.sigma < single.sigma
-
-
-def shows_specimen(image: Image) -> bool:
-    """In a measurement, what single frames took for noise and all of them hold is the specimen."""
-    return image.scientific or image.is_array
 
 
 def _sizes(model: NoiseModel) -> np.ndarray:

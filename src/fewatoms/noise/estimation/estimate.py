@@ -142,8 +142,8 @@ def _fitted(
         found = found.with_ends(sample, (low, high))
     is_clipped = found.clipped is not None and found.clipped.mean() > _FEW_CLIPPED
     # Only white noise was cut off where it arose, so that its bias can be undone.
-    if kind == "auto" and is_clipped and regression.is_even_unclipped(found, zero):
-        return _clipped(found, left, low, high)
+    if kind == "auto" and is_clipped and (sigma := regression.unclipped_sigma(found, zero)):
+        return _clipped(found, sigma, left, low, high)
     transform, curve = regression.best_law(found, kind, zero, counts, speckle)
     if speckle and transform is speckle:
         return _in_logarithms(sample, measured, shape, speckle, calibration)
@@ -155,8 +155,9 @@ def _fitted(
     return _estimate(found, law, shape)
 
 
-def _clipped(found: Measurement, values: np.ndarray, low: float, high: float) -> Estimate:
-    sigma = regression.clipped_sigma(found)[1]
+def _clipped(
+    found: Measurement, sigma: float, values: np.ndarray, low: float, high: float
+) -> Estimate:
     far, gain = 1e4 * sigma, sigma / found.mean.sigma
     ends = max(low, float(values.min()) - far), min(high, float(values.max()) + far)
     field = found.field and replace(found.field, power=found.field.power * gain**2)

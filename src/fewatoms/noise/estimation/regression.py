@@ -82,6 +82,11 @@ class _Cells:
         left = np.interp(self.clipped, *_LEFT_BY_CLIPPING)
         return replace(self, log_std=self.log_std - np.log(left) / 2)
 
+    def as_even(self) -> tuple[float, float]:
+        """The misfit of one sigma for all cells, and its logarithm."""
+        misfit, centre = self.misfit(0 * self.log_std)
+        return float(misfit), float(centre)
+
     def misfit(self, log_law: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Of laws (..., cells) for log sigma up to a constant: the misfit, and that constant.
 
@@ -148,25 +153,17 @@ def _by_place(cells: _Cells) -> float:
     return float(cells.misfit(cells.log_std - left + basis @ terms)[0])
 
 
-def clipped_sigma(found: Measurement) -> tuple[float, float]:
-    """For Gaussian noise that may have been cut off: its misfit, and its size before that."""
-    cells = _Cells.of(found).unclipped()
-    misfit, centre = cells.misfit(0 * cells.log_std)
-    return float(misfit), math.exp(centre)
-
-
-def is_even_unclipped(found: Measurement, zero: float) -> bool:
-    """Whether the noise was white, and alike at every brightness, before it was cut off."""
+def unclipped_sigma(found: Measurement, zero: float) -> float | None:
+    """The noise's size before it was cut off, if it was white and alike at every brightness."""
     cells = _Cells.of(found).unclipped()
     # Black loses half of its values. Lone photons leave more zeros, and their mean is not a bias.
     darker = cells.clipped[cells.brightness <= np.median(cells.brightness)]
     if np.median(darker) > _MOST_CLIPPED or abs(found.mean.neighbour_correlation) > _INDEPENDENT:
-        return False
-    even = float(cells.misfit(0 * cells.log_std)[0])
-    if not np.ptp(cells.brightness):
-        return even < _PLAINLY_CLIPPED
-    rival = min((misfit for misfit, _ in _shot_noise(cells, zero)), default=even)
-    return even < _PLAINLY_CLIPPED and not _is_better(rival, even)
+        return None
+    even, centre = cells.as_even()
+    rivals = _shot_noise(cells, zero) if np.ptp(cells.brightness) else ()
+    is_even = even < _PLAINLY_CLIPPED and not any(_is_better(misfit, even) for misfit, _ in rivals)
+    return math.exp(centre) if is_even else None
 
 
 def _is_better(misfit: float, simpler: float) -> bool:
@@ -190,7 +187,7 @@ def best_law(
     cells = _Cells.of(found)
     candidates: list[tuple[float, Law]] = []
     if kind != "poisson":
-        even = min(float(cells.misfit(0 * cells.log_std)[0]), clipped_sigma(found)[0])
+        even = min(cells.as_even()[0], cells.unclipped().as_even()[0])
         candidates.append((even, Law(Additive())))
     if np.ptp(cells.brightness) > 1e-3 * found.typical and (kind == "poisson" or even > _TIE[1]):
         shape = found.mean.scaled(1 / found.mean.sigma).covariance

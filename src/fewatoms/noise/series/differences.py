@@ -46,9 +46,14 @@ class Pairs(NamedTuple):
         return (self.shares * self.first.astype(np.float64) + self.second) / (1 + self.shares)
 
     @property
+    def whole_squares(self) -> np.ndarray:
+        """Which squares of 2 x 2 pixels are all data."""
+        return binned(self.valid[..., None].astype(np.uint8))[..., 0] == 4
+
+    @property
     def are_sparse(self) -> bool:
         """Whether they hold lone photons. Sorting those by brightness sorts the noise itself."""
-        whole = binned(self.valid[..., None].astype(np.uint8))[..., 0] == 4
+        whole = self.whole_squares
         return bool(whole.any() and np.mean(finest(self.first)[whole] == 0) > _MOST_BLANK)
 
     def steps(self, law: NoiseModel) -> np.ndarray:
@@ -97,7 +102,7 @@ def predicted(runs: Sequence[Tile], count: int) -> Pairs | None:
 
 def _by_brightness(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
     """Brightnesses, and the variance of the finest changes at each."""
-    usable = binned(pairs.valid[..., None].astype(np.uint8))[..., 0] == 4
+    usable = pairs.whole_squares
     means = (binned(pairs.scenes) / 4)[usable].ravel()
     squares = (finest(pairs.steps(NoiseModel.white(1.0)).astype(np.float64)) ** 2)[usable].ravel()
     order, found = np.argsort(means, kind="stable"), []
