@@ -97,6 +97,12 @@ def test_a_fixed_pattern_is_still_removed():
     assert gains(clean, frames).min() > 0
 
 
+def test_a_fixed_pattern_far_above_the_changing_noise_is_removed():
+    clean = np.stack([ndimage.gaussian_filter(picture(96, 96), 3)] * 6)
+    frames = noisy(clean, 3) + noisy(0 * clean[0], 12, seed=2)
+    assert rms(denoise(frames) - clean) < 3
+
+
 def test_a_texture_is_not_taken_for_noise():
     texture = 100 + 40 * ndimage.gaussian_filter(noisy(np.zeros((64, 64)), 1, seed=5), 0.6)
     frames = noisy(np.stack([texture] * 6), 2)

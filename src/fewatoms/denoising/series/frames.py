@@ -86,7 +86,7 @@ def with_series(group: Group, findings: Findings, settings: Settings, threads: i
         by_dictionary = gains.of_dictionary(_standard(runs, standardise), learner, may_shake=True)
     is_plain = by_dictionary > min(_PLAIN_GAIN, 6 * math.log10(len(runs[0].pixels))) and not moves
     fixed = 0.0
-    if still is not group and single.sigma and not moves:
+    if still.noise is not single and single.sigma and not moves:
         fixed = min(similarity.fixed_pattern(frames, single.gaussian) for frames in steady)
     can_move = can_move and "Z" not in findings.image.axes and not fixed
     if can_move and not is_plain and (standardise := _standardiser(moving, runs)):
