@@ -29,14 +29,14 @@ def _hit(image, density, seed, random=False):
 
 def impulses(data):
     cleans = images(data, "set12")[:7]
-    yield "set12 01-07", "input", "median, best of 3, 5 and 7", "fewatoms", "target"
-    for name, sigma, density, kind, target in [
-        ("sigma 10, 30% salt and pepper", 10, 0.3, "auto", "32.0"),
-        ("the same, clipped to 8 bits", 10, 0.3, "auto", "32.0"),
-        ("5% salt and pepper, then sigma 10", 10, 0.05, "auto", ""),
-        ("sigma 10, 0.1% hot and dead pixels, on request", 10, 0.001, "hot", ""),
-        ("70% salt and pepper", 0, 0.7, "auto", ""),
-        ("sigma 10, 20% random values, on request", 10, 0.2, "random", ""),
+    yield "set12 01-07", "input", "median, best of 3, 5 and 7", "fewatoms"
+    for name, sigma, density, kind in [
+        ("sigma 10, 30% salt and pepper", 10, 0.3, "auto"),
+        ("the same, clipped to 8 bits", 10, 0.3, "auto"),
+        ("5% salt and pepper, then sigma 10", 10, 0.05, "auto"),
+        ("sigma 10, 0.1% hot and dead pixels, on request", 10, 0.001, "hot"),
+        ("70% salt and pepper", 0, 0.7, "auto"),
+        ("sigma 10, 20% random values, on request", 10, 0.2, "random"),
     ]:
         noisy = [
             _hit(add_noise(clean, sigma, i), density, i, kind == "random")
@@ -48,7 +48,7 @@ def impulses(data):
             noisy = [as_bytes(image) for image in noisy]
         medians = [_mean(cleans, [median_filter(x, size) for x in noisy]) for size in (3, 5, 7)]
         ours = [fa.denoise(image, impulses=kind, threads=THREADS) for image in noisy]
-        yield name, _mean(cleans, noisy), max(medians, key=float), _mean(cleans, ours), target
+        yield name, _mean(cleans, noisy), max(medians, key=float), _mean(cleans, ours)
 
 
 def _text(shape):
@@ -77,7 +77,7 @@ def inpainting(data):
 
 def jpeg(data):
     grey, colour = images(data, "set12"), images(data, "cbsd68")[::10]
-    yield "file to file", "quality", "JPEG", "fewatoms", "gain", "target"
+    yield "file to file", "quality", "JPEG", "fewatoms", "gain"
     for (name, cleans), quality in product([("set12", grey), ("7 of cbsd68", colour)], (10, 30)):
         before, after = [], []
         for clean in cleans:
@@ -88,7 +88,7 @@ def jpeg(data):
                 before.append(score(clean, read(source)))
                 after.append(score(clean, read(target)))
         old, new = np.mean(before), np.mean(after)
-        yield name, quality, f"{old:.2f}", f"{new:.2f}", f"{new - old:.2f}", 1.1
+        yield name, quality, f"{old:.2f}", f"{new:.2f}", f"{new - old:.2f}"
 
 
 def noisy_jpeg(data):
@@ -124,10 +124,10 @@ def _regret(name, clean, noisy, method, grid):
         for denoiser in [fa.Denoiser(method=method), result.denoiser, *grid(result)]
     )
     best = max(chosen, *others)
-    return name, method, *(f"{x:.2f}" for x in (default, chosen, best, best - chosen)), 0.15
+    return name, method, *(f"{x:.2f}" for x in (default, chosen, best, best - chosen))
 
 
-_REGRET_HEADING = "image", "method", "default", "tuned", "best in grid", "behind", "target"
+_REGRET_HEADING = "image", "method", "default", "tuned", "best in grid", "behind"
 
 
 def tune(data):
@@ -156,7 +156,7 @@ def study_tune_combinations(data):
 
 
 def speed_tune(data):
-    yield "1 MP", "denoise, s", "tune, s", "ratio", "target"
+    yield "1 MP", "denoise, s", "tune, s", "ratio"
     grey = images(data, "set12")[7:11]
     colour = [read(path) for path in sorted((data / "cc15").glob("*_mean.png"))[:4]]
     for name, parts in ("grey", grey), ("colour", colour):
@@ -164,7 +164,7 @@ def speed_tune(data):
         fa.tune(noisy[:64, :64], threads=THREADS)
         once, _ = timed(lambda noisy=noisy: fa.denoise(noisy, threads=THREADS))
         tuned, _ = timed(lambda noisy=noisy: fa.tune(noisy, threads=THREADS), repeats=1)
-        yield name, f"{once:.2f}", f"{tuned:.2f}", f"{tuned / once:.1f}", 10
+        yield name, f"{once:.2f}", f"{tuned:.2f}", f"{tuned / once:.1f}"
 
 
 TABLES = [impulses, inpainting, jpeg, noisy_jpeg, tune, speed_tune, study_tune_combinations]

@@ -1,4 +1,4 @@
-"""How much of a faint feature survives, with the noise estimated. Run through `unrolled`."""
+"""How much of a faint feature survives, with the noise estimated."""
 
 import numpy as np
 
@@ -34,34 +34,25 @@ def shares_kept(feature, apertures, noise, background=0.0):
         yield " / ".join(f"{found[a].sum() / 2 / feature[a].sum():.1%}" for a in apertures)
 
 
-def faint_spots(data):
-    yield "spots of 1.2 px in white noise: peak / sigma", *HEADINGS, "target"
-    radius, targets = distances(32), {5: "95%", 10: "98%"}
+def spots(data):
+    yield "a spot's peak, in sigmas", *HEADINGS
+    radius = distances(32)
     for peak in 1, 2, 3, 5, 10, 20:
-        spots = peak * np.exp(-0.5 * (radius / 1.2) ** 2)
-        yield (
-            peak,
-            *shares_kept(spots, [radius <= 4], fa.NoiseModel.white(1)),
-            targets.get(peak, ""),
-        )
+        feature = peak * np.exp(-0.5 * (radius / 1.2) ** 2)
+        yield peak, *shares_kept(feature, [radius <= 4], fa.NoiseModel.white(1))
 
 
-def faint_discs(data):
-    yield (
-        "discs of radius 8 px (within 6 px / whole): contrast / sigma",
-        "noise",
-        *HEADINGS,
-        "target",
-    )
-    discs, ct = distances(48) <= 8, fa.NoiseModel.filtered(1, ramp_kernel())
-    regions = [distances(48) <= 6, discs]
+def discs(data):
+    yield "discs of radius 8 px (within 6 px / whole): contrast / sigma", "noise", *HEADINGS
+    inside, ct = distances(48) <= 8, fa.NoiseModel.filtered(1, ramp_kernel())
+    regions = [distances(48) <= 6, inside]
     for contrast in 0.25, 0.5, 1, 2:
-        yield contrast, "CT", *shares_kept(contrast * discs, regions, ct), "85%" * (contrast == 1)
+        yield contrast, "CT", *shares_kept(contrast * inside, regions, ct)
     blurred = fa.NoiseModel.filtered(1, blur_kernel(0.7))
-    yield 1, "blurred by 0.7 px", *shares_kept(1.0 * discs, regions, blurred), ""
+    yield 1, "blurred by 0.7 px", *shares_kept(1.0 * inside, regions, blurred)
 
 
-def faint_specks(data):
+def specks(data):
     """On a radiograph, with added noise of 2% of the crop's range."""
     import pydicom
 
@@ -71,11 +62,11 @@ def faint_specks(data):
     ]
     radius, noise = distances(32), fa.NoiseModel.filtered(1, blur_kernel(0.5))
     for peak in 3, 5, 7, 10:
-        specks = peak * np.exp(-0.5 * (radius / 0.8) ** 2)
-        yield peak, *shares_kept(specks, [radius <= 3], noise, 50 * np.float64(ray) / np.ptp(ray))
+        feature = peak * np.exp(-0.5 * (radius / 0.8) ** 2)
+        yield peak, *shares_kept(feature, [radius <= 3], noise, 50 * np.float64(ray) / np.ptp(ray))
 
 
-def faint_cost(data):
+def cost(data):
     yield "dB, noise estimated", *HEADINGS
     cleans = images(data, "set12")[:7]
     microscope = [(c, np.float32(n)) for n, c in real_pairs(data, "fmd", 12)]
@@ -93,4 +84,4 @@ def faint_cost(data):
         yield name, *(f"{value:.2f}" for value in scores)
 
 
-TABLES = [faint_spots, faint_discs, faint_specks, faint_cost]
+TABLES = [spots, discs, specks, cost]

@@ -1,9 +1,10 @@
-"""The ksvd method and volumes: quality, speed beside SPAMS, bm3d and bm4d, start-up and memory."""
+"""The ksvd method: quality, what its settings are worth, speed beside SPAMS, and memory."""
 
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -11,32 +12,25 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
-from benchmarks import THREADS, ksvd_studies, volumes
-from benchmarks.common import (
-    add_noise,
-    as_bytes,
-    images,
-    mean_score,
-    read,
-    score,
-    timed,
-)
-from benchmarks.ksvd_studies import ksvd
+import fewatoms as fa
+from benchmarks import THREADS
+from benchmarks.common import add_noise, as_bytes, images, mean_score, read, score, timed
+from fewatoms.base.choices import STARTS
 from fewatoms.coding.learning.starts import dct_atoms
 
-PSNR_TARGETS = {
-    "elad2006": {10: 34.37, 25: 29.86, 50: 26.11},
-    "set12": {15: 31.90, 25: 29.38, 50: 25.86},
-    "bsd68": {15: 30.88, 25: 28.29, 50: 25.18},
-}
+PAPER = fa.KSVD(n_iter=10, gain=1.15, update="exact", n_patches=65_000, weighted=False, blend=30)
+
+
+def ksvd(noisy, sigma, method="ksvd"):
+    return fa.denoise(noisy, float(sigma), method, threads=THREADS)
 
 
 def grey(data):
-    yield "set", "sigma", "PSNR", "target: at most 0.1 dB under"
-    for name, targets in PSNR_TARGETS.items():
-        for sigma, target in targets.items():
+    yield "set", "sigma", "PSNR"
+    for name, lowest in ("elad2006", 10), ("set12", 15), ("bsd68", 15):
+        for sigma in lowest, 25, 50:
             found = mean_score(images(data, name), sigma, partial(ksvd, sigma=sigma))
-            yield name, sigma, f"{found:.2f}", f"{target:.2f}"
+            yield name, sigma, f"{found:.2f}"
 
 
 def colour(data):
@@ -45,8 +39,8 @@ def colour(data):
 
     ways = partial(ksvd, sigma=25), one_by_one
     joint, alone = (mean_score(images(data, "cbsd68"), 25, way) for way in ways)
-    yield "cbsd68, sigma 25", "channels jointly", "each alone", "gain", "target"
-    yield "PSNR", f"{joint:.2f}", f"{alone:.2f}", f"{joint - alone:.2f}", "1"
+    yield "cbsd68, sigma 25", "channels jointly", "each alone", "gain"
+    yield "PSNR", f"{joint:.2f}", f"{alone:.2f}", f"{joint - alone:.2f}"
 
 
 def on_spams(noisy, sigma):
@@ -71,14 +65,14 @@ def on_spams(noisy, sigma):
 
 
 def speed_against_spams(data):
-    yield "512 x 512, sigma 25", "ksvd s", "PSNR", "SPAMS s", "PSNR", "speed-up", "target"
+    yield "512 x 512, sigma 25", "ksvd, s", "dB", "SPAMS, s", "dB", "times quicker"
     for name in "lena", "barbara", "boat":
         clean = read(data / f"elad2006/{name}.png")
         noisy = add_noise(clean, 25)
         ours, result = timed(partial(ksvd, noisy, 25), repeats=7)
         theirs, peer = timed(partial(on_spams, noisy, 25), repeats=7)
         figures = f"{ours:.3f}", f"{score(clean, result):.2f}", f"{theirs:.2f}"
-        yield name, *figures, f"{score(clean, peer):.2f}", f"{theirs / ours:.1f}x", "12x"
+        yield name, *figures, f"{score(clean, peer):.2f}", f"{theirs / ours:.1f}"
 
 
 def speed_of_the_command(data):
@@ -104,10 +98,10 @@ def speed_of_the_command(data):
         added = len(set(cache.rglob("*")) - compiled)
     peer, _ = timed(partial(bm3d.bm3d, noisy, 25), repeats=1)
     said = "says" if "compil" in output.stdout.lower() else "does not say"
-    yield "`fewatoms denoise --method ksvd`, 512 x 512", "s", "found", "target"
-    yield "first run", f"{first:.1f}", f"{said} that it compiles", "says so; about 20 s"
+    yield "`fewatoms denoise --method ksvd`, 512 x 512", "s", "found"
+    yield "first run", f"{first:.1f}", f"{said} that it compiles"
     found = f"{added} kernels compiled; {later / peer:.2f} of bm3d's {peer:.1f} s"
-    yield "second run", f"{later:.2f}", found, "none; under 0.25"
+    yield "second run", f"{later:.2f}", found
 
 
 _MEASURE_MEMORY = """
@@ -128,15 +122,79 @@ print(noisy.size / 1e6, seconds, (peak - noisy.nbytes - clean.nbytes) / 1e6)
 
 
 def speed_and_memory_by_size(data):
-    yield "MP", "s", "s per MP", "MB in the process besides input and output", "target"
+    yield "MP", "s", "s per MP", "MB in the process besides input and output"
     with tempfile.TemporaryDirectory() as name:
         path = Path(name, "tile.npy")
         np.save(path, add_noise(read(data / "elad2006/boat.png"), 25))
         for repeats in 2, 7, 14:
             command = [sys.executable, "-c", _MEASURE_MEMORY, path, str(repeats), str(THREADS)]
             size, seconds, memory = map(float, subprocess.check_output(command).split())
-            figures = f"{size:.0f}", f"{seconds:.2f}", f"{seconds / size:.3f}", f"{memory:.0f}"
-            yield *figures, "linear; flat, under 300"
+            yield f"{size:.0f}", f"{seconds:.2f}", f"{seconds / size:.3f}", f"{memory:.0f}"
+
+
+def filters():
+    from scipy.ndimage import median_filter, uniform_filter
+    from skimage.restoration import denoise_nl_means
+
+    def side(sigma):
+        return 3 if sigma < 40 else 5
+
+    return {
+        "mean": lambda noisy, sigma: uniform_filter(noisy, side(sigma)),
+        "median": lambda noisy, sigma: median_filter(noisy, side(sigma)),
+        "non-local means": lambda noisy, sigma: denoise_nl_means(
+            noisy, patch_size=7, patch_distance=10, h=0.55 * sigma, sigma=sigma
+        ),
+        "fixed DCT": partial(ksvd, method=fa.KSVD(n_iter=0)),
+        "learned atoms": ksvd,
+    }
+
+
+def study_filters(data):
+    cleans, sigmas = images(data, "elad2006"), (10, 25, 50)
+    yield "PSNR on elad2006", *(f"sigma {sigma}" for sigma in sigmas)
+    ways = filters() | {"learned atoms, the paper's settings": partial(ksvd, method=PAPER)}
+    for name, way in ways.items():
+        yield (
+            name,
+            *(f"{mean_score(cleans, sigma, partial(way, sigma=sigma)):.2f}" for sigma in sigmas),
+        )
+
+
+def study_settings(data):
+    cleans = images(data, "elad2006")
+    changes = [
+        {},
+        {"update": "exact"},
+        {"n_iter": 10},
+        *({"init": start} for start in STARTS[1:]),
+        *({"n_atoms": count} for count in (128, 512)),
+        *({"patch_size": side} for side in (6, 10)),
+        *({"stride": stride} for stride in (2, 4)),
+        {"gain": 1.15},
+        {"n_nonzero": 5},
+        *({"coder": coder} for coder in ("lars", "fista", "ista")),
+    ]
+    yield "elad2006, sigma 25", "PSNR", "CPU s an image"
+    for change in changes:
+        way = partial(ksvd, sigma=25, method=fa.KSVD(**change))
+        way(add_noise(cleans[0][:64, :64], 25))
+        start = time.process_time()
+        psnr = mean_score(cleans, 25, way)
+        name = ", ".join(f"{key}={value}" for key, value in change.items()) or "defaults"
+        yield name, f"{psnr:.2f}", f"{(time.process_time() - start) / len(cleans):.2f}"
+
+
+def error_curve(noisy, start, **settings):
+    return fa.fit(noisy, 25.0, fa.KSVD(n_iter=50, init=start, **settings)).method.errors
+
+
+def study_starts(data):
+    noisy, shown = add_noise(read(data / "elad2006/barbara.png"), 25), (1, 2, 5, 10, 20, 50)
+    yield "atoms a patch after iteration (barbara, sigma 25)", *shown
+    for start in STARTS:
+        errors = error_curve(noisy, start)
+        yield start, *(f"{errors[iteration - 1]:.3f}" for iteration in shown)
 
 
 TABLES = [
@@ -145,6 +203,7 @@ TABLES = [
     speed_against_spams,
     speed_of_the_command,
     speed_and_memory_by_size,
-    *volumes.TABLES,
-    *ksvd_studies.TABLES,
+    study_filters,
+    study_settings,
+    study_starts,
 ]

@@ -9,8 +9,8 @@ from scipy import ndimage
 from threadpoolctl import threadpool_limits
 
 import fewatoms as fa
-from benchmarks import series_scenes as scenes
 from benchmarks.common import add_noise, images, read
+from benchmarks.inputs import series as scenes
 
 
 def error(result, truth):
@@ -50,10 +50,10 @@ def best_blur(series, truth):
 def calcium(data):
     yield (
         "300 frames of 96 x 96",
-        "dB above the best space-time blur (target 4)",
+        "dB above the best space-time blur",
         "dB above frame by frame",
-        "spikes' height kept (target 90%)",
-        "leak into the frame before (target 10%)",
+        "spikes' height kept",
+        "leak into the frame before",
         "time against frame by frame",
     )
     for photons, shake in (1, 0), (3, 0), (10, 0), (3, 2):
@@ -82,7 +82,7 @@ def own_features(data):
     dates = photo * (1 + 0.2 * np.sin(seasons)) + photo.T * 0.3 * np.cos(seasons)
     cloud = 150 * (scenes.smooth_field(rng, photo.shape, 8) - 0.5).clip(0, 1)
     flash = 40 * np.exp(-(y**2 + x**2) / 18)
-    yield "noise of sigma 10", "kept (target 90%)", "largest leak (target 10%)"
+    yield "noise of sigma 10", "kept", "largest leak"
     for name, clean, own, axes in [
         ("a flash of 4 sigma in one of 4 frames", np.stack([photo] * 4), flash, "TYX"),
         ("in one of 100", np.stack([photo] * 100), flash, "TYX"),
@@ -128,11 +128,7 @@ def diffusion(data):
         "default": lambda: denoise(noisy, "TZYX"),
         "`--noise rician`": lambda: denoise(noisy, "TZYX", noise="rician"),
     }
-    yield (
-        "64 volumes of 8 x 72 x 72",
-        "dB gained in the head (target: 1 above both peers)",
-        "speed against mppca (target 10x)",
-    )
+    yield ("64 volumes of 8 x 72 x 72", "dB gained in the head", "speed against mppca")
     slowest = 0.0
     for name, route in routes.items():
         result, seconds = clocked(route)
@@ -158,7 +154,7 @@ def anisotropy(data):
     white = fa_of(ndimage.gaussian_filter(volumes, (0, 0, 1, 1))) > 0.3
     result = denoise(volumes, "TZYX")
     before, after = (fa_of(scan)[white].mean() for scan in (volumes, result))
-    yield "a real scan", "white-matter FA", "denoised", "change (target 2%)", "removed, rms"
+    yield "a real scan", "white-matter FA", "denoised", "change", "removed, rms"
     removed = f"{error(result[:, head], volumes[:, head]) ** 0.5:.1f}"
     yield "21 volumes", f"{before:.4f}", f"{after:.4f}", f"{after / before - 1:+.1%}", removed
 
@@ -170,12 +166,7 @@ def functional(data):
     real = np.asarray(nibabel.load(data / "files/nifti/example4d.nii.gz").dataobj, np.float32).T
     result = denoise(noisy, "TZYX")
     slopes = (np.polyfit(design, scan[:, active].mean(1), 1)[0] for scan in (result, noisy))
-    yield (
-        "scan",
-        "correlation of what two time points lose (target: under 0.05)",
-        "dB gained",
-        "1% activation kept (target 90%)",
-    )
+    yield ("scan", "correlation of what two time points lose", "dB gained", "1% activation kept")
     removed = np.corrcoef((noisy - result).reshape(len(noisy), -1)).diagonal(1).mean()
     yield (
         "160 simulated volumes",
@@ -188,12 +179,7 @@ def functional(data):
 
 
 def video(data):
-    yield (
-        "sigma 25",
-        "dB above frame by frame (target 1.5)",
-        "in the worst frame",
-        "time against it (target 2x)",
-    )
+    yield ("sigma 25", "dB above frame by frame", "in the worst frame", "time against it")
     for name in "tennis", "bmx-trees":
         clean = scenes.video(data, name)
         mixed, alone, seconds = both(add_noise(clean, 25), "TYXS")
@@ -202,7 +188,7 @@ def video(data):
 
 
 def bursts(data):
-    yield "8 shots, 5 photos of cbsd68", "dB above one denoised shot (target 4.5)", "the least"
+    yield "8 shots, 5 photos of cbsd68", "dB above one denoised shot", "the least"
     photos = [scenes.burst(photo) for photo in images(data, "cbsd68")[::14]]
     for sigma in 10, 25:
         gains = []

@@ -29,7 +29,7 @@ def quality(data):
 
     yield (
         *("signal", "samples", "input, dB", "fewatoms", "seconds", "best wavelet", "margin"),
-        *("target", "that wavelet, over 16 shifts"),
+        "that wavelet, over 16 shifts",
     )
     for seed, (name, clean) in enumerate(signals().items()):
         for level in 5, 15:
@@ -45,7 +45,7 @@ def quality(data):
             ours, theirs = snr(result), snr(peer(noisy))
             yield (
                 *(name, f"{len(clean):,}", level, f"{ours:.1f}", f"{seconds:.2f}", f"{theirs:.1f}"),
-                *(f"{ours - theirs:.1f}", "1.5" if seed < 3 else ""),
+                f"{ours - theirs:.1f}",
                 f"{snr(cycle_spin(noisy, peer, 15, workers=1)):.1f}",
             )
 

@@ -13,7 +13,7 @@ from scipy.signal import fftconvolve
 
 import fewatoms as fa
 from benchmarks import THREADS
-from benchmarks.scenes import SCENES, colour_photo, photo, waves
+from benchmarks.inputs.scenes import SCENES, colour_photo, photo, waves
 from fewatoms.base.parallel import map_threads
 from fewatoms.noise.laws import Clipped
 from fewatoms.noise.levels import ToneCurve

@@ -14,8 +14,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 import fewatoms as fa
-from benchmarks import THREADS, bm3dcpu, faint
+from benchmarks import THREADS
 from benchmarks.common import add_noise, as_bytes, images, mean_score, read, score, timed
+from benchmarks.speed import bm3dcpu
 from fewatoms.base.tile import Tile
 from fewatoms.kernels.dot import Dots
 from fewatoms.methods.protocol import Scene
@@ -26,12 +27,8 @@ from tests.methods import reference_unrolled
 from tests.scenes import rms
 
 SIGMAS = 15, 25, 50
-REFERENCE_PSNR = {
-    "set12": (32.85, 30.52, 27.43),
-    "bsd68": (31.69, 29.24, 26.35),
-    "cbsd68": (33.97, 31.32, 28.11),
-}
-"""Of the first stage of training, whose weights were always told the exact noise."""
+PUBLISHED = {"set12": (29.97, 30.94), "bsd68": (28.57, 29.48), "cbsd68": (30.71, 31.69)}
+"""BM3D's and DRUNet's PSNR at sigma 25."""
 
 BM3DCPU = [(36, 38, 8, 9), (36, 38, 6, 7), (36, 38, 6, 9), (37, 38, 5, 9), (37, 38, 4, 9)]
 BM3DCPU += [(35, 36, 3, 12), (35, 36, 2, 16)]
@@ -79,22 +76,20 @@ def narrow_arithmetic(data):
         yield name, weights, sigma, f"{exact:.3f}", f"{found:.3f}", f"{found - exact:+.3f}"
 
 
-def psnr_rows(data, cases):
-    yield "set", "sigma", "dB", "weights that forgive nothing", "difference"
-    for name, sigma in cases:
-        found = mean_score(
-            images(data, name), sigma, partial(denoise, noise=sigma, method="unrolled")
-        )
-        expected = REFERENCE_PSNR[name][SIGMAS.index(sigma)]
-        yield name, sigma, f"{found:.2f}", expected, f"{found - expected:+.2f}"
+def _told(data, name, sigma):
+    return f"{mean_score(images(data, name), sigma, partial(denoise, noise=sigma)):.2f}"
 
 
 def psnr(data):
-    return psnr_rows(data, [*(("set12", sigma) for sigma in SIGMAS), ("bsd68", 25), ("cbsd68", 25)])
+    yield "dB at sigma 25", "default", "published for BM3D", "published for DRUNet"
+    for name, published in PUBLISHED.items():
+        yield name, _told(data, name, 25), *published
 
 
 def study_psnr(data):
-    return psnr_rows(data, [(name, sigma) for name in ("bsd68", "cbsd68") for sigma in (15, 50)])
+    yield "dB", "sigma 15", "sigma 50"
+    for name in PUBLISHED:
+        yield name, _told(data, name, 15), _told(data, name, 50)
 
 
 def low_sigma(data):
@@ -117,7 +112,7 @@ def non_local_means(noisy, sigma):
 
 
 def fast_preset(data):
-    yield "set", "sigma", "fast, dB", "fast with no sigma", "non-local means", "target"
+    yield "set", "sigma", "fast, dB", "fast with no sigma", "non-local means"
     for name, cleans in (
         ("set12", images(data, "set12")),
         ("8 of cbsd68", images(data, "cbsd68")[:8]),
@@ -125,12 +120,7 @@ def fast_preset(data):
         for sigma in SIGMAS:
             fast = partial(denoise, method=fa.Unrolled(fast=True))
             ways = partial(fast, noise=sigma), fast, partial(non_local_means, sigma=sigma)
-            yield (
-                name,
-                sigma,
-                *(f"{mean_score(cleans, sigma, way):.2f}" for way in ways),
-                "above it",
-            )
+            yield name, sigma, *(f"{mean_score(cleans, sigma, way):.2f}" for way in ways)
 
 
 def scenes(data):
@@ -158,7 +148,7 @@ def scenes(data):
 def range_of_noise(data):
     """Each image has a flat margin of 96 rows, whose inner part gives the shift of a flat mean."""
     shares = 1e-4, 1e-3, 1e-2, 0.1, 0.5
-    yield "dB gained (target 0) at sigma / range", *shares, "worst flat shift, sigma (target 0.05)"
+    yield "dB gained at sigma / range", *shares, "worst flat shift, sigma"
     for name, scene in scenes(data).items():
         clean = np.concatenate([scene, np.full_like(scene[:96], np.median(scene))])
         gains, shifts = [], []
@@ -290,7 +280,6 @@ TABLES = [
     low_sigma,
     range_of_noise,
     fast_preset,
-    *faint.TABLES,
     speed_512,
     speed_against_bm3dcpu,
     speed_first_run,

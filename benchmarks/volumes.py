@@ -29,23 +29,21 @@ def _routes(sigma):
     ours = partial(denoise, sigma=sigma)
     return {
         "bm4d": partial(bm4d.bm4d, sigma_psd=sigma),
-        "auto": partial(ours, method="auto", axes="ZYX"),
-        "auto, keep_faint": partial(ours, method="auto", axes="ZYX", keep_faint=True),
-        "auto, slice by slice": partial(ours, method="auto", axes="TYX"),
+        "default": partial(ours, method="auto", axes="ZYX"),
+        "default, keep_faint": partial(ours, method="auto", axes="ZYX", keep_faint=True),
+        "default, slice by slice": partial(ours, method="auto", axes="TYX"),
         "ksvd": partial(ours, method="ksvd", axes="ZYX"),
         "ksvd, slice by slice": partial(ours, method="ksvd", axes="TYX"),
     }
 
 
-def speed_on_a_volume(data):
+def against_bm4d(data):
     clean = anatomy(data)
-    noisy, seconds = add_noise(clean, 15), {}
-    yield "57 x 67 x 56 MRI, sigma 15", "PSNR", "s", "speed-up", "target"
+    noisy = add_noise(clean, 15)
+    yield "57 x 67 x 56 MRI, sigma 15", "dB", "s"
     for name, route in _routes(15).items():
-        seconds[name], result = timed(partial(route, noisy), repeats=1 if name == "bm4d" else 3)
-        target = "level with bm4d at 10x; above ksvd slice by slice" if name == "auto" else ""
-        speed = f"{seconds[name]:.2f}", f"{seconds['bm4d'] / seconds[name]:.1f}x"
-        yield name, f"{score(clean, result):.2f}", *speed, target
+        seconds, result = timed(partial(route, noisy), repeats=1 if name == "bm4d" else 3)
+        yield name, f"{score(clean, result):.2f}", f"{seconds:.2f}"
 
 
 def study_volumes(data):
@@ -60,7 +58,7 @@ def study_volumes(data):
 
 def thick_slices(data):
     thin = anatomy(data)
-    yield "slice thickness in pixels, sigma 15", "auto", "ksvd", "target"
+    yield "dB above slice by slice, by thickness in pixels", "default", "ksvd"
     for ratio in 1, 2, 3, 5:
         clean = thin[: len(thin) // ratio * ratio].reshape(-1, ratio, *thin.shape[1:]).mean(axis=1)
         run = partial(denoise, add_noise(clean, 15), 15)
@@ -69,7 +67,7 @@ def thick_slices(data):
             - score(clean, run(method, "TYX"))
             for method in ("auto", "ksvd")
         )
-        yield ratio, *(f"{gain:+.2f}" for gain in gains), "no dB under slice by slice"
+        yield ratio, *(f"{gain:+.2f}" for gain in gains)
 
 
-TABLES = [speed_on_a_volume, thick_slices, study_volumes]
+TABLES = [against_bm4d, thick_slices, study_volumes]

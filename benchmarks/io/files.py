@@ -77,7 +77,7 @@ def check(source, folder):
 
 
 def samples(data):
-    """The target is every file in each of the last three columns."""
+    """Palettes are compared as colours, and RAW files as rawpy develops them."""
     yield (
         "folder",
         "files",

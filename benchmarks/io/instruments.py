@@ -115,7 +115,7 @@ def check(source, read):
 
 
 def samples(read, *folders):
-    validated = ["new dciodvfy errors (target 0)"] if read is read_dicom else []
+    validated = ["new dciodvfy errors"] if read is read_dicom else []
     yield ["file", "exact at strength 0", "lost", *validated, "rms change", "found"]
     for folder in folders:
         for source in sorted(folder.iterdir()):
@@ -136,7 +136,7 @@ def geotiff(data):
 
 def region_means(data):
     """Every CT sample, in squares that hold no padding, whatever edges cross them."""
-    yield "CT", f"{REGION} x {REGION} regions", "median shift, HU", "largest (target 1)"
+    yield "CT", f"{REGION} x {REGION} regions", "median shift, HU", "largest"
     files = sorted((data / "files/dicom").iterdir())
     scans = [path for path in files if pydicom.dcmread(path).get("Modality") == "CT"]
     for source in [*scans, *sorted((data / "files/dicom_series").iterdir())]:
@@ -188,7 +188,7 @@ def stream(source, *options):
 
 def study_large_geotiff(data, height=SCENE_SIDE):
     """The command on the whole scene, against `fa.denoise` on a like one of 2,048 rows."""
-    yield "run", "pixels", "seconds", "us a pixel", "ratio (target 1.3)", "peak MB (target 1,000)"
+    yield "run", "pixels", "seconds", "us a pixel", "ratio", "peak MB"
     with tempfile.TemporaryDirectory() as folder:
         small, large = Path(folder) / "small.tif", Path(folder) / "large.tif"
         write_scene(small, data, 2048, SCENE_SIDE)

@@ -1,4 +1,4 @@
-"""Draws the guides' pictures from simulated data: python -m benchmarks.pictures docs/images"""
+"""The guides' pictures, of simulated data: python -m benchmarks.pictures.guides docs/images"""
 
 import sys
 from importlib.resources import files

@@ -49,7 +49,7 @@ def rms(signals, atoms, codes):
     return np.sqrt(np.mean(np.square(signals - codes[: len(signals)] @ atoms, dtype=np.float64)))
 
 
-def compare(name, signals, atoms, n_nonzero, target, few):
+def compare(name, signals, atoms, n_nonzero, few):
     """scikit-learn gets only `few` signals, and its Gram matrix for free."""
     seconds, codes = timed(partial(ours, signals, atoms, n_nonzero), 5)
     peer_seconds, peer_codes = timed(partial(spams_omp, signals, atoms, n_nonzero), 5)
@@ -61,8 +61,7 @@ def compare(name, signals, atoms, n_nonzero, target, few):
             f"{rate:,.0f}"
             for rate in (len(signals) / seconds, len(signals) / peer_seconds, few / scikit_seconds)
         ),
-        f"{peer_seconds / seconds:.1f}x",
-        target,
+        f"{peer_seconds / seconds:.1f}",
         f"{rms(signals[:few], atoms, codes) / rms(signals[:few], atoms, scikit_codes):.4f}",
         f"{rms(signals, atoms, codes) / rms(signals, atoms, peer_codes):.4f}",
     )
@@ -70,21 +69,21 @@ def compare(name, signals, atoms, n_nonzero, target, few):
 
 def speed_coding(data):
     yield (
-        *("problem", "signals/s", "SPAMS", "scikit-learn", "over SPAMS", "target"),
+        *("problem", "signals/s", "SPAMS", "scikit-learn", "times quicker than SPAMS"),
         *("residual over scikit-learn's", "over SPAMS's"),
     )
     for n_nonzero in (5, 10, 15):
-        yield compare(f"64 x 256, {n_nonzero} atoms", patches(data), DCT, n_nonzero, "8x", 2000)
+        yield compare(f"64 x 256, {n_nonzero} atoms", patches(data), DCT, n_nonzero, 2000)
     for n_features, n_atoms, n_nonzero, count in SHAPES:
         name = f"{n_features} x {n_atoms}, {n_nonzero} atoms"
         problem = random_problem(n_features, n_atoms, count)
-        yield compare(name, *problem, n_nonzero, "2x", max(count // 200, 20))
+        yield compare(name, *problem, n_nonzero, max(count // 200, 20))
 
 
 def speed_many_atoms(data, sizes=(4096, 8192, 16_384, 65_536), count=1000):
     yield (
         *("768 entries, 32 of", "ms a signal", "microseconds for 1,000 atoms", "SPAMS, ms"),
-        *("over SPAMS", "target", "residual over SPAMS's"),
+        *("over SPAMS", "residual over SPAMS's"),
     )
     for n_atoms in sizes:
         signals, atoms = random_problem(768, n_atoms, count)
@@ -95,7 +94,7 @@ def speed_many_atoms(data, sizes=(4096, 8192, 16_384, 65_536), count=1000):
         mine, theirs = 1e3 * seconds / count, 1e3 * peer_seconds / len(few)
         yield (
             *(f"{n_atoms:,} atoms", f"{mine:.2f}", f"{1e6 * mine / n_atoms:.0f}", f"{theirs:.2f}"),
-            *(f"{theirs / mine:.1f}x", "2x"),
+            f"{theirs / mine:.1f}x",
             f"{rms(few, atoms, codes) / rms(few, atoms, peer_codes):.4f}",
         )
 
@@ -117,7 +116,7 @@ def speed_variants(data):
 
 
 def speed_one_signal(data):
-    yield "microseconds a call", "prepared dictionary", "SPAMS", "scikit-learn", "target"
+    yield "microseconds a call", "prepared dictionary", "SPAMS", "scikit-learn"
     for n_features, n_atoms, n_nonzero, _ in ((64, 256, 10, 0), *SHAPES):
         signal, atoms = random_problem(n_features, n_atoms, 1)
         runs = [
@@ -126,7 +125,7 @@ def speed_one_signal(data):
             partial(scikit, signal, atoms, n_nonzero, np.asfortranarray(atoms @ atoms.T)),
         ]
         times = [f"{1e6 * timed(run, 20)[0]:,.0f}" for run in runs]
-        yield f"{n_features} x {n_atoms}, {n_nonzero} atoms", *times, "the fastest"
+        yield f"{n_features} x {n_atoms}, {n_nonzero} atoms", *times
 
 
 def spams_learn(signals):
@@ -159,21 +158,21 @@ def race(signals, peer_atoms, **scoring):
 def speed_learning(data):
     yield (
         *("40,000 patches", "scored by", "peer", "its seconds", "its rms error"),
-        *("seconds", "iterations", "rms error", "ratio", "target"),
+        *("seconds", "iterations", "rms error", "times quicker"),
     )
     signals = patches(data)[:40_000]
     dictlearn_learn(signals[:300])  # its first call is slower
-    for kind, rows, name, peer, target in [
-        ("as they are", signals, "SPAMS", spams_learn, "10x"),
-        ("of length 1", unit(signals), "SPAMS", spams_learn, "10x"),
-        ("as they are", signals, "dictlearn", dictlearn_learn, "25x"),
+    for kind, rows, name, peer in [
+        ("as they are", signals, "SPAMS", spams_learn),
+        ("of length 1", unit(signals), "SPAMS", spams_learn),
+        ("as they are", signals, "dictlearn", dictlearn_learn),
     ]:
         peer_seconds, atoms = timed(partial(peer, rows), 1)
         for scorer in ["OMP", "order-recursive OMP"] if name == "SPAMS" else ["OMP"]:
             n_iter, seconds, error, goal = race(rows, atoms, order_recursive=scorer != "OMP")
             yield (
                 *(kind, scorer, name, f"{peer_seconds:.2f}", f"{goal:.4g}", f"{seconds:.3f}"),
-                *(n_iter, f"{error:.4g}", f"{peer_seconds / seconds:.1f}x", target),
+                *(n_iter, f"{error:.4g}", f"{peer_seconds / seconds:.1f}"),
             )
 
 

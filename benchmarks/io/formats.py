@@ -15,7 +15,7 @@ from astropy.io import fits
 from pylibCZIrw import czi
 
 from benchmarks.common import add_noise, as_bytes
-from benchmarks.samples import FORMATS, photo
+from benchmarks.inputs.samples import FORMATS, photo
 from fewatoms.io import open_document, write_document
 from fewatoms.io.lazy import mapped
 from tests.io.vendor_files import write_czi, write_lif, write_nd2

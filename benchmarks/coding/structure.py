@@ -8,18 +8,18 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import fewatoms as fa
 from benchmarks import THREADS
+from benchmarks.coding.lasso import planted
+from benchmarks.coding.omp import DCT, patches, random_problem
 from benchmarks.common import images, read, timed, unit
-from benchmarks.lasso import planted
-from benchmarks.omp import DCT, patches, random_problem
 
-HEADING = "seconds", "the peer's", "ratio", "target", "objective over the peer's"
+HEADING = "seconds", "the peer's", "ratio", "objective over the peer's"
 encode = partial(fa.encode, threads=THREADS)
 
 
-def cells(mine, theirs, target):
+def cells(mine, theirs):
     """From each side's (seconds, objective)."""
     times = f"{mine[0]:.3g}", f"{theirs[0]:.3g}", f"{theirs[0] / mine[0]:.1f}x"
-    return *times, target, f"{mine[1] / theirs[1] - 1:+.0e}"
+    return *times, f"{mine[1] / theirs[1] - 1:+.0e}"
 
 
 def squared_error(signals, fits):
@@ -49,7 +49,7 @@ def speed_simultaneous(data):
         coder, labels = fa.OMP(n_nonzero, order_recursive=True), np.arange(len(signals)) // size
         seconds, codes = timed(partial(encode, signals, atoms, coder, together=labels))
         mine = seconds, squared_error(signals, codes.reconstruct(atoms))
-        yield f"{name}, {n_nonzero} atoms, sets of {size}", *cells(mine, theirs, "4x")
+        yield f"{name}, {n_nonzero} atoms, sets of {size}", *cells(mine, theirs)
 
 
 def speed_groups(data):
@@ -75,7 +75,7 @@ def speed_groups(data):
         tols = 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-6
         runs = {tol: partial(encode, signals, atoms, coder(tol=tol)) for tol in tols}
         tol, mine = first_as_good(runs, objective, theirs[1])
-        yield f"{name}, groups of {size}", f"{tol:g}", *cells(mine, theirs, "4x")
+        yield f"{name}, groups of {size}", f"{tol:g}", *cells(mine, theirs)
 
 
 def speed_nmf(data):
@@ -106,7 +106,7 @@ def speed_nmf(data):
         yield (
             f"{name}, {n_atoms} atoms",
             n_iter,
-            *cells((seconds, objective(learned)), theirs, "4x"),
+            *cells((seconds, objective(learned)), theirs),
         )
 
 
@@ -136,11 +136,11 @@ def speed_convolution(data, side=512, lams=(0.05, 0.01)):
             tols = 0.3, 0.1, 0.03, 0.01, 0.003
             runs = {tol: partial(encode, detail, atoms, fa.FISTA(lam, tol=tol)) for tol in tols}
             tol, mine = first_as_good(runs, objective, theirs[1])
-            yield lam, steps, f"{tol:g}", *cells(mine, theirs, "3x")
+            yield lam, steps, f"{tol:g}", *cells(mine, theirs)
 
 
 def speed_complex(data):
-    yield "problem", "real, microseconds a signal", "complex", "ratio", "target"
+    yield "problem", "real, microseconds a signal", "complex", "ratio"
     rng = np.random.default_rng(0)
 
     def sparse_problem(n_features, n_atoms, n_nonzero, count, parts):
@@ -162,7 +162,7 @@ def speed_complex(data):
         problems = (sparse_problem(*shape, count, parts) for parts in (1, 2))
         real, both = (1e6 * timed(partial(encode, *each, coder))[0] / count for each in problems)
         name = "{}, {} x {}, {} atoms".format(type(coder).__name__, *shape)
-        yield name, f"{real:.3g}", f"{both:.3g}", f"{both / real:.1f}x", "at most 5x"
+        yield name, f"{real:.3g}", f"{both:.3g}", f"{both / real:.1f}x"
 
 
 TABLES = [speed_simultaneous, speed_groups, speed_nmf, speed_convolution, speed_complex]

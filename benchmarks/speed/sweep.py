@@ -1,4 +1,4 @@
-"""Every path beside its floor or a peer. The aim is a ratio of at most 2."""
+"""Every path beside a peer, or beside the least time that its arithmetic could take."""
 
 import subprocess
 import sys
@@ -13,8 +13,8 @@ from PIL import Image
 import fewatoms as fa
 from benchmarks import THREADS
 from benchmarks.common import add_noise, as_bytes, timed
-from benchmarks.floors import arithmetic_seconds
-from benchmarks.samples import noisy_arrays, photo, pieces
+from benchmarks.inputs.samples import noisy_arrays, photo, pieces
+from benchmarks.speed.floors import arithmetic_seconds
 
 METHODS = {"default": "auto", "fast": fa.Unrolled(fast=True), "ksvd": "ksvd"}
 HEADING = "s", "floor s", "ratio"

@@ -13,7 +13,7 @@ from benchmarks.common import random_patches, timed, unit
 from fewatoms.coding.learning.starts import dct_atoms
 
 LAM = 0.15
-HEADING = "coder", "signals/s", "peer", "its signals/s", "ratio", "target", "objective over peer's"
+HEADING = "coder", "signals/s", "peer", "its signals/s", "times quicker", "objective over peer's"
 
 
 @cache
@@ -77,9 +77,9 @@ def measure(solver, signals, atoms, lam, repeats=3):
     return len(signals) / seconds, objective(signals, atoms, codes, lam)
 
 
-def row(name, mine, peer, theirs, target):
-    speeds = f"{mine[0]:,.0f}", peer, f"{theirs[0]:,.0f}", f"{mine[0] / theirs[0]:.1f}x"
-    return name, *speeds, target, f"{mine[1] / theirs[1] - 1:+.0e}"
+def row(name, mine, peer, theirs):
+    speeds = f"{mine[0]:,.0f}", peer, f"{theirs[0]:,.0f}", f"{mine[0] / theirs[0]:.1f}"
+    return name, *speeds, f"{mine[1] / theirs[1] - 1:+.0e}"
 
 
 def speed_patches(data):
@@ -87,16 +87,16 @@ def speed_patches(data):
     patches, dictionaries = patches_and_dictionaries(data)
     for name, atoms in dictionaries.items():
         theirs = measure(spams_lasso, patches, atoms, LAM, repeats=2)
-        for coder, target in (fa.Lasso, "4x"), (fa.LARS, "2x"):
+        for coder in fa.Lasso, fa.LARS:
             mine = measure(ours(coder), patches, atoms, LAM)
-            yield name, *row(coder.__name__, mine, "SPAMS lasso", theirs, target)
+            yield name, *row(coder.__name__, mine, "SPAMS lasso", theirs)
         job = patches[:3000], atoms, LAM
         theirs = max(measure(partial(spams_fista, gram=gram), *job, 1) for gram in (True, False))
         for tol in 1e-3, 3e-4, 1e-4, 3e-5, 1e-5:  # the loosest that reaches the peer's objective
             mine = measure(ours(partial(fa.FISTA, tol=tol)), *job)
             if mine[1] <= theirs[1]:
                 break
-        yield name, *row(f"FISTA, tol {tol:g}", mine, "SPAMS fistaFlat, 200 steps", theirs, "5x")
+        yield name, *row(f"FISTA, tol {tol:g}", mine, "SPAMS fistaFlat, 200 steps", theirs)
 
 
 def speed_shapes(data):
@@ -113,7 +113,7 @@ def speed_shapes(data):
             relative = objective(few, atoms, codes, lam) / exact
             peers[f"scikit-learn {algorithm}"] = len(few) / seconds, relative * mine[1]
         for peer, theirs in peers.items():
-            yield "{} x {}, {}".format(*shape), *row("Lasso", mine, peer, theirs, "2x")
+            yield "{} x {}, {}".format(*shape), *row("Lasso", mine, peer, theirs)
 
 
 def speed_one_signal(data):

@@ -29,7 +29,7 @@ def cube(data):
         right = (classes.predict(found) == classes.labels_).mean()
         return f"{fa.psnr(clean, result):.2f}", f"{angle.mean():.2f}", f"{right:.2%}"
 
-    yield "sigma", "result", "PSNR (target: 5 dB above band by band)", "angle, degrees", "classes"
+    yield "sigma", "result", "PSNR", "angle, degrees", "classes"
     for sigma in (100, 250, 500):
         noisy = add_noise(clean, sigma)
         yield sigma, "noisy", *scores(noisy)
@@ -48,7 +48,7 @@ def speed_dask(data):
     image = as_image(noisy)
     pipeline = plan(image, fa.Denoiser(noise=25.0))[1]
     seconds, local = timed(lambda: fa.denoise(noisy, 25.0, threads=THREADS), 1)
-    yield "9.4 MP grey on", "seconds", "against one worker (target 1.7x)", "equals the local result"
+    yield "9.4 MP grey on", "seconds", "against one worker", "equals the local result"
     yield f"{THREADS} local threads", f"{seconds:.2f}", "", ""
     times = []
     for workers in (1, 2):

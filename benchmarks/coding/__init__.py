@@ -1,0 +1,1 @@
+"""The coders and dictionary learning, beside SPAMS and other libraries."""

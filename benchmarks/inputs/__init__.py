@@ -1,0 +1,1 @@
+"""Scenes, series and sample files that the benchmarks make."""

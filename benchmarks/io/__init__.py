@@ -1,0 +1,1 @@
+"""Reading and writing files: what is kept, and how long it takes."""

@@ -1,0 +1,1 @@
+"""Each module draws pictures for the docs."""

@@ -1,0 +1,1 @@
+"""Speed across every path, on a cluster, and of the fastest BM3D."""
