@@ -50,7 +50,7 @@ def test_each_channel_keeps_its_own_noise(tmp_path):
 
 def test_the_file_holds_no_pickle(saved):
     with np.load(saved, allow_pickle=False) as arrays:
-        assert arrays["format_version"] == 1
+        assert arrays["format_version"] == 2
         assert all(arrays[name].dtype != object for name in arrays)
 
 

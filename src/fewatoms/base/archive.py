@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,22 +13,40 @@ import numpy as np
 from fewatoms.base.atomic import staged
 from fewatoms.errors import FewatomsError, FileError
 
-FORMAT_VERSION = 1
 MAX_BYTES = 2**31
 
 PathLike = str | os.PathLike[str]
+Arrays = dict[str, np.ndarray]
+
+
+def _with_keeps_mean(arrays: Arrays) -> Arrays:
+    """Speckle always had its bias undone. The settings that version 2 adds take their defaults."""
+    laws = (name.removesuffix("looks") for name in arrays if name.endswith("transform.looks"))
+    return {f"{law}keeps_mean": np.array(False) for law in laws} | arrays
+
+
+_MIGRATIONS: dict[str, list[Callable[[Arrays], Arrays]]] = {
+    "denoiser": [_with_keeps_mean],
+    "noise model": [_with_keeps_mean],
+}
+"""For each kind of file whose format has changed: from version 1 to 2, from 2 to 3, and so on."""
+
+
+def _version(kind: str) -> int:
+    return 1 + len(_MIGRATIONS.get(kind, ()))
 
 
 def save_arrays(path: PathLike, kind: str, arrays: Mapping[str, Any]) -> None:
     with staged([Path(path)]) as (temporary,), temporary.open("wb") as file:
         np.savez(
-            file, allow_pickle=False, format_kind=kind, format_version=FORMAT_VERSION, **arrays
+            file, allow_pickle=False, format_kind=kind, format_version=_version(kind), **arrays
         )
 
 
 @contextmanager
-def loaded_arrays(path: PathLike, kind: str) -> Iterator[dict[str, np.ndarray]]:
-    """The file's arrays. Build from them inside the block, where a failure names the file."""
+def loaded_arrays(path: PathLike, kind: str) -> Iterator[Arrays]:
+    """The file's arrays, in today's format. Build from them inside the block, where a failure
+    names the file."""
     try:
         with ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
@@ -38,10 +56,12 @@ def loaded_arrays(path: PathLike, kind: str) -> Iterator[dict[str, np.ndarray]]:
         found = str(arrays.pop("format_kind", "set of arrays from another program"))
         if found != kind:
             raise FileError(f"it holds a {found}")
-        if (version := int(arrays.pop("format_version"))) > FORMAT_VERSION:
+        if (version := int(arrays.pop("format_version"))) > _version(kind):
             raise FileError(f"its format, version {version}, needs a newer fewatoms")
         if not all(np.isfinite(a).all() for a in arrays.values() if a.dtype.kind == "f"):
             raise FileError("it is damaged (some values are not finite)")
+        for migrate in _MIGRATIONS.get(kind, [])[version - 1 :]:
+            arrays = migrate(arrays)
         yield arrays
     except Exception as error:
         if isinstance(error, OSError) and error.strerror:
@@ -53,22 +73,22 @@ def loaded_arrays(path: PathLike, kind: str) -> Iterator[dict[str, np.ndarray]]:
         raise FileError(f"cannot load a {kind} from {path}: {cause}") from error
 
 
-def load_arrays(path: PathLike, kind: str) -> dict[str, np.ndarray]:
+def load_arrays(path: PathLike, kind: str) -> Arrays:
     with loaded_arrays(path, kind) as arrays:
         return arrays
 
 
-def nested(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def nested(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
     """One part's arrays, named so that they can share a file with others."""
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 
-def unnested(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def unnested(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
     start = f"{prefix}."
     return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
 
 
-def settings_to_arrays(settings: Mapping[str, Any]) -> dict[str, np.ndarray]:
+def settings_to_arrays(settings: Mapping[str, Any]) -> Arrays:
     """Arrays as they are, and every other value in one JSON text."""
     arrays = {name: value for name, value in settings.items() if isinstance(value, np.ndarray)}
     plain = {name: value for name, value in settings.items() if name not in arrays}

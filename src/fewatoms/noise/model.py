@@ -246,7 +246,6 @@ class NoiseModel:
                     raise InputError(f"{name}.{setting.name} must hold numbers")
             return kind(*(value if value.ndim else value.item() for value in values))
 
-        arrays = {"transform.keeps_mean": np.array(False), **arrays}  # older files lack it
         try:
             return cls(
                 float(arrays["sigma"]),
