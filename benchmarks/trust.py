@@ -276,7 +276,6 @@ def rows(verdicts):
             *(f"{np.median(behind):.2f}", f"{behind.max():.2f}"),
             f"{np.mean(behind <= TOLERANCE):.0%}",
         )
-    yield "target", "", "", "", 0, "", "", "95%"
 
 
 def sweep(data):
