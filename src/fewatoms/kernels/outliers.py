@@ -4,7 +4,7 @@ import numpy as np
 
 from fewatoms.kernels.no_refcount import kernel
 from fewatoms.kernels.panel import short_loop
-from fewatoms.kernels.vector import bits, lanes, load, lowest_bit, splat, where
+from fewatoms.kernels.vector import bits, lanes, load, lowest_bit, minimum, splat, where
 
 
 @kernel
@@ -33,7 +33,10 @@ def standing_out(
                 neighbour = load(values, at + neighbours[i], count)
                 above = where(neighbour > low, above + 1, above)
                 below = where(neighbour < high, below + 1, below)
-            marks = bits((above <= companions) | (below <= companions))
+                # By now, nearly every value has too many neighbours on both sides.
+                if i == 2 * companions + 1 and not bits(minimum(above, below) <= companions):
+                    break
+            marks = bits(minimum(above, below) <= companions)
             marks &= (1 << min(count, lanes(values))) - 1
             while marks:
                 out[found], found = at + lowest_bit(marks), found + 1

@@ -36,7 +36,8 @@ def atom_gains(
         cell = (centres + origin[axis] - spectra.corner[axis]) // spectra.side
         places.append(cell.clip(0, spectra.gains.shape[axis] - 1))
     used = spectra.gains[*(slice(each[0], each[-1] + 1) for each in places)]
-    index = np.ravel_multi_index(np.ix_(*(each - each[0] for each in places)), used.shape[:3])
+    z, y, x = np.ix_(*((each - each[0]).astype(np.int32) for each in places))
+    index = (z * used.shape[1] + y) * used.shape[2] + x
     shares = _responses(weights, spectra.axes.tobytes()) * spectra.power.reshape(-1, 1) + 1e-30
     shares /= shares.sum(1, keepdims=True)
-    return used.reshape(-1, used.shape[3]) @ like(shares, used), np.asarray(index, np.int32)
+    return used.reshape(-1, used.shape[3]) @ like(shares, used), index

@@ -16,7 +16,6 @@ from fewatoms.kernels.vector import (
     maximum,
     minimum,
     prefetch,
-    splat,
     store,
     where,
 )
@@ -32,9 +31,6 @@ from fewatoms.methods.unrolled.steps import (
 CHUNK = 32
 """Patches that go through the products together, in the L1 cache."""
 
-_FRESH_ROWS = 16
-"""A running sum starts again so often, or a bright star's rounding would stay in its column."""
-_GROUP = 5
 _SOFTPLUS = (-1.228537e-4, 1.865802e-3, -5.765619e-3, -0.08626397, 0.9552406)
 
 
@@ -253,41 +249,3 @@ def run_steps(
                 _shrink(k, row, steps, noise, plane, rings, scratch)
             if top + plane.q - 1 <= row < bottom:
                 _subtract(k, row, plane, rings.partial, scratch.removed)
-
-
-@kernel
-def box_means(
-    source: np.ndarray,
-    radius: int,
-    stride: int,
-    down: np.ndarray,
-    across: np.ndarray,
-    sums: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Sums over a square around each entry, times a factor for its row and one for its column.
-
-    Neighbours in a row are `stride` apart. `source` has zeros around it, as far as the radius.
-    The radius is whole groups, and `sums` is three rows of scratch.
-    """
-    for y in range(len(down)):
-        for x in range(0, len(across), LANES):
-            column = load(source, (y + radius, x))
-            if y % _FRESH_ROWS:
-                column += load(sums, (0, x)) - load(source, (y - radius - 1, x))
-            else:
-                for above in range(y - radius, y + radius):
-                    short_loop()
-                    column += load(source, (above, x))
-            store(sums, (0, x), column)
-        for x in range(0, len(across), LANES):
-            group = splat(0, sums)
-            for tap in range(_GROUP):
-                group += load(sums, (0, x + tap * stride))
-            store(sums, (1, x), group)
-        for x in range(0, len(across), LANES):
-            total = load(sums, (0, x + radius * stride))
-            for tap in range(-radius, radius, _GROUP):
-                short_loop()
-                total += load(sums, (1, x + tap * stride))
-            store(out, (y, x), total * load(across, x) * down[y])

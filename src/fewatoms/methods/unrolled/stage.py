@@ -97,8 +97,9 @@ class UnrolledStage:
         levels = np.ones(len(pixels)) if level is None else _patch_means(level, side)
         result, stream = np.empty_like(tile.pixels[tile.core]), self._stream(pixels.shape[1:], core)
         for z, plane in enumerate(_with_even_sides(pixels)):
-            removed = stream(plane, self.noise.sigma, noise, levels[z], cells[1][z] if cells else 0)
-            np.subtract(plane[core], removed[core], out=result[z])
+            spectrum = cells[1][z] if cells else 0
+            removed = stream(plane, self.noise.sigma, noise, levels[z], spectrum, core, result[z])
+            np.subtract(plane[core], removed, out=removed)
         return result
 
     def _stream(self, shape: tuple[int, ...], core: tuple[slice, ...]) -> Stream:

@@ -12,7 +12,8 @@ from fewatoms.base.parallel import in_waves, spare_threads
 from fewatoms.kernels.dot import Dots
 from fewatoms.kernels.narrow import BLOCK_ROWS
 from fewatoms.kernels.vector import LANES, aligned_zeros, whole_vectors
-from fewatoms.methods.unrolled.kernels import CHUNK, Plane, Rings, Scratch, box_means, run_steps
+from fewatoms.methods.unrolled.kernels import CHUNK, Plane, Rings, Scratch, run_steps
+from fewatoms.methods.unrolled.start import box_means, first_estimate
 from fewatoms.methods.unrolled.steps import LARGEST_SHORT, UNITS_PER_SIGMA, Noise, Steps, prepared
 from fewatoms.weights import MEAN_RADIUS, Weights
 
@@ -102,7 +103,6 @@ class Stream:
             level=np.empty((rows, columns), np.float32),
             spectrum=np.empty((rows, columns), np.int32),
         )
-        self._spare = _with_room(bordered)
         self._inside = np.s_[_BORDER : _BORDER + height, _BORDER : _BORDER + breadth]
         self._down = _shares(height, bordered[0])[_BORDER:-_BORDER]
         self._across = _shares(breadth, 2 * bordered[1]).repeat(channels)
@@ -137,29 +137,30 @@ class Stream:
         noise: Noise,
         level: np.ndarray | float,
         spectrum: np.ndarray | int,
+        core: tuple[slice, ...] = (),
+        out: np.ndarray | None = None,
     ) -> np.ndarray:
-        """The noise in (Y, X, C) pixels, until the next call.
+        """The noise in the core of (Y, X, C) pixels.
 
         `level` and `spectrum` are those of each patch, or of all.
         """
-        plane, spare, unit = self._plane, self._spare, sigma / UNITS_PER_SIGMA
-        noisy, removed = (
+        plane, unit = self._plane, sigma / UNITS_PER_SIGMA
+        noisy, estimate = (
             each.reshape(len(each), -1, image.shape[2])[self._inside]
-            for each in (plane.noisy, spare)
+            for each in (plane.noisy, plane.estimate)
         )
         np.divide(image, unit, out=noisy)
-        self._remove_local_mean()
-        plane.estimate[...], plane.level[...], plane.spectrum[...] = plane.noisy, level, spectrum
-        self._round()
-        self._partial[...] = 0
+        plane.level[...], plane.spectrum[...], self._partial[...] = level, spectrum, 0
+        self._start()
         self._run(noise)
-        np.subtract(plane.noisy, plane.estimate, out=spare)
-        spare *= unit
+        removed = np.subtract(noisy[core], estimate[core], out=out)
+        removed *= unit
         return removed
 
     def clear(self) -> None:
         """What one plane leaves behind, the next multiplies by 0. That would not remove a NaN."""
-        for array in self._plane.noisy, self._spare, self._sums, self._codes, self._context:
+        plane = self._plane
+        for array in plane.noisy, plane.estimate, self._sums, self._codes, self._context:
             array[...] = 0
 
     def _run(self, noise: Noise) -> None:
@@ -178,28 +179,21 @@ class Stream:
         else:
             run((self._turns.start, self._turns.stop), (0, count), 0)
 
-    def _remove_local_mean(self) -> None:
-        """A box applied twice, each time over the pixels that are there."""
-        noisy, first, second = (
-            each.reshape(len(each), -1)[_BORDER:]
-            for each in (self._plane.noisy, self._plane.estimate, self._spare)
+    def _start(self) -> None:
+        """The local mean is a box applied twice, each time over the pixels that are there."""
+        plane, sizes = self._plane, np.empty(len(self._plane.noisy), np.float32)
+        noisy, estimate, rounded = (
+            each.reshape(len(each), -1) for each in (plane.noisy, plane.estimate, plane.rounded)
         )
-        channels = self._plane.noisy.shape[2] // 2
-        for source, target in (noisy, first), (first, second):
-            box_means(source, MEAN_RADIUS, channels, self._down, self._across, self._sums, target)
-        noisy -= second
-
-    def _round(self) -> None:
-        plane, spare = self._plane, self._spare
-        if plane.rounded.dtype == np.float32:
-            plane.fits[...] = False
-            return
-        sizes = np.abs(plane.noisy, out=spare).reshape(len(spare) // 2, -1).max(1)
-        is_large = sizes[plane.corner : -plane.corner] > _LARGEST_PIXEL
+        box = MEAN_RADIUS, plane.noisy.shape[2] // 2, self._down, self._across, self._sums
+        box_means(noisy[_BORDER:], *box, estimate[_BORDER:], False)
+        box_means(estimate[_BORDER:], *box, noisy[_BORDER:], True)
+        first_estimate(noisy, estimate, rounded, sizes)
+        is_large = (
+            np.maximum(sizes[::2], sizes[1::2])[plane.corner : -plane.corner] > _LARGEST_PIXEL
+        )
         plane.fits[...] = ~np.convolve(is_large, np.ones(plane.q, bool), "valid")
-        plane.fits[...] &= plane.level.min(1) > _LOWEST_LEVEL
-        np.clip(plane.noisy, -LARGEST_SHORT, LARGEST_SHORT, out=spare)
-        plane.rounded[...] = np.rint(spare, out=spare)
+        plane.fits[...] &= (plane.level.min(1) > _LOWEST_LEVEL) & (rounded.dtype != np.float32)
 
 
 def stream_for(
