@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import fewatoms as fa
+from fewatoms.base import arrays
 from fewatoms.denoising.analysis import sampling
 from fewatoms.denoising.build import plan
 from fewatoms.image import Image
+from fewatoms.noise.estimation import field
 from tests.scenes import noisy, photo, rms
 
 CLEAN = photo(256)
@@ -23,10 +25,30 @@ def test_even_noise_needs_no_field():
     assert findings.groups[0].field is None
 
 
-@pytest.mark.parametrize("is_sampled", [False, True])
-def test_a_tile_agrees_with_the_whole(is_sampled, monkeypatch):
-    if is_sampled:  # each tile then measures its own cells
-        monkeypatch.setattr(sampling, "SAMPLE_PIXELS", 2**16 - 1)
+def as_if_large(monkeypatch, pitch):
+    """Each tile then measures its own cells, this far apart."""
+    monkeypatch.setattr(sampling, "SAMPLE_PIXELS", 2**16 - 1)
+    monkeypatch.setattr(field, "_CELLS_ACROSS", len(NOISY) // pitch)
+
+
+@pytest.mark.parametrize("pitch", [32, 48])
+def test_the_fewer_cells_of_a_large_image_still_follow_its_noise(pitch, monkeypatch):
+    as_if_large(monkeypatch, pitch)
+    image = NOISY.copy()
+    image[100:140, 60:110] = np.nan
+    findings, _ = plan(Image(image, "YX"), fa.Denoiser(), 1)
+    assert findings.groups[0].field.pitch == pitch
+    data = ~np.isnan(image)
+    found, told, even = (
+        rms((denoise(image, n) - CLEAN)[data]) for n in ("auto", SIGMA, rms(SIGMA))
+    )
+    assert found < 1.03 * told < even
+
+
+@pytest.mark.parametrize("pitch", [None, 16, 32, 48])
+def test_a_tile_agrees_with_the_whole(pitch, monkeypatch):
+    if pitch:
+        as_if_large(monkeypatch, pitch)
     _, pipeline = plan(Image(NOISY, "YX"), fa.Denoiser(), 1)
     whole, part = (np.s_[0:256, 0:256], np.s_[88:160, 104:176])
     results = [pipeline(s, NOISY[pipeline.with_halo(s)], None) for s in (whole, part)]
@@ -76,3 +98,12 @@ def test_a_quiet_caption_and_a_target_in_speckle_keep_their_brightness():
     result = denoise(image)
     assert result[220:].mean() == pytest.approx(90, rel=0.02)
     assert result[50, 60] == pytest.approx(2e4, rel=0.02)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_strips_of_a_tile_change_nothing(channels, monkeypatch):
+    light = np.dstack([CLEAN / 30, CLEAN.T / 30, CLEAN / 50])[..., :channels]
+    counts = np.random.default_rng(0).poisson(light).astype(np.uint8)
+    whole = denoise(counts, method=fa.Unrolled(fast=True))
+    monkeypatch.setattr(arrays, "_STRIP_VALUES", 5000)
+    np.testing.assert_array_equal(denoise(counts, method=fa.Unrolled(fast=True)), whole)

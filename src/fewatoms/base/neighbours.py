@@ -9,7 +9,9 @@ from fewatoms.base.arrays import Array, namespace
 def bordered(x: Array, width: int, value: float = 0) -> Array:
     depth, height, length, channels = x.shape
     shape = depth, height + 2 * width, length + 2 * width, channels
-    result = namespace(x).full(shape, value, dtype=x.dtype, device=x.device)
+    result = namespace(x).empty(shape, dtype=x.dtype, device=x.device)
+    for edge in slice(width), slice(-width, None):
+        result[:, edge] = result[:, :, edge] = value
     result[:, width:-width, width:-width] = x
     return result
 
@@ -34,8 +36,10 @@ def over_square(
     combine: Callable[[Array, Array], Array], x: Array, radius: int, outside: float
 ) -> Array:
     """A minimum, a maximum or the like over a square, the pixel itself included."""
-    for _ in range(radius):
-        x = combine(x, over_ring(combine, x, outside))
+    x, length = bordered(x, radius, outside) if radius else x, 1
+    while shift := min(length, 2 * radius + 1 - length):
+        x = combine(x[:, shift:], x[:, :-shift])
+        x, length = combine(x[:, :, shift:], x[:, :, :-shift]), length + shift
     return x
 
 

@@ -84,6 +84,11 @@ class Tile:
         """The same pixels with a larger core: for a stage that looks around in another's result."""
         return replace(self, core=grown(self.core, halo, self.pixels.shape))
 
+    def strip(self, rows: slice) -> "Tile":
+        """The same pixels, with only these rows of the core as the core."""
+        z, y, x = self.core
+        return replace(self, core=(z, slice(y.start + rows.start, y.start + rows.stop), x))
+
     def trimmed(self, halo: Halo) -> "Tile":
         """The same core with no more than this halo around it."""
         kept = grown(self.core, halo, self.pixels.shape)

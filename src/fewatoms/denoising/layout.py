@@ -135,8 +135,10 @@ def floats_of(stored: Array, pattern: FixedPattern | None, layout: Layout, slice
 
 def without_nodata(tile: Tile, nodata: tuple[tuple[float, float], ...]) -> Tile:
     """The tile with all that is not data marked invalid and set to 0."""
-    xp = namespace(tile.pixels)
-    valid = _is_number(tile.pixels)
+    xp, pixels = namespace(tile.pixels), tile.pixels
+    if not nodata and tile.valid is None and _is_number(pixels.min()) & _is_number(pixels.max()):
+        return tile
+    valid = _is_number(pixels)
     for low, high in nodata:
         valid &= (tile.pixels < low) | (tile.pixels > high)
     if tile.valid is not None:

@@ -59,8 +59,11 @@ class GaussianNoise:
 
     def lags(self, radius: int) -> np.ndarray:
         """The autocovariance, padded with zeros to at least this radius."""
-        margin = max(radius - self.radius, 0)
-        return np.pad(self.autocovariance, [(margin, margin)] * 2 + [(0, 0)] * 2)
+        if (margin := radius - self.radius) <= 0:
+            return self.autocovariance
+        lags = np.zeros((2 * radius + 1,) * 2 + self.covariance.shape, self.autocovariance.dtype)
+        lags[margin:-margin, margin:-margin] = self.autocovariance
+        return lags
 
     def patch_covariance(self, side: int) -> np.ndarray:
         """The covariance of a side x side patch, entries in (row, column, channel) order."""

@@ -16,7 +16,7 @@ from fewatoms.base.arrays import Array, astype, like, namespace
 from fewatoms.base.checks import one_of, positive
 from fewatoms.base.choices import SPECKLE_SCALES
 
-_FEW_VALUES = 2**16
+_FEW_VALUES = 2**15
 """Up to so many stay in the cache, and are not worth loading a kernel for."""
 
 

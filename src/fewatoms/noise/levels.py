@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fewatoms.base.arrays import Array, like, namespace
+from fewatoms.base.arrays import Array, like
 from fewatoms.noise.laws import lookup
 
 _TABLE = 4096
@@ -62,8 +62,8 @@ class ToneCurve:
 
 def _extended(x: Array, low: float, high: float, table: np.ndarray, slopes: np.ndarray) -> Array:
     """`lookup`, going on outside the table with the first and the last slope."""
-    xp, low, high = namespace(x), float(low), float(high)
-    below, above = xp.clip(x - low, None, 0), xp.clip(x - high, 0, None)
+    low, high = float(low), float(high)
+    below, above = (x - low).clip(-np.inf, 0), (x - high).clip(0, np.inf)
     return lookup(x, low, high, table) + below * float(slopes[0]) + above * float(slopes[-1])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fewatoms.base.archive import PathLike, loaded_arrays, save_arrays
-from fewatoms.base.arrays import Array
+from fewatoms.base.arrays import Array, on_channels
 from fewatoms.base.checks import positive
 from fewatoms.errors import InputError
 from fewatoms.noise.gaussian import GaussianNoise
@@ -144,6 +144,12 @@ class NoiseModel:
         scale, offset = self.calibration
         return pixels if (scale, offset) == (1, 0) else pixels * scale + offset
 
+    @property
+    def is_stable(self) -> bool:
+        """Whether `stabilise` changes nothing."""
+        is_plain = isinstance(self.transform, Additive) and not self.tone_curve
+        return is_plain and self.calibration == (1, 0)
+
     def stabilise(self, pixels: Array) -> Array:
         """Pixels whose noise no longer depends on their value. Colour is on the last axis."""
         pixels = self.transform.stabilise(self.physical(pixels))
@@ -160,8 +166,8 @@ class NoiseModel:
         """Channels move together, so that grey noise stays grey."""
         if self.channels == 1:
             return function(pixels)
-        grey = sum(pixels[..., c : c + 1] for c in range(self.channels)) / self.channels
-        return pixels + (function(grey) - grey)
+        grey = sum(pixels[..., c] for c in range(self.channels)) / self.channels
+        return pixels + on_channels(function(grey) - grey, self.channels)
 
     def level(self, pixels: Array, origin: tuple[int, int, int] = (0, 0, 0)) -> Array | None:
         """(1, Y, X) factors on `gaussian` for (Z, Y, X, C) pixels; None if they are all 1."""

@@ -4,7 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from fewatoms.base.arrays import Array, like
+from fewatoms.base.arrays import Array, is_tensor, like, namespace
+from fewatoms.base.regions import CACHE_VALUES, row_strips
 
 SIDE = 32
 """Spectra are measured on squares of this side, under TAPER."""
@@ -76,7 +77,7 @@ def _fine_shapes() -> tuple[np.ndarray, np.ndarray]:
 @cache
 def _overlaps() -> np.ndarray:
     shapes, measured = _fine_shapes()
-    return (measured @ shapes).T
+    return (measured @ shapes).T.copy()
 
 
 def sharpened(power: Array) -> Array:
@@ -84,10 +85,13 @@ def sharpened(power: Array) -> Array:
 
     Bins overlap, so a narrow band of streaks is measured as a wider and lower one.
     """
-    heights, overlaps = power, like(_overlaps(), power)
-    for _ in range(_SHARPENINGS):
-        heights = heights * (power / (heights @ overlaps + 1e-30))
-    return heights
+    rows, overlaps, parts = power.reshape(-1, BINS), like(_overlaps(), power), []
+    for part in row_strips(len(rows), len(rows) if is_tensor(power) else CACHE_VALUES // BINS // 2):
+        heights = measured = rows[part]
+        for _ in range(_SHARPENINGS):
+            heights = heights * (measured / (heights @ overlaps + 1e-30))
+        parts.append(heights)
+    return namespace(power).concat(parts).reshape(power.shape)
 
 
 def autocovariance(power: np.ndarray, axes: np.ndarray) -> np.ndarray:

@@ -98,7 +98,7 @@ class Points:
         pixels = tile.pixels[:, 2:-2, 2:-2]
         sigma = sigma if tile.level is None else sigma * tile.level[:, 2:-2, 2:-2, None]
         squares = np.lib.stride_tricks.sliding_window_view(tile.pixels, (5, 5), (1, 2))
-        around = np.sort(squares[..., *(_AROUND + 2)])
+        around = np.sort(np.ascontiguousarray(squares[..., *(_AROUND + 2)]))
         low, high = around[..., _COMPANIONS], around[..., -1 - _COMPANIONS]
         heights = (pixels - pixels.clip(low, high)) / (sigma + 1e-30)
         return heights[(high - low < _FAINTEST * sigma) & (abs(heights) < _HIGHEST)]

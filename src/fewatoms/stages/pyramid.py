@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewatoms.base.arrays import Array
+from fewatoms.base.arrays import Array, on_channels
 from fewatoms.base.tile import ALIGNMENT, Halo, Stage, Tile, aligned, within
 from fewatoms.methods.protocol import Method, Scene
 from fewatoms.noise.gaussian import GaussianNoise
@@ -54,13 +54,12 @@ class Pyramid:
         level = None if tile.level is None else halved(tile.level)
         coarse = self.coarse(Tile(halved(tile.pixels), (wide.core[0], y, x), origin, level=level))
 
-        detail = (coarse - smoothed(coarse)) / self.coarse_sigma
+        detail, channels = (coarse - smoothed(coarse)) / self.coarse_sigma, coarse.shape[3]
+        energy = sum(detail[..., c] ** 2 for c in range(channels)) / channels
         if level is not None:
-            detail = detail / level[wide.core[0], y, x][..., None]
-        channels = detail.shape[3]
-        energy = sum(detail[..., c : c + 1] ** 2 for c in range(channels)) / channels
+            energy = energy / level[wide.core[0], y, x] ** 2
         smooth = _SMOOTH_DETAIL / (_SMOOTH_DETAIL + smoothed(energy))
-        weight = _WEIGHT_AT_EDGES + (1 - _WEIGHT_AT_EDGES) * smooth
+        weight = on_channels(_WEIGHT_AT_EDGES + (1 - _WEIGHT_AT_EDGES) * smooth, channels)
         core = within(tile.core, wide.core)
         return fine[core] + doubled(weight * (coarse - halved(fine)))[core]
 

@@ -1,36 +1,47 @@
 """Resampling the Y and X of (Z, Y, X, ...). Beyond its ends, an image repeats its last pixel."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from operator import add, iadd, mul
 
 import numpy as np
 
-from fewatoms.base.arrays import Array, namespace
+from fewatoms.base.arrays import Array, is_tensor, namespace
 from fewatoms.base.tile import Box
 
 _LOBES = 3
 
 
+def _by_channel(function: Callable[[Array], Array], pixels: Array) -> Array:
+    """NumPy would otherwise run its innermost loops over a pixel's few channels."""
+    if is_tensor(pixels) or pixels.shape[3:] not in ((2,), (3,), (4,)):
+        return function(pixels)
+    return np.stack([function(plane) for plane in np.moveaxis(pixels, 3, 0)], 3)
+
+
+def _pair_sums(pixels: Array, axis: int = 2) -> Array:
+    lead = (slice(None),) * axis
+    if pixels.shape[axis] % 2:
+        pixels = namespace(pixels).concat([pixels, pixels[*lead, -1:]], axis)
+    return pixels[*lead, ::2] + pixels[*lead, 1::2]
+
+
 def halved(pixels: Array) -> Array:
     """The means of 2 x 2 cells."""
-    for _ in range(2):
-        if pixels.shape[1] % 2:
-            pixels = namespace(pixels).concat([pixels, pixels[:, -1:]], 1)
-        pixels = (pixels[:, ::2] + pixels[:, 1::2]).swapaxes(1, 2)
-    return pixels / 4
+    return _by_channel(_pair_sums, _pair_sums(pixels, 1)) / 4
 
 
-def _before_and_after(pixels: Array) -> tuple[Array, Array]:
-    padded = namespace(pixels).concat([pixels[:, :1], pixels, pixels[:, -1:]], 1)
-    return padded[:, :-2], padded[:, 2:]
+def _before_and_after(pixels: Array, axis: int) -> tuple[Array, Array]:
+    lead = (slice(None),) * axis
+    padded = namespace(pixels).concat([pixels[*lead, :1], pixels, pixels[*lead, -1:]], axis)
+    return padded[*lead, :-2], padded[*lead, 2:]
 
 
 def smoothed(pixels: Array) -> Array:
     """The means of 3 x 3 squares."""
-    for _ in range(2):
-        before, after = _before_and_after(pixels)
-        pixels = (before + pixels + after).swapaxes(1, 2)
+    for axis in 1, 2:
+        before, after = _before_and_after(pixels, axis)
+        pixels = before + pixels + after
     return pixels / 9
 
 
@@ -64,14 +75,16 @@ def with_margin(x: Array, core: Box, margin: int) -> Array:
     return x
 
 
+def _doubled_along(pixels: Array, axis: int = 2) -> Array:
+    shape = list(pixels.shape)
+    shape[axis] *= 2
+    pairs = [pixels + (side - pixels) / 4 for side in _before_and_after(pixels, axis)]
+    return namespace(pixels).stack(pairs, axis + 1).reshape(shape)
+
+
 def doubled(pixels: Array) -> Array:
     """By linear interpolation."""
-    for _ in range(2):
-        pixels = pixels.swapaxes(1, 2)
-        slices, rows, *rest = pixels.shape
-        pairs = [pixels + (side - pixels) / 4 for side in _before_and_after(pixels)]
-        pixels = namespace(pixels).stack(pairs, 2).reshape(slices, 2 * rows, *rest)
-    return pixels
+    return _doubled_along(_by_channel(_doubled_along, pixels), 1)
 
 
 def _lanczos(distances: np.ndarray) -> list[float]:

@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from fewatoms.base.arrays import Array, astype, like, namespace
+from fewatoms.base.arrays import Array, astype, in_strips, like, namespace
 from fewatoms.base.tile import Halo, Stage, Tile
 from fewatoms.errors import InputError
 from fewatoms.methods.protocol import Scene
 from fewatoms.noise import GaussianNoise, NoiseModel
-from fewatoms.noise.estimation.field import HALO, NoiseField
+from fewatoms.noise.estimation.field import NoiseField
 from fewatoms.noise.laws import Speckle
 from fewatoms.noise.statistics import quantiles
 
@@ -21,6 +21,8 @@ _PERIOD = 2.0**17
 around. A method takes that for one more edge, and only the noise that it finds is used."""
 _SAMPLED_PIXELS = 20_000
 _MOST_BIASED = 1.5
+_LEVEL_REACH = 48
+"""A pixel's level depends on the detail this far around it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,19 +66,30 @@ class Standardiser:
 
     def __call__(self, tile: Tile) -> Tile:
         """The tile that a method is given."""
-        return self.scaled(replace(tile, pixels=self.noise.stabilise(tile.pixels)))
+        return self.scaled(self.stabilised(tile))
 
-    def scaled(self, stabilised: Tile) -> Tile:
+    def stabilised(self, tile: Tile) -> Tile:
+        x = tile.pixels
+        if self.noise.is_stable:
+            return tile
+        return replace(tile, pixels=in_strips(lambda rows: self.noise.stabilise(x[:, rows]), x))
+
+    def scaled(self, stabilised: Tile, around: Tile | None = None) -> Tile:
+        """`around` is as in `NoiseField.over`."""
         level, spectra = self.noise.level(stabilised.pixels, stabilised.origin), None
         if self.field:
-            level, spectra = self.field.over(stabilised)
+            level, spectra = self.field.over(stabilised, around)
         xp, given = namespace(stabilised.pixels), stabilised.level
         if given is not None:
             level = given if level is None else given * level
         if level is not None:
             level = xp.broadcast_to(astype(level, "float32"), stabilised.pixels.shape[:3])
-        turns = (stabilised.pixels - self.centre) / (self.unit * _PERIOD)
-        pixels = astype((turns - xp.round(turns)) * _PERIOD, "float32")
+
+        def wrapped(rows: slice) -> Array:
+            turns = (stabilised.pixels[:, rows] - self.centre) / (self.unit * _PERIOD)
+            return astype((turns - xp.round(turns)) * _PERIOD, "float32")
+
+        pixels = in_strips(wrapped, stabilised.pixels)
         return replace(stabilised, pixels=pixels, level=level, spectra=spectra)
 
     def restored(self, clean: Array, level: Array | None, lift: float) -> Array:
@@ -102,18 +115,26 @@ class Stabilise:
 
     @property
     def halo(self) -> Halo:
-        plane, depth = self.inner.halo
-        return Halo(max(plane, HALO.plane) if self.standardise.field else plane, depth)
+        (plane, depth), field = self.inner.halo, self.standardise.field
+        return Halo(max(plane, field.halo.plane) if field else plane, depth)
 
     def __call__(self, tile: Tile) -> Array:
-        noise, unit = self.standardise.noise, self.standardise.unit
-        stabilised = noise.stabilise(tile.pixels)
-        standard = self.standardise.scaled(replace(tile, pixels=stabilised))
-        # Only the noise passes through float32, so float64 pixels keep their precision.
-        removed = standard.pixels[tile.core] - self.inner(replace(standard, valid=None))
-        level = None if standard.level is None else standard.level[tile.core]
-        clean = stabilised[tile.core] - like(removed, stabilised) * unit
-        return self.standardise.restored(clean, level, self.lift)
+        around = self.standardise.stabilised(tile)
+        stabilised = around.trimmed(
+            Halo(max(self.inner.halo.plane, _LEVEL_REACH), len(tile.pixels))
+        )
+        standard = self.standardise.scaled(stabilised, around)
+        result = self.inner(replace(standard, valid=None))
+
+        def restored(rows: slice) -> Array:
+            # Only the noise passes through float32, so float64 pixels keep their precision.
+            strip = stabilised.strip(rows).core
+            removed = like(standard.pixels[strip] - result[:, rows], stabilised.pixels)
+            level = None if standard.level is None else standard.level[strip]
+            clean = stabilised.pixels[strip] - removed * self.standardise.unit
+            return self.standardise.restored(clean, level, self.lift)
+
+        return in_strips(restored, result)
 
 
 def _for_channels(noise: GaussianNoise, channels: int, chroma: float) -> GaussianNoise:

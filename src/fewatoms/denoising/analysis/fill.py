@@ -65,12 +65,18 @@ class Fill:
         same = same if tile.valid is None else same & tile.valid
         if not self.whole_pixels:
             return same
+        if not same.any():
+            return same[..., :1]
         return reduce(xp.logical_and, (same[..., c : c + 1] for c in range(same.shape[-1])))
 
     def marks(self, tile: Tile) -> Array | None:
         """(Z, Y, X, C or 1), True at the fill. None if there is none."""
         marks = self.matches(tile)
-        if not self.is_reserved and marks.any():
+        if not self.is_reserved:
+            if not (
+                marks.any() and any(_run_starts(x).any() for x in (marks, marks.swapaxes(1, 2)))
+            ):
+                return None
             marks = _areas(marks)
         return marks if marks.any() else None
 

@@ -150,8 +150,8 @@ def _within_frames(trial: _Trial, correlation: float, span: float, side: float) 
     is_thumbnail = unclipped * min(6 * correlation, 1) * np.interp(side, *_THUMBNAILS)
     detail = float(np.median(abs(trial.detail)))
     return {
-        _SKEW: shape * abs(np.mean(removed**3)),
-        _FLATNESS: shape * (3 - np.mean(removed**4)),
+        _SKEW: shape * abs(np.mean(removed**2 * removed)),
+        _FLATNESS: shape * (3 - np.mean((removed**2) ** 2)),
         _EVERYTHING: float(is_thumbnail) * (_SPAN_OF_NOISE / span) ** 2,
         # What little is left of pure noise follows it too.
         _EDGES: _correlation(removed, trial.detail.clip(-2, 2)) * detail / (detail + 0.05),

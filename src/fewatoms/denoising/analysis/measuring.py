@@ -54,7 +54,7 @@ def with_noise(group: Group, findings: Findings, settings: Settings, threads: in
         pixels = math.prod(layout.shape) // (layout.size(layout.channel_axis) * layout.size("C"))
         if field and settings.sigma is None and (levels or pixels > SAMPLE_PIXELS):
             if pixels > math.prod(marked[0].pixels.shape[1:3]):
-                field = replace(field, whole=None)
+                field = field.for_tiles(findings.plane)
             group = replace(group, field=field, levels=levels)
     if settings.sigma is not None:
         model = model.with_sigma(settings.sigma / abs(scale))

@@ -18,6 +18,8 @@ SAMPLE_VALUES = 2**24
 WINDOW_SIDE = 128
 WINDOW_DEPTH = 8
 MAX_TRIES = 4096
+_GLANCE = 16
+"""The side of a corner, which mostly shows already that pixels differ."""
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -83,11 +85,8 @@ def _spread(
 
 
 def _varies(tile: Tile) -> bool:
-    differs = (
-        tile.pixels[:, 1:] != tile.pixels[:, :-1],
-        tile.pixels[:, :, 1:] != tile.pixels[:, :, :-1],
-    )
-    return any(direction.any() for direction in differs)
+    parts = tile.pixels[:, :_GLANCE, :_GLANCE], tile.pixels
+    return any((part != part[:, :1, :1]).any() for part in parts)
 
 
 def slices_of(tiles: Sequence[Tile]) -> list[Tile]:
@@ -109,13 +108,14 @@ def distinct_channels(
 ) -> dict[int, list[int]]:
     """The channels that are neither blank nor a copy of an earlier one, each with its copies."""
     found: dict[int, list[int]] = {}
+    parts = [tiles[0].pixels[:, :_GLANCE, :_GLANCE], *(tile.pixels for tile in tiles)]
 
     def equal(a: int, b: int) -> bool:
-        return all(np.array_equal(tile.pixels[..., a], tile.pixels[..., b]) for tile in tiles)
+        return all(np.array_equal(part[..., a], part[..., b]) for part in parts)
 
     for channel in channels:
         first = tiles[0].pixels[0, 0, 0, channel]
-        if all((tile.pixels[..., channel] == first).all() for tile in tiles):
+        if all((part[..., channel] == first).all() for part in parts):
             continue
         earlier = found if merge_copies else ()
         if (original := next((each for each in earlier if equal(each, channel)), None)) is None:

@@ -26,7 +26,8 @@ class Bounds(NamedTuple):
                 combine.reduce(_data(tile, neutral).reshape(-1, *tile.pixels.shape[2:]))
                 for tile in samples
             )
-            return combine.reduce(np.concatenate(list(rows)))
+            bound = combine.reduce(np.concatenate(list(rows)))
+            return np.where(bound == neutral, -neutral, bound)  # no data, no bound
 
         return cls(extreme(np.minimum, np.inf), extreme(np.maximum, -np.inf))
 
@@ -38,9 +39,7 @@ class Bounds(NamedTuple):
             (self.low, xp.less, xp.minimum, xp.maximum, np.inf),
             (self.high, xp.greater, xp.maximum, xp.minimum, -np.inf),
         ]:
-            # A channel of which the sample holds no data has no bounds.
-            bound = np.where(bound == neutral, -neutral, bound)
-            limit = like(np.tile(bound, (result.shape[2], 1)), result)  # whole rows compare faster
+            limit = like(bound[None].repeat(result.shape[2], 0), result)  # rows compare faster
             if beyond(result, limit).any():
                 near = tile.trimmed(Halo(_REACH))
                 extremes = over_square(outer, _data(near, neutral), _REACH, neutral)

@@ -33,5 +33,6 @@ def dithered(denoised: Array, noise: NoiseModel, tile: Tile) -> Array:
             )
         )
     )
-    offsets = like(0.999 * ((z + y + x) % 1 - 0.5), denoised)[..., None]
+    turns = z + y + x
+    offsets = like(0.999 * (turns - np.floor(turns) - 0.5), denoised)[..., None]
     return namespace(denoised).where(faint, denoised + offsets, denoised)

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from fewatoms.base.arrays import Array, is_tensor, like, movable, namespace, to_numpy
+from fewatoms.base.arrays import Array, in_strips, is_tensor, like, movable, namespace, to_numpy
 from fewatoms.base.devices import Device, beside
 from fewatoms.base.parallel import serial_blas
 from fewatoms.base.regions import Slices
@@ -138,10 +138,10 @@ class Pipeline:
                 changed = changed & ~marks[tile.core]
         if changed is False or (changed is not True and not changed.any()):
             return
-        denoised = branch.bounds.clipped(branch.stage(tile).clip(*self.limits), tile)
-        if dtype_of(result).kind in "iu":
-            denoised = dithered(denoised, branch.noise, tile)
-        denoised = self._storable(denoised, tile.pixels[tile.core], result)
+        floats = branch.stage(tile)
+        denoised = in_strips(
+            lambda rows: self._storable(floats[:, rows], branch, tile.strip(rows), result), floats
+        )
         result, denoised, written = movable(result), movable(denoised), list(branch.channels)
         if changed is not True:
             denoised = namespace(result).where(changed, denoised, result[..., written])
@@ -150,10 +150,14 @@ class Pipeline:
             result[..., copy] = namespace(result).where(same, denoised[..., 0], result[..., copy])
         result[..., written if len(written) < result.shape[-1] else slice(None)] = denoised
 
-    def _storable(self, denoised: Array, noisy: Array, stored: Array) -> Array:
+    def _storable(self, denoised: Array, branch: Branch, tile: Tile, stored: Array) -> Array:
         """Rounded and clipped, this once, and never equal to a value that means no data."""
         xp, whole = namespace(stored), dtype_of(stored).kind in "iu"
-        denoised = xp.clip(xp.round(denoised) if whole else denoised, *self.limits)
+        noisy = tile.pixels[tile.core]
+        denoised = branch.bounds.clipped(denoised.clip(*self.limits), tile)
+        if whole:
+            denoised = xp.round(dithered(denoised, branch.noise, tile))
+        denoised = xp.clip(denoised, *self.limits)
         for low, high in self.nodata:
             nearest = xp.where(noisy > high, high + 1, low - 1) if whole else noisy
             denoised = xp.where((denoised >= low) & (denoised <= high), nearest, denoised)

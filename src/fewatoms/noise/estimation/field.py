@@ -1,12 +1,12 @@
 """The noise field: the size and the spectrum of stabilised noise, cell by cell."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fewatoms.base.arrays import Array, astype, like, namespace
+from fewatoms.base.arrays import Array, astype, in_strips, like, namespace
 from fewatoms.base.tile import Halo, Spectra, Tile
 from fewatoms.noise.estimation import cells, network
 from fewatoms.noise.estimation.cells import STEP, Cells, Gauge
@@ -15,8 +15,10 @@ from fewatoms.noise.estimation.refinement import pixel_levels
 from fewatoms.noise.spectrum import RING_OF_BIN, RINGS, areas, response, sharpened
 from fewatoms.noise.statistics import beyond
 
-HALO = Halo(3 * STEP)
-"""The network sees further, but what it sees there hardly counts."""
+_CELLS_ACROSS, _WIDEST_PITCH = 60, 3 * STEP
+"""On a larger image the cells lie further apart, as long as so many are left on each side."""
+_WINDOW = 2 * STEP + 2
+"""The pixels that one cell needs."""
 _LOWEST_LEVEL = 1e-4
 _EVEN_LEVEL, _EVEN_SPECTRUM = 0.07, 0.15
 """In log sigma and in log power: departures from the mean that are within the estimate's error."""
@@ -55,6 +57,24 @@ def ceiling(power: np.ndarray, measured: np.ndarray) -> np.ndarray:
     return factors.astype(np.float32)
 
 
+def _measured(pixels: Array, valid: Array | None, gauge: Gauge, pitch: int) -> Cells:
+    """`cells.measure`, of cells that start this far apart."""
+    if pitch == STEP:
+        return cells.measure(pixels, valid, gauge)
+    counts = [(size - _WINDOW) // pitch + 1 for size in pixels.shape[1:3]]
+
+    def windows(x: Array) -> Array:
+        xp = namespace(x)
+        rows = xp.stack([x[:, i * pitch :][:, :_WINDOW] for i in range(counts[0])], 1)
+        each = xp.stack(
+            [rows[:, :, :, j * pitch : j * pitch + _WINDOW] for j in range(counts[1])], 2
+        )
+        return each.reshape(-1, *each.shape[3:])
+
+    found = cells.measure(windows(pixels), None if valid is None else windows(valid), gauge)
+    return Cells(*(part.reshape(len(pixels), *counts, *part.shape[3:]) for part in found))
+
+
 class Departures(NamedTuple):
     """Of cells from the mean noise. Each starts with the axes (planes, rows, columns)."""
 
@@ -85,6 +105,18 @@ class NoiseField:
     """The share of that variance that is not in the pixels' own noise, and is even: JPEG's."""
     whole: tuple[Cells, np.ndarray] | None = None
     """If the sample was all of an image of one plane: its cells and their noise."""
+    pitch: int = STEP
+    """How far apart the cells of a tile lie."""
+
+    def for_tiles(self, plane: tuple[int, int]) -> Self:
+        """Of an image with this height and width, which measure their own cells."""
+        steps = max(min(plane) // (_CELLS_ACROSS * STEP), 1)
+        return replace(self, whole=None, pitch=min(steps * STEP, _WIDEST_PITCH))
+
+    @property
+    def halo(self) -> Halo:
+        """The network sees further, but what it sees there hardly counts."""
+        return Halo(2 * self.pitch + STEP)
 
     @property
     def _usual(self) -> np.ndarray:
@@ -106,11 +138,11 @@ class NoiseField:
         share = power[..., 0, :] @ finest / (found.power[..., 0, :] @ finest + 1e-30)
         return Departures(level, spectrum, (2 * share - 0.4).clip(0, 1))
 
-    def _cells(self, tile: Tile, top: int, left: int) -> tuple[Cells, Array]:
+    def _cells(self, tile: Tile, top: int, left: int, pitch: int) -> tuple[Cells, Array]:
         """Those that start at this place in the tile, and their noise."""
         if self.whole is None:
             valid = None if tile.valid is None else tile.valid[:, top:, left:].all(-1)
-            found = cells.measure(tile.pixels[:, top:, left:], valid, self.gauge)
+            found = _measured(tile.pixels[:, top:, left:], valid, self.gauge, pitch)
             power, _ = noise_power(found, self.ranges, self.context)
             return found, power * like(self.ceiling, power)
         found, power = self.whole
@@ -123,26 +155,38 @@ class NoiseField:
         *parts, power = (astype(like(x[*part], tile.pixels), "float32") for x in (*found, power))
         return Cells(*parts), power
 
-    def over(self, tile: Tile) -> tuple[Array | None, Spectra | None]:
+    def _first_axis(self, pixels: Array) -> Array:
+        axis = like(self.gauge.axes[0] / self.gauge.unit, pixels)
+
+        def projected(rows: slice) -> Array:
+            return sum((pixels[:, rows, :, c] - self.gauge.centre) * x for c, x in enumerate(axis))
+
+        return in_strips(projected, pixels)
+
+    def over(self, tile: Tile, around: Tile | None = None) -> tuple[Array | None, Spectra | None]:
         """The level of each pixel and the spectra of the cells, of a tile whose holes are filled.
 
-        Either is None where it is as the mean says.
+        Either is None where it is as the mean says. `around` is the same tile with at least
+        the field's halo. Without it, the tile is a window on its own, and all its cells count.
         """
         xp = namespace(tile.pixels)
+        near, pitch = tile, STEP
+        if around:  # beyond the halo, the outer cells go on
+            near = around.trimmed(Halo(self.halo.plane + STEP, len(tile.pixels)))
+            pitch = self.pitch if min(near.pixels.shape[1:3]) > self.halo.plane else STEP
         # Cells are anchored to the image.
-        top, left = (-start % STEP for start in tile.origin[1:])
-        logs, gains, plainness = self.departures(*self._cells(tile, top, left))
+        top, left = (-start % pitch for start in near.origin[1:])
+        logs, gains, plainness = self.departures(*self._cells(near, top, left, pitch))
+        z, y, x = near.origin[0], near.origin[1] + top + STEP, near.origin[2] + left + STEP
         level = spectra = None
         if logs.any():
             valid = None if tile.valid is None else tile.valid.all(-1)
-            axis = like(self.gauge.axes[0] / self.gauge.unit, tile.pixels)
-            plane = (tile.pixels - self.gauge.centre) @ axis
-            level = pixel_levels(logs, plainness, (top, left), plane, valid)
+            first, plane = (y - tile.origin[1], x - tile.origin[2]), self._first_axis(tile.pixels)
+            level = pixel_levels(logs, plainness, first, pitch, plane, valid)
         if gains.any():
-            z, y, x = tile.origin
-            corner = z, y + top + STEP // 2, x + left + STEP // 2
+            corner = z, y - pitch // 2, x - pitch // 2
             usual = sharpened(self._usual)
             local = sharpened(xp.exp(gains) * like(self._usual, gains)) / like(usual, gains)
             local = local.clip(0.02, 50).reshape(*logs.shape, -1)
-            spectra = Spectra(local, corner, STEP, usual, self.gauge.axes)
+            spectra = Spectra(local, corner, pitch, usual, self.gauge.axes)
         return level, spectra

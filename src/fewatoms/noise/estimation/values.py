@@ -11,13 +11,18 @@ def _lowest_two(values: np.ndarray) -> tuple[float, float]:
     return lowest, float(values[values > lowest].min(initial=np.inf))
 
 
+def _are_many(values: np.ndarray) -> bool:
+    """Whether over 16 of them differ. A few of them mostly settle that."""
+    return any(len(np.unique(values.ravel()[::step])) > 16 for step in (101, 1))
+
+
 def clipping_ends(values: np.ndarray, limits: tuple[float, float] | None) -> tuple[float, float]:
     """The limits, or the extremes where values pile up short of them, as floats clipped to 1 do."""
     ends: list[float] = list(limits or (-np.inf, np.inf))
     for side, sign in enumerate((1, -1)):
         end, inner = (sign * value for value in _lowest_two(sign * values))
         count, next_count = (int(np.count_nonzero(values == value)) for value in (end, inner))
-        if count > max(0.001 * values.size, 2 * next_count) and len(np.unique(values)) > 16:
+        if count > max(0.001 * values.size, 2 * next_count) and _are_many(values):
             ends[side] = end
     return float(ends[0]), float(ends[1])
 
