@@ -11,7 +11,7 @@ def log_uniform(rng: Rng, low: float, high: float) -> float:
     return float(low * (high / low) ** rng.random())
 
 
-def blurred(image: np.ndarray, width: float) -> np.ndarray:
+def blurred(image: np.ndarray, width: float | list[float]) -> np.ndarray:
     return gaussian_filter(image, width, truncate=3, axes=(0, 1))
 
 
