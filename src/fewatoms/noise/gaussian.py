@@ -1,6 +1,7 @@
 """Stationary Gaussian noise: the only kind that a denoising method knows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -32,7 +33,7 @@ class GaussianNoise:
         """(C, C): between the channels of one pixel."""
         return self.autocovariance[self.radius, self.radius]
 
-    @property
+    @cached_property
     def sigma(self) -> float:
         """The root mean square over channels of the standard deviation."""
         return float(np.sqrt(self.covariance.diagonal().mean()))
@@ -40,7 +41,7 @@ class GaussianNoise:
     def scaled(self, factor: float) -> Self:
         return type(self)(self.autocovariance * factor**2)
 
-    @property
+    @cached_property
     def neighbour_correlation(self) -> float:
         """The larger of that across and that down."""
         lags = self.lags(1).trace(axis1=2, axis2=3)

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from fewatoms.base.arrays import Array, on_channels
 from fewatoms.base.tile import ALIGNMENT, Halo, Stage, Tile, aligned, within
 from fewatoms.methods.protocol import Method, Scene
@@ -23,9 +21,8 @@ _SMOOTH_DETAIL = 0.05
 
 def halved_noise(noise: GaussianNoise) -> GaussianNoise:
     """The noise of the means of 2 x 2 cells."""
-    lags, margin = noise.autocovariance, 1 + noise.radius % 2
+    lags = noise.lags(noise.radius + 1 + noise.radius % 2)
     for _ in range(2):
-        lags = np.pad(lags, [(margin, margin), (0, 0), (0, 0), (0, 0)])
         lags = ((lags[:-2:2] + 2 * lags[1:-1:2] + lags[2::2]) / 4).swapaxes(0, 1)
     return GaussianNoise(lags)
 

@@ -1,6 +1,5 @@
 """Turns real noise into the Gaussian noise of order 1 that a method expects, and back."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -19,7 +18,7 @@ from fewatoms.noise.statistics import quantiles
 _PERIOD = 2.0**17
 """In sigmas. float32 would round larger values by a noticeable part of the noise, so they wrap
 around. A method takes that for one more edge, and only the noise that it finds is used."""
-_SAMPLED_PIXELS = 20_000
+_SAMPLED_VALUES = 20_000
 _MOST_BIASED = 1.5
 _LEVEL_REACH = 48
 """A pixel's level depends on the detail this far around it."""
@@ -152,7 +151,7 @@ def _for_channels(noise: GaussianNoise, channels: int, chroma: float) -> Gaussia
 
 def _sampled_pixels(samples: Sequence[Tile]) -> np.ndarray:
     """(N, C)."""
-    step = sum(math.prod(sample.pixels.shape[:3]) for sample in samples) // _SAMPLED_PIXELS | 1
+    step = sum(sample.pixels.size for sample in samples) // _SAMPLED_VALUES | 1
     parts = []
     for sample in samples:
         rows = sample.pixels.reshape(-1, sample.pixels.shape[3])[::step]

@@ -74,7 +74,9 @@ def _spread(
     y = ((turn // columns % rows + 0.5) * height / rows).astype(int)
     x = ((turn % columns + 0.5) * width / columns).astype(int)
     even = ((turn * _GOLDEN % 1 * frames).astype(int) * height + y) * width + x
-    others = np.random.default_rng(0).choice(total, min(total, MAX_TRIES), replace=False)
+    others = even
+    if len(set(even.tolist())) < total:
+        others = np.random.default_rng(0).choice(total, min(total, MAX_TRIES), replace=False)
     for cell in dict.fromkeys([*even.tolist(), *others.tolist()]):
         parts = {}
         for axis, cells, index in zip(sizes, grid, np.unravel_index(cell, grid), strict=True):

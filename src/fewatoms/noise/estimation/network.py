@@ -10,7 +10,7 @@ gives the same field as the whole image would.
 """
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -117,15 +117,16 @@ class Features(NamedTuple):
         )
 
 
-def _reach(length: int, radius: int, x: Array) -> Array:
+@lru_cache(maxsize=64)
+def _reach(length: int, radius: int) -> np.ndarray:
     """Weights that fall linearly with distance."""
-    places = namespace(x).arange(length, device=x.device)
-    return like((radius + 1 - abs(places[:, None] - places)).clip(min=0), x)
+    places = np.arange(length, dtype=np.float32)
+    return (radius + 1 - abs(places[:, None] - places)).clip(min=0)
 
 
 def near(x: Array, weight: Array, radius: int) -> Array:
     """The weighted mean around each cell of (..., rows, columns, features)."""
-    down, across = (_reach(length, radius, x) for length in x.shape[-3:-1])
+    down, across = (like(_reach(length, radius), x) for length in x.shape[-3:-1])
 
     def summed(values: Array) -> Array:
         rows = down @ values.reshape(*values.shape[:-2], -1)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -94,14 +95,17 @@ class _Cells:
         dark part of the image is not put down to their brightness.
         """
         left = self.log_std - log_law
-        centre = left @ self.weight
+        mean = left @ self.weight
+        # Single precision is three times quicker, and enough for what the mean leaves.
+        left, weight = (x.astype(np.float32) for x in (left - mean[..., None], self.weight))
+        apart = abs(left)
         for _ in range(4):
-            closeness = 1 / (abs(left - centre[..., None]) + 0.03)
-            centre = (closeness * left) @ self.weight / (closeness @ self.weight)
-        apart = abs(left - centre[..., None]).clip(max=_OUTLYING) @ self.weight
+            closeness = 1 / (apart + 0.03)
+            centre = (closeness * left) @ weight / (closeness @ weight)
+            apart = abs(left - centre[..., None])
         half = len(self.pair_weight)
-        steps = abs(left[..., :half] - left[..., half:]).clip(max=_OUTLYING) @ self.pair_weight
-        return apart + 1.5 * steps, centre
+        steps = abs(left[..., :half] - left[..., half:]).clip(0, _OUTLYING) @ self.pair_weight
+        return apart.clip(0, _OUTLYING) @ weight + 1.5 * steps, mean + centre
 
 
 def _shot_noise(cells: _Cells, zero: float) -> Iterator[tuple[float, PoissonGaussian]]:
@@ -114,6 +118,7 @@ def _shot_noise(cells: _Cells, zero: float) -> Iterator[tuple[float, PoissonGaus
             yield misfits[best], PoissonGaussian(gain, -gain * float(blacks[best]))
 
 
+@cache
 def _roughness(knots: int) -> np.ndarray:
     """Penalises bends, and slopes a little, so that a law is flat where no cell informs it."""
     slopes, bends = (np.diff(np.eye(knots), order, 0) for order in (1, 2))

@@ -45,6 +45,12 @@ def _carriers(pattern: Pattern) -> np.ndarray:
     return np.array([np.fft.fft2(colours == c).ravel() for c in range(len(pattern.shares))])
 
 
+@cache
+def _waves() -> np.ndarray:
+    """The tapered Fourier transform. For so short a side, a product is quicker than the FFT."""
+    return np.fft.fft(np.diag(np.hanning(_SIDE + 1)[:-1]), axis=0)
+
+
 def _around(power: np.ndarray) -> np.ndarray:
     """For each bin, the higher of the means of two opposite bins, down or across.
 
@@ -61,8 +67,7 @@ def recognised(tiles: Sequence[Tile]) -> Pattern | None:
     if len(values) < _FEWEST_SQUARES:
         return None
     values = values - values.mean((1, 2), keepdims=True)
-    taper = np.hanning(_SIDE + 1)[:-1]
-    spectra = np.fft.fft2(values / abs(values).max() * np.outer(taper, taper))
+    spectra = _waves() @ (values / abs(values).max()) @ _waves().T
     # Each square counts alike, however bright its detail is.
     powers = spectra.real**2 + spectra.imag**2
     means = powers.mean((1, 2), keepdims=True) + 1e-300

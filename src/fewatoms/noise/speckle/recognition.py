@@ -17,6 +17,8 @@ from fewatoms.noise.laws import Speckle
 from fewatoms.noise.statistics import median, quantiles
 
 _SIDE = 8
+_QUARTERS = np.kron(*2 * [np.eye(2).repeat(_SIDE // 2, 0)]) / (_SIDE // 2) ** 2
+"""Takes a block to the means of its quarters."""
 _MOST_BLOCKS, _FEWEST_BLOCKS = 1024, 32
 _TELLING_LOOKS = 2.0
 _FEWEST_LOOKS = 0.7
@@ -58,12 +60,12 @@ def _is_flat(planes: np.ndarray, data: np.ndarray) -> bool:
     """Whether pixels that lie a block apart have nothing in common."""
     rows = np.s_[:, :: data.size // 2**15 | 1]
     values, known = planes[rows], data[rows][..., _SIDE:] & data[rows][..., :-_SIDE]
-    first, second = values[:, :, _SIDE:][known], values[:, :, :-_SIDE][known]
-    if not first.size:
+    if not known.any():
         return True
-    middle = [median(channel) for channel in first.T]
-    first, second = first > middle, second > middle
-    return bool(np.mean(first & second) - first.mean() * second.mean() < 0.04 * first.var())
+    pairs = [(x[..., _SIDE:][known], x[..., :-_SIDE][known]) for x in np.moveaxis(values, 3, 0)]
+    first, second = np.concatenate([np.greater(pair, median(pair[0])) for pair in pairs], 1)
+    a, b, both = (np.count_nonzero(x) / len(x) for x in (first, second, first & second))
+    return bool(both - a * b < 0.04 * a * (1 - a))
 
 
 def _slopes(log_mean: np.ndarray, log_noise: np.ndarray) -> tuple[float, float]:
@@ -86,7 +88,7 @@ def _reading(logs: np.ndarray, scale: str) -> Reading:
     offsets = (roots / means[:, None] - 1).reshape(-1, _SIDE, _SIDE)
     spreads = offsets.std((1, 2)) + 1e-30
     # The scene shows in a block's quarters, and least in its finest detail.
-    scene = offsets.reshape(-1, 2, _SIDE // 2, 2, _SIDE // 2).mean((2, 4)).std((1, 2)) / spreads
+    scene = (offsets.reshape(len(logs), -1) @ _QUARTERS).std(1) / spreads
     plain = scene <= median(scene)
     spread = 3 * median(spreads[plain])
     values = offsets[plain & (3 * spreads < 1.25 * spread)]

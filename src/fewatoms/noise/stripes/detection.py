@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewatoms.noise.statistics import MEDIAN_SIZE
+from fewatoms.noise.statistics import MEDIAN_SIZE, quantiles
 
 _BANDS, _SHORTEST, _RUN = 4, 48, 12
 _LEAST_SHARE = 0.04
@@ -21,7 +21,7 @@ def has_striped_columns(planes: np.ndarray) -> bool:
     steps = np.diff(np.diff(means, axis=1), axis=2).reshape(count, -1)
     noise = np.median(abs(steps), axis=1, keepdims=True) / (2 * MEDIAN_SIZE)
     lasting = np.maximum(apart.min(1), -apart.max(1))
-    return bool(np.quantile(np.mean(lasting > 2 * noise, axis=1), 0.25) > _LEAST_SHARE)
+    return bool(quantiles(np.mean(lasting > 2 * noise, axis=1), 0.25)[0] > _LEAST_SHARE)
 
 
 def drift_of_columns(planes: np.ndarray) -> float:

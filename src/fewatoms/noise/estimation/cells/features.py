@@ -69,12 +69,13 @@ class Gauge(NamedTuple):
         if valid is not None:
             known = valid.reshape(-1, width)[chosen]
             steps *= (known[:, 1:] & known[:, :-1])[..., None]
-        sizes = np.sort(abs(steps), None)
-        moving = sizes[np.searchsorted(sizes, 0, "right") :]
-        unit = float(moving[len(moving) // 2] if len(moving) else np.ptp(planes) or 1)
-        spike = float(sizes[int(0.98 * len(sizes))]) / unit if len(sizes) else 0.0
+        sizes, unit, spike = abs(steps).ravel(), 0.0, 0.0
+        if moving := int(np.count_nonzero(sizes)):
+            ranks = [len(sizes) - moving + moving // 2, int(0.98 * len(sizes))]
+            unit, spike = np.partition(sizes, ranks)[ranks].tolist()
+        unit = unit or float(np.ptp(planes) or 1)
         axes = _principal_axes(steps / unit) if channels > 1 else np.eye(1)
-        return cls(median(rows[:, ::8]), unit, spike, axes)
+        return cls(median(rows[:, ::8]), unit, spike / unit, axes)
 
 
 def _principal_axes(steps: np.ndarray) -> np.ndarray:
