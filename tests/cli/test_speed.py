@@ -40,7 +40,7 @@ def test_cached_kernels_start_no_compiler(run):
         import sys
         from fewatoms.cli import main
         main(["denoise", "noisy.png", "--force"], standalone_mode=False)
-        slow = {"scipy.fft", "scipy.linalg", "numba.np.linalg"}
+        slow = {"scipy.fft", "scipy.linalg", "numba.np.linalg", "fewatoms.coding"}
         sys.exit(str(slow & set(sys.modules) or "none"))"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stderr.strip() == "none"

@@ -162,7 +162,6 @@ method_options = _together(
 def denoiser_from(model: Path | None = None, fast: bool = False, **flags: Any) -> "Denoiser":
     """The saved model or the defaults, changed by the flags that were given."""
     from fewatoms.denoising.denoiser import Denoiser
-    from fewatoms.methods.ksvd import KSVD
     from fewatoms.methods.unrolled import Unrolled
     from fewatoms.noise import NoiseModel
 
@@ -186,8 +185,12 @@ def denoiser_from(model: Path | None = None, fast: bool = False, **flags: Any) -
         ksvd["init"] = _saved_start(_named_file("--init", ksvd["init"], STARTS))
     base = Denoiser.load(model) if model else Denoiser()
     try:
-        if ksvd or fast:
-            given["method"] = KSVD(**ksvd) if ksvd else Unrolled(fast=True)
+        if ksvd:
+            from fewatoms.methods.ksvd import KSVD
+
+            given["method"] = KSVD(**ksvd)
+        elif fast:
+            given["method"] = Unrolled(fast=True)
         return replace(base, **given)
     except InputError as error:
         raise click.UsageError(str(error)) from error

@@ -19,12 +19,18 @@ from fewatoms.base.choices import (
     STRIPES,
 )
 from fewatoms.errors import InputError
-from fewatoms.methods.ksvd import KSVD
 from fewatoms.methods.protocol import Method
 from fewatoms.methods.unrolled import Unrolled
 from fewatoms.noise import NoiseModel
 
-METHODS: dict[str, Any] = {method.name: method for method in (KSVD, Unrolled)}
+
+def _method_class(name: str) -> Any:
+    """K-SVD brings in all the coders, which a command that does not use it need not wait for."""
+    if name == Unrolled.name:
+        return Unrolled
+    from fewatoms.methods.ksvd import KSVD
+
+    return {KSVD.name: KSVD}[name]
 
 
 def _deviations(values: Any) -> np.ndarray:
@@ -68,7 +74,9 @@ class Settings:
     """Whose offsets and gains to remove: "rows", "columns" or "both"."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.method, tuple(METHODS.values())):
+        if isinstance(self.method, str) or not any(
+            isinstance(self.method, _method_class(name)) for name in ("unrolled", "ksvd")
+        ):
             one_of("method", self.method, METHOD_NAMES)
         if isinstance(self.noise, str):
             one_of("noise", self.noise, NOISE_KINDS)
@@ -104,7 +112,7 @@ class Settings:
     def chosen_method(self) -> Method:
         if not isinstance(self.method, str):
             return self.method
-        return METHODS["unrolled" if self.method == "auto" else self.method]()
+        return _method_class("unrolled" if self.method == "auto" else self.method)()
 
     @property
     def splits_colour(self) -> bool:
@@ -178,7 +186,7 @@ class Settings:
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         plain = settings_from_arrays(arrays)
         if method := unnested("method", arrays):
-            plain["method"] = METHODS[plain["method"]].from_arrays(method)
+            plain["method"] = _method_class(plain["method"]).from_arrays(method)
         if isinstance(plain["noise"], dict):
             parts = (
                 unnested(f"noise{number}", arrays) for number in range(plain["noise"]["models"])

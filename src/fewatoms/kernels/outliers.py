@@ -20,6 +20,7 @@ def standing_out(
     """How many lie over their row's height above, or below, all neighbours but some companions.
 
     `values` is flat, and `starts` and `neighbours` are offsets in it. `out` gets the places.
+    It is quickest if the nearest neighbours come first.
     """
     found = 0
     for row in range(len(starts)):

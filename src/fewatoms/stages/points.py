@@ -25,6 +25,7 @@ _TAIL, _BEYOND, _HIGHEST = (0.97, 0.995), 3.0, 10.0
 points begin: for Gaussian noise, just to `_FAINTEST`. Nothing above the last is taken for noise."""
 _WINDOWS, _WINDOW_SIDE = 8, 48
 _AROUND = np.delete(np.indices((5, 5)).reshape(2, -1), 12, axis=1) - 2
+_NEAREST_FIRST = np.argsort(np.hypot(*_AROUND))
 _ON_AXES = [2, 10, 13, 21]
 """The outermost of those. A point must also lie well off their middle two."""
 
@@ -54,7 +55,8 @@ def _candidates(padded: Array, heights: Array, neighbours: np.ndarray) -> Array:
     rows = np.arange(heights.size + 4 * len(heights)).reshape(len(heights), -1)[:, 2:-2].ravel()
     starts, found = (rows * width + 2) * channels, np.empty(padded.size, np.intp)
     length, heights = (width - 4) * channels, heights.ravel().astype(padded.dtype)
-    count = standing_out(padded.ravel(), starts, length, heights, neighbours, _COMPANIONS, found)
+    nearest = neighbours[_NEAREST_FIRST]
+    count = standing_out(padded.ravel(), starts, length, heights, nearest, _COMPANIONS, found)
     return found[:count]
 
 

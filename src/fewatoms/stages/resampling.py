@@ -76,10 +76,16 @@ def with_margin(x: Array, core: Box, margin: int) -> Array:
 
 
 def _doubled_along(pixels: Array, axis: int = 2) -> Array:
-    shape = list(pixels.shape)
+    xp, shape, lead = namespace(pixels), list(pixels.shape), (slice(None),) * axis
     shape[axis] *= 2
-    pairs = [pixels + (side - pixels) / 4 for side in _before_and_after(pixels, axis)]
-    return namespace(pixels).stack(pairs, axis + 1).reshape(shape)
+    result = xp.empty(shape, dtype=pixels.dtype, device=pixels.device)
+    earlier, later = pixels[*lead, :-1], pixels[*lead, 1:]
+    step = later - earlier
+    step /= 4
+    xp.add(earlier, step, out=result[*lead, 1:-1:2])
+    xp.subtract(later, step, out=result[*lead, 2::2])
+    result[*lead, 0], result[*lead, -1] = pixels[*lead, 0], pixels[*lead, -1]
+    return result
 
 
 def doubled(pixels: Array) -> Array:

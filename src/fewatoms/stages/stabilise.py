@@ -123,7 +123,7 @@ class Stabilise:
             Halo(max(self.inner.halo.plane, _LEVEL_REACH), len(tile.pixels))
         )
         standard = self.standardise.scaled(stabilised, around)
-        result = self.inner(replace(standard, valid=None))
+        result = self.inner(replace(standard, valid=None).trimmed(self.inner.halo))
 
         def restored(rows: slice) -> Array:
             # Only the noise passes through float32, so float64 pixels keep their precision.

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from fewatoms.base.arrays import Array, astype, in_strips, like, namespace
+from fewatoms.base.arrays import Array, astype, in_strips, is_tensor, like, namespace
 from fewatoms.base.tile import Halo, Spectra, Tile
 from fewatoms.noise.estimation import cells, network
 from fewatoms.noise.estimation.cells import STEP, Cells, Gauge
@@ -61,15 +62,14 @@ def _measured(pixels: Array, valid: Array | None, gauge: Gauge, pitch: int) -> C
     """`cells.measure`, of cells that start this far apart."""
     if pitch == STEP:
         return cells.measure(pixels, valid, gauge)
-    counts = [(size - _WINDOW) // pitch + 1 for size in pixels.shape[1:3]]
+    size, counts = (_WINDOW, _WINDOW), [(n - _WINDOW) // pitch + 1 for n in pixels.shape[1:3]]
 
     def windows(x: Array) -> Array:
-        xp = namespace(x)
-        rows = xp.stack([x[:, i * pitch :][:, :_WINDOW] for i in range(counts[0])], 1)
-        each = xp.stack(
-            [rows[:, :, :, j * pitch : j * pitch + _WINDOW] for j in range(counts[1])], 2
-        )
-        return each.reshape(-1, *each.shape[3:])
+        if is_tensor(x):
+            each = x.unfold(1, _WINDOW, pitch).unfold(2, _WINDOW, pitch)
+        else:
+            each = sliding_window_view(x, size, (1, 2))[:, ::pitch, ::pitch]
+        return namespace(x).moveaxis(each, (-2, -1), (3, 4)).reshape(-1, *size, *x.shape[3:])
 
     found = cells.measure(windows(pixels), None if valid is None else windows(valid), gauge)
     return Cells(*(part.reshape(len(pixels), *counts, *part.shape[3:]) for part in found))
