@@ -1,13 +1,17 @@
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import fewatoms as fa
 from fewatoms.errors import FileError, InputError
 from fewatoms.image import Image
-from fewatoms.training import Training, train
-from fewatoms.training.crops import planes_of, split
+from fewatoms.training import Paused, Training, examples, optimiser, train
+from fewatoms.training.crops import Crops, planes_of, split
+from fewatoms.training.simulation.draws import Draws
 from fewatoms.weights import Shape, shipped
 from tests.scenes import noisy, rms, scene
 
@@ -40,7 +44,7 @@ def test_pairs_teach_as_clean_images_do_and_the_score_is_true():
     assert result.after > result.before + 2 and abs(result.after - gain) < 2
 
 
-@pytest.mark.parametrize("noise", ["mixed", "camera", "all"])
+@pytest.mark.parametrize("noise", ["mixed", "camera", "all", "exact"])
 @pytest.mark.parametrize("channels", [1, 3])
 def test_augmented_training_works_under_each_noise(channels, noise):
     settings = replace(QUICK, steps=15, crop=22, noise=noise, augment=True)
@@ -84,6 +88,71 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
     resumed = train(scenes(), settings, start=TINY, checkpoint=path, callback=seen.append)
     assert [progress.steps for progress in seen] == [6, 7, 8] and not path.exists()
     assert_same(resumed.weights, train(scenes(), settings, start=TINY).weights)
+
+
+def test_a_run_in_many_parts_equals_an_unbroken_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(examples, "_POOL_ON_CPU", (12, 2**21))  # it pauses in pools and between
+    settings = replace(QUICK, steps=7, noise="all", guide=shipped(1, fast=True))
+
+    def pause(progress):
+        if progress.steps in (2, 3):
+            raise Paused
+
+    for _ in range(2):
+        with pytest.raises(Paused):
+            train(scenes(), settings, start=TINY, checkpoint=tmp_path / "state", callback=pause)
+    resumed = train(scenes(), settings, start=TINY, checkpoint=tmp_path / "state", callback=pause)
+    assert resumed.after > resumed.before
+    assert_same(resumed.weights, train(scenes(), settings, start=TINY).weights)
+
+
+def test_an_update_that_is_cut_off_halfway_is_not_saved(tmp_path, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(optimiser, "_orthogonalised", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        train(scenes(), QUICK, start=TINY, checkpoint=tmp_path / "state")
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_checkpoint_that_a_release_wrote_goes_on(tmp_path, version):
+    path = shutil.copy(Path(__file__).parents[1] / f"saved/{version}/training.checkpoint", tmp_path)
+    boards = [np.kron(np.random.default_rng(s).random((12, 12)), np.ones((4, 4))) for s in range(4)]
+    settings = Training(steps=150, crop=16, batch=2, noise="white", sigma=(0.05, 0.15))
+    saved, seen = dict(np.load(path)), []
+    with pytest.raises(FileError, match="other images or settings"):
+        train(boards, settings, start=TINY, checkpoint=path)
+    result = train(
+        boards, settings, start=Shape(1, 4, 8, 2, 4), checkpoint=path, callback=seen.append
+    )
+    assert [each.steps for each in seen] == list(range(141, 151))
+    for name, array in result.weights.to_arrays().items():
+        np.testing.assert_allclose(array, saved[f"weights.{name}"], atol=3e-3)
+
+
+@pytest.mark.parametrize("dtype", ["u2", ">i2", "i8", "f8"])
+def test_crops_are_squares_of_their_planes_in_all_eight_turns(dtype):
+    offset = 30000 if np.dtype(dtype).itemsize == 2 else 10**12
+    planes = [np.arange(180).reshape(6, 10, 3), 200 + np.arange(40).reshape(8, 5, 1)]
+    crops = Crops([(p + offset).astype(dtype) for p in planes], torch.device("cpu"), [offset] * 2)
+    index, squares = crops.cut(Draws.seeded(0, 200, torch.device("cpu")), 4, turned=True)
+    turns = set()
+    for number, square in zip(index, squares.permute(0, 2, 3, 1).numpy(), strict=True):
+        ((top, left, _),) = np.argwhere(planes[number] == square.min())
+        part = planes[number][top : top + 4, left : left + 4]
+        views = [np.rot90(each, k) for each in (part, part[::-1]) for k in range(4)]
+        turns.add([(view == square).all() for view in views].index(True))
+    assert len(turns) == 8 and set(index) == {0, 1}
+
+
+def test_crops_are_reduced_only_as_far_as_their_plane_allows():
+    planes = [np.tile(np.arange(side, dtype=float), (side, 1))[..., None] for side in (20, 40)]
+    draws = Draws.seeded(0, 100, torch.device("cpu"))
+    index, squares = Crops(planes, draws.device).cut(draws, 16, (1, 0.8, 0.5))
+    slopes = ((squares[:, 0, 0, 12] - squares[:, 0, 0, 4]) / 8).numpy().round(2)
+    assert set(slopes[index == 0]) == {1, 1.25} and set(slopes[index == 1]) == {1, 1.25, 2}
 
 
 def test_a_run_that_does_harm_keeps_the_starting_weights():

@@ -25,9 +25,15 @@ def _with_keeps_mean(arrays: Arrays) -> Arrays:
     return {f"{law}keeps_mean": np.array(False) for law in laws} | arrays
 
 
+def _for_any_job(arrays: Arrays) -> Arrays:
+    """The settings and the shipped weights that its fingerprint was taken of have changed."""
+    return arrays | {"job": np.array("")}
+
+
 _MIGRATIONS: dict[str, list[Callable[[Arrays], Arrays]]] = {
     "denoiser": [_with_keeps_mean],
     "noise model": [_with_keeps_mean],
+    "training checkpoint": [_for_any_job],
 }
 """For each kind of file whose format has changed: from version 1 to 2, from 2 to 3, and so on."""
 

@@ -57,6 +57,8 @@ class UnrolledISTA(nn.Module):
     spectrum: Tensor
     mix_bias: Tensor
     threshold_bias: Tensor
+    state_dtype: torch.dtype | None = None
+    """Of the codes and the context between steps, which need only a few digits."""
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()
@@ -128,58 +130,58 @@ class UnrolledISTA(nn.Module):
         analysis = _in_squares(self.analysis.permute(0, 4, 1, 2, 3))
         synthesis = (_in_squares(self.synthesis) / q**2).movedim(-3, -1).flatten(2)
         mix, deviations = self.mix.permute(0, 4, 3, 1, 2), deviations[:, :, None, None]
-        removed = z = context = y.new_zeros(())
-        for k, (deviation, offset) in enumerate(zip(deviations, offsets, strict=True)):
+        grid, dtype = (len(y), y.shape[1] + q - 1, y.shape[2] + q - 1), self.state_dtype or y.dtype
+        z, context = (y.new_zeros((*grid, size), dtype=dtype) for size in self.squeeze.shape[1:])
+        learned = analysis, self.squeeze, mix, self.expand, self.threshold_bias, synthesis
+        removed = y.new_zeros(())
+        for k, arrays in enumerate(zip(deviations, offsets, *learned, strict=True)):
+            deviation, offset, filters, squeeze, taps, *rest = arrays
             if cells:
                 local = in_cells(deviation[0, 0], offset[0, 0], self.spectrum[k], cells[0][k])
                 deviation, offset = (each[cells[1]] for each in local)
-            # Codes can be thousands of sigmas, which half precision would not resolve.
+            # Pixels can be thousands of sigmas, and half precision would not resolve their detail.
             with torch.autocast(y.device.type, enabled=False):
-                codes = _convolve(y - removed, analysis[k], q - 1)
-            u, activity = self.activity(z, codes, context, deviation, level, self.squeeze[k])
-            mixed = _convolve(activity, mix[k], dilation(k), dilation(k))
-            context, multiples = self.multiples(
-                mixed, offset, context, self.expand[k], self.threshold_bias[k]
-            )
-            z, removed = self.clip(u, multiples, deviation, level, synthesis[k])
+                codes = _convolve(y - removed, filters, q - 1)
+            u, activity = self.activity(z, context, codes, deviation, level, squeeze)
+            mixed = _convolve(activity, taps, dilation(k), dilation(k))
+            z, context, removed = self.clip(u, context, mixed, offset, deviation, level, *rest)
         return F.pixel_shuffle(removed.permute(0, 3, 1, 2), 2)
 
-    # A step has three parts so that training can compile each once, for all steps.
+    # A step has two parts so that training can compile each once, for all steps.
 
     def activity(
         self,
         z: Tensor,
-        codes: Tensor,
         context: Tensor,
+        codes: Tensor,
         deviation: Tensor,
         level: Tensor | None,
         squeeze: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """The codes before clipping, and features of how far they stand out from the noise."""
-        u, deviation = z + codes, deviation if level is None else deviation * level
+        u, deviation = (z + codes).to(z.dtype), deviation if level is None else deviation * level
         size = u.abs()
         activity = (size / size.add(deviation, alpha=2)) @ squeeze
         return u, (activity + context / 2).to(activity.dtype)
 
-    def multiples(
-        self, mixed: Tensor, offset: Tensor, context: Tensor, expand: Tensor, bias: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The new context, and each threshold over its atom's noise."""
-        context = context / 2 + F.relu(mixed + offset)
-        return context, F.softplus(context @ expand + bias).to(mixed.dtype)
-
     def clip(
         self,
         u: Tensor,
-        multiples: Tensor,
+        context: Tensor,
+        mixed: Tensor,
+        offset: Tensor,
         deviation: Tensor,
         level: Tensor | None,
+        expand: Tensor,
+        bias: Tensor,
         synthesis: Tensor,
-    ) -> tuple[Tensor, Tensor]:
-        """The clipped codes, and the noise that they make."""
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The clipped codes, the new context, and the noise that the codes make."""
+        context = (context / 2 + F.relu(mixed + offset)).to(context.dtype)
+        multiples = F.softplus(context @ expand + bias)
         threshold = multiples * (deviation if level is None else deviation * level)
-        z = threshold * F.hardtanh(u / threshold.clamp(min=1e-12))
-        return z, self._average((z @ synthesis).to(u.dtype))
+        z = (threshold * F.hardtanh(u / threshold.clamp(min=1e-12))).to(u.dtype)
+        return z, context, self._average((z @ synthesis).to(deviation.dtype))
 
     def _average(self, patches: Tensor) -> Tensor:
         """Add up what the q x q patches around each square put on it."""

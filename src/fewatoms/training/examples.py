@@ -1,31 +1,37 @@
 """The two sources of training examples: clean images, and pairs of noisy shots."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from fewatoms.base.bases import TO_YCC
-from fewatoms.base.tile import Tile
 from fewatoms.denoising.analysis.sampling import sample
 from fewatoms.errors import InputError
 from fewatoms.image import Image
-from fewatoms.methods.unrolled.stage import UnrolledStage
 from fewatoms.noise import estimate
 from fewatoms.stages.holes import filled
-from fewatoms.training.crops import random_crop
-from fewatoms.training.draws import Rng
+from fewatoms.training.crops import Crops
+from fewatoms.training.guide import Guide
 from fewatoms.training.settings import Training
 from fewatoms.training.simulation import drawings, simulate
+from fewatoms.training.simulation.draws import Draws
+from fewatoms.training.simulation.example import Examples
+from fewatoms.training.simulation.filters import mean, mixed, sent
 from fewatoms.weights import Shape
 
 _SCALES = (1, 0.9, 0.8, 0.65, 0.5)
 _SHAPES_SHARE = 1 / 10
 _SKETCHES_SHARE = 0.11
+_POOL_ON_CPU, _POOL_ON_CARD = (64, 2**21), (2048, 2**26)
+"""The most crops, and values in them, that are made at once.
+
+A pool takes some thousand operations whatever its size, and a card must be kept busy by each.
+"""
 
 
 class Batch(NamedTuple):
@@ -37,8 +43,11 @@ class Batch(NamedTuple):
     """What the model is drawn to: the target, or a good guess of it from the noisy crop."""
     covariance: Tensor
     level: Tensor
-    anchor: Tensor | float = 0.0
-    """An extra cost of leaving the guide. Unlike the loss, it counts in full on texture."""
+    anchor: Tensor
+    """(B,): an extra cost of leaving the guide. Unlike the loss, it counts in full on texture."""
+
+    def split(self, size: int) -> list["Batch"]:
+        return [Batch(*parts) for parts in zip(*(each.split(size) for each in self), strict=True)]
 
 
 def _black_and_unit(plane: np.ndarray) -> tuple[float, float]:
@@ -52,10 +61,6 @@ def _black_and_unit(plane: np.ndarray) -> tuple[float, float]:
     return low, (high - low or float(values.max()) - float(values.min())) / 255
 
 
-def _stacked(crops: Sequence[np.ndarray], device: torch.device) -> Tensor:
-    return torch.tensor(np.stack(crops), dtype=torch.float32, device=device).permute(0, 3, 1, 2)
-
-
 class CleanExamples:
     """Random crops with simulated noise."""
 
@@ -67,69 +72,54 @@ class CleanExamples:
         self.shape, self.settings, self.device = shape, settings, device
         if settings.augment and settings.crop <= drawings.SIDE:
             area = sum(plane.shape[0] * plane.shape[1] for plane in planes)
-            rng, count = np.random.default_rng(0), int(_SHAPES_SHARE * area / drawings.SIDE**2) + 1
-            planes = planes + [drawings.shapes(rng) for _ in range(count)]
-        ranges = [_black_and_unit(plane) for plane in planes]
-        self.planes = [plane for plane, (_, unit) in zip(planes, ranges, strict=True) if unit]
-        self.ranges = [(black, unit) for black, unit in ranges if unit]
-        if not self.planes:
+            rng, drawn = np.random.default_rng(0), int(_SHAPES_SHARE * area / drawings.SIDE**2) + 1
+            planes = planes + [drawings.shapes(rng) for _ in range(drawn)]
+        blacks, units = np.array([_black_and_unit(plane) for plane in planes], np.float64).T
+        if not len(kept := np.flatnonzero(units)):
             raise InputError("the images to train on, or the last tenth that is held out, are flat")
+        self.crops = Crops([planes[index] for index in kept], device, blacks[kept].tolist())
+        self.units, self.guide = units[kept], settings.guide and Guide(settings.guide, device)
 
-    def batch(self, rng: Rng) -> Batch:
-        examples = [self._example(rng) for _ in range(self.settings.batch)]
-        noisy, target, guide, level, covariance, anchor = zip(*examples, strict=True)
-        return Batch(
-            _stacked(noisy, self.device),
-            _stacked(target, self.device),
-            _stacked(guide, self.device),
-            torch.tensor(np.stack(covariance), dtype=torch.float32, device=self.device),
-            _stacked(level, self.device),
-            torch.tensor(anchor, device=self.device),
+    def made(self, draws: Draws) -> Batch:
+        settings, (clean, units) = self.settings, self._crops(draws)
+        sketched = draws.chance(_SKETCHES_SHARE * settings.augment)
+        if len(rows := np.flatnonzero(sketched)):
+            few = replace(draws, count=len(rows))
+            clean[sent(rows, self.device)] = drawings.sketches(few, settings.crop, clean.shape[1])
+        size = settings.sigma and draws.each(draws.factors(*settings.sigma) / units)
+        runs = simulate(draws, clean, settings.noise, size)
+        parts = [self._batch(examples, sketched[run]) for run, examples in runs]
+        order = sent(draws.rng.permutation(draws.count), self.device)
+        return Batch(*(torch.cat(each)[order].contiguous() for each in zip(*parts, strict=True)))
+
+    def _batch(self, examples: Examples, sketched: np.ndarray) -> Batch:
+        sigma, covariance, level = examples.told(self.shape.side)
+        guide, anchor, truth = examples.target, np.zeros(len(sketched)), examples.truth
+        if self.guide and truth and len(rows := np.flatnonzero(truth.holds & ~sketched)):
+            anchor[rows] = self.settings.anchor * truth.is_told[rows]
+            chosen = sent(rows, self.device)
+            guide = guide.index_copy(0, chosen, self.guide(examples.noisy, truth, chosen))
+        middle = mean(examples.noisy)
+        noisy, target, guide = (
+            (x - middle) / sigma for x in (examples.noisy, examples.target, guide)
         )
+        return Batch(noisy, target, guide, covariance, level, sent(anchor, self.device))
 
-    def _example(self, rng: Rng) -> tuple[Any, ...]:
-        settings, channels = self.settings, self.shape.channels
-        clean, unit = self._crop(rng)
-        if sketched := settings.augment and rng.random() < _SKETCHES_SHARE:
-            clean = drawings.sketch(rng, settings.crop, channels)
-        size = None
-        if settings.sigma is not None:
-            size = float(np.exp(rng.uniform(*sorted(np.log(settings.sigma))))) / unit
-        example = simulate(rng, clean.astype(np.float32), settings.noise, size)
-        sigma, covariance, level = example.told(self.shape.side)
-        guide, anchor = example.target, 0.0
-        if settings.guide and example.truth and not sketched:
-            spectrum, true_level = example.truth
-            stage = UnrolledStage(settings.guide, spectrum.noise(settings.guide.shape.side))
-            scaled = (example.noisy / true_level).astype(np.float32)
-            guide = stage(Tile.whole(scaled[None]))[0] * true_level
-            anchor = settings.anchor if example.is_told_truly else 0.0
-        images, middle = (example.noisy, example.target, guide), example.noisy.mean()
-        return *((image - middle) / sigma for image in images), level, covariance, anchor
-
-    def _crop(self, rng: Rng) -> tuple[np.ndarray, float]:
-        """A crop from an image that is scaled to run from 0 to 255, and that scale's unit."""
-        side, augment = self.settings.crop, self.settings.augment
-        index, crop = random_crop(
-            self.planes, round(side / rng.choice(_SCALES)) if augment else side, rng
-        )
-        black, unit = self.ranges[index]
-        crop = (np.rot90(crop[:: rng.choice([1, -1])], int(rng.integers(4))) - black) / unit
-        if crop.shape[2] > self.shape.channels:
-            mix = rng.random(3) ** 2 if augment and rng.random() < 0.5 else TO_YCC[0]
-            crop = crop @ (mix / mix.sum())[:, None]
-        elif crop.shape[2] < self.shape.channels:
-            crop = crop * rng.uniform(rng.choice([0.2, 1]), 1, 3)
-        elif augment and rng.random() < 0.25:
-            crop = crop[..., ::-1]
-        if len(crop) > side:
-            large = _stacked([crop], torch.device("cpu"))
-            crop = (
-                F.interpolate(large, side, mode="bicubic", antialias=True)[0]
-                .permute(1, 2, 0)
-                .numpy()
-            )
-        return crop, unit
+    def _crops(self, draws: Draws) -> tuple[Tensor, np.ndarray]:
+        """From images that are scaled to run from 0 to 255, and each one's unit on that scale."""
+        augment, rng, shape = self.settings.augment, draws.rng, (draws.count, 1, 3)
+        index, crops = self.crops.cut(draws, self.settings.crop, _SCALES if augment else (1,), True)
+        is_grey = (self.crops.shapes[index, 2] == 1)[:, None, None]
+        if self.shape.channels == 1:
+            is_random = draws.chance(0.5 * augment)[:, None, None]
+            mix = np.where(is_random, rng.random(shape) ** 2, TO_YCC[0])[..., : crops.shape[1]]
+            mix /= mix.sum(2, keepdims=True)
+        else:
+            is_reversed = draws.chance(0.25 * augment)[:, None, None]
+            tint = rng.uniform(draws.choice(0.2, 1)[:, None, None], 1, shape)
+            mix = np.where(is_reversed, np.eye(3)[::-1], np.eye(3)) * np.where(is_grey, tint, 1)
+            crops = crops.expand(-1, 3, -1, -1)
+        return mixed(mix / self.units[index, None, None], crops), self.units[index]
 
 
 class PairedExamples:
@@ -144,8 +134,8 @@ class PairedExamples:
         self, pairs: list[np.ndarray], shape: Shape, settings: Training, device: torch.device
     ) -> None:
         """Each pair is (H, W, 2 C): one shot's channels, then the other's."""
-        self.settings, self.device, self.channels = settings, device, shape.channels
-        self.planes, self.covariances = [], []
+        self.shape, self.settings, self.device = shape, settings, device
+        planes, covariances = [], []
         for pair in pairs:
             if pair.shape[2] != 2 * shape.channels:
                 raise InputError(
@@ -169,16 +159,32 @@ class PairedExamples:
             both = (both - np.nanmedian(both)) / (
                 sigma if level is None else sigma * level[..., None]
             )
-            self.planes.append(both[0].astype(np.float32))
-            self.covariances.append(noise.gaussian.patch_covariance(shape.side) / sigma**2)
-        if not self.planes:
+            planes.append(both[0].astype(np.float32))
+            covariances.append(noise.gaussian.patch_covariance(shape.side) / sigma**2)
+        if not planes:
             raise InputError("no noise was found in the pairs to train on, or in those held out")
+        self.crops, self.covariances = Crops(planes, device), sent(covariances, device)
 
-    def batch(self, rng: Rng) -> Batch:
-        drawn = [
-            random_crop(self.planes, self.settings.crop, rng) for _ in range(self.settings.batch)
-        ]
-        swapped = [np.roll(crop, rng.choice([0, self.channels]), 2) for _, crop in drawn]
-        noisy, target = _stacked(swapped, self.device).chunk(2, 1)
-        covariance = torch.tensor(np.stack([self.covariances[index] for index, _ in drawn]))
-        return Batch(noisy, target, target, covariance.to(noisy), torch.ones_like(noisy[:, :1]))
+    def made(self, draws: Draws) -> Batch:
+        index, shots = self.crops.cut(draws, self.settings.crop)
+        shots = draws.where(draws.chance(0.5), lambda: shots.roll(self.shape.channels, 1), shots)
+        noisy, target = (shot.contiguous() for shot in shots.chunk(2, 1))
+        covariance = self.covariances[sent(index, self.device)]
+        level = torch.ones_like(noisy[:, :1])
+        return Batch(noisy, target, target, covariance, level, noisy.new_zeros(draws.count))
+
+
+Source = CleanExamples | PairedExamples
+
+
+def batches(source: Source, seed: int, done: int = 0) -> Iterator[Batch]:
+    """One for each step after those that are done. It depends only on the seed and the step."""
+    settings, device = source.settings, source.device
+    crops, values = _POOL_ON_CPU if device.type == "cpu" else _POOL_ON_CARD
+    crops = min(crops, values // (source.shape.channels * settings.crop**2))
+    steps = max(min(crops // settings.batch, settings.steps), 1)
+    first, skipped = divmod(done, steps)
+    for pool in count(first):
+        draws = Draws.seeded([seed, pool + 1], steps * settings.batch, device)
+        yield from source.made(draws).split(settings.batch)[skipped:]
+        skipped = 0

@@ -1,6 +1,5 @@
 """The training loop."""
 
-import copy
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -11,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
 
 from fewatoms.base.archive import PathLike
 from fewatoms.denoising.denoiser import Denoiser
@@ -20,23 +18,23 @@ from fewatoms.methods.unrolled import Unrolled
 from fewatoms.nn import UnrolledISTA
 from fewatoms.training.checkpoint import Checkpoint, fingerprint
 from fewatoms.training.crops import as_planes, split
-from fewatoms.training.examples import Batch, CleanExamples, PairedExamples
+from fewatoms.training.examples import CleanExamples, PairedExamples, Source, batches
 from fewatoms.training.optimiser import Optimiser
 from fewatoms.training.settings import Training
+from fewatoms.training.simulation.draws import Draws
 from fewatoms.training.start import initial_weights
+from fewatoms.training.step import prepared, working_on
 from fewatoms.weights import Shape, Weights, shipped
 
 _SCORED_CROPS = 64
 _WARM_UP = 0.03
 _SAVE_EVERY = 30.0
-_QUIETEST = 0.3
-"""Errors are relative to the noise's level, down to this share of a crop's usual one."""
-_LOSS_FLOOR = 0.03
-"""In the noise's variance: keeps flat crops, which denoise almost perfectly, from dominating."""
-_SHIFT_COST = 30.0
-"""Of moving a crop's mean. The error alone hardly sees that, but sums of faint counts do."""
+_STEPS_BETWEEN_WAITS = 16
+"""On a card, where reading the loss waits for all queued work."""
 
-Examples = CleanExamples | PairedExamples
+
+class Paused(Exception):
+    """A callback raises it to end a run, with its state saved in the checkpoint."""
 
 
 class Progress(NamedTuple):
@@ -50,7 +48,7 @@ class Trained:
     """Scores are how many dB of noise are removed from crops of the held-out images."""
 
     weights: Weights
-    """The starting weights if training did not raise the score."""
+    """By default, the starting weights if training did not raise the score."""
     before: float
     after: float
     steps: int
@@ -70,15 +68,17 @@ def train(
     callback: Callable[[Progress], object] | None = None,
     device: str = "cpu",
     rng: int | np.random.Generator = 0,
+    keep_better: bool = True,
 ) -> Trained:
     """Minimise the mean over crops of log(mean squared error / sigma^2 + 0.03).
 
     `images` are (H, W) or (H, W, 3) arrays in any units, with NaN for missing data. They are clean,
     unless `second_shots` gives each another noisy shot of the same scene. The last tenth is held
     out. `start` is weights to fine-tune (by default the shipped ones), or a shape to train from
-    nothing. The `checkpoint` file is resumed if it exists, and removed at the end.
+    nothing. The `checkpoint` file is resumed if it exists, and removed at the end. With
+    `keep_better`, the starting weights come back unless the score rose.
     """
-    settings, where = settings or Training(), _checked_device(device)
+    settings, where = settings or Training(), checked_device(device)
     planes = as_planes("images", images, settings.crop)
     seed = int(np.random.default_rng(rng).integers(2**62))
     rate = settings.rate or (3e-3 if isinstance(start, Shape) else 5e-4)
@@ -88,70 +88,65 @@ def train(
         raise InputError("a colour model cannot be trained on grey images")
     if settings.guide and settings.guide.shape.channels != first.shape.channels:
         raise InputError("the guide must have as many channels as the model")
-    source: type[Examples] = CleanExamples
+    source: type[Source] = CleanExamples
     if second_shots is not None:
         source, planes = PairedExamples, _paired(planes, second_shots, settings)
     training, held_out = split(planes, settings.crop)
-    examples = source(training, first.shape, settings, where)
-    scored = source(held_out, first.shape, replace(settings, augment=False, guide=None), where)
 
-    model = UnrolledISTA(first).to(where)
-    optimiser, before = Optimiser(model), _score(model, scored, seed)
-    learner = _compiled(model) if settings.compile else model
     saved = None
-    if checkpoint is not None:
-        given = [a for each in (first, settings.guide) if each for a in each.to_arrays().values()]
-        job = fingerprint((settings, rate, seed), [*planes, *given])
-        saved = Checkpoint(Path(checkpoint), job, optimiser.state())
-    steps, seconds = saved.resume() if saved else (0, 0.0)
-    began, last_saved = time.monotonic() - seconds, seconds
-    try:
-        while (fraction := settings.fraction(steps, seconds)) < 1:
-            batch = examples.batch(np.random.default_rng([seed, steps + 1]))
-            with torch.autocast(where.type, torch.bfloat16, settings.compile):
-                result = learner(batch.noisy, batch.covariance, batch.level)
-            loss, error = _loss(result, batch)
-            schedule = min(0.1 + fraction / _WARM_UP, 1, (1 - fraction) / 0.85 + 0.002)
-            gradients = torch.autograd.grad(loss, list(model.parameters()))
-            optimiser.step(gradients, rate * schedule, steps + 1)
-            steps, seconds = steps + 1, time.monotonic() - began
-            if saved and seconds > last_saved + _SAVE_EVERY:
-                saved.save(steps, last_saved := seconds)
-            if callback:
-                callback(Progress(steps, settings.fraction(steps, seconds), error))
+    with working_on(where):
+        examples = source(training, first.shape, settings, where)
+        scored = source(held_out, first.shape, replace(settings, augment=False, guide=None), where)
+        model = UnrolledISTA(first).to(where)
+        optimiser, before = Optimiser(model), _score(model, scored, seed)
+        if checkpoint is not None:
+            # Weights that are drawn for a shape differ in their last bits between machines.
+            job = fingerprint(planes, start if isinstance(start, Shape) else first, settings, seed)
+            saved = Checkpoint(Path(checkpoint), job, optimiser)
+        steps = _descend(model, optimiser, examples, rate, seed, saved, callback)
         after = _score(model, scored, seed)
-    except KeyboardInterrupt:
-        if saved:
-            saved.save(steps, seconds)
-        raise
+    weights = model.to_weights() if after > before or not keep_better else first
     if saved:
         saved.path.unlink(missing_ok=True)
-    return Trained(model.to_weights() if after > before else first, before, after, steps)
+    return Trained(weights, before, after, steps)
 
 
-def _loss(result: Tensor, batch: Batch) -> tuple[Tensor, float]:
-    """What to descend, and the mean over crops of the logarithm of the error."""
+def _descend(
+    model: UnrolledISTA,
+    optimiser: Optimiser,
+    examples: Source,
+    rate: float,
+    seed: int,
+    saved: Checkpoint | None,
+    callback: Callable[[Progress], object] | None,
+) -> int:
+    """Take the steps that are left. Gives how many there were in all."""
+    settings, is_card = examples.settings, examples.device.type == "cuda"
+    steps, seconds = saved.resume() if saved else (0, 0.0)
+    stream = batches(examples, seed, steps)
+    batch, compiled = next(stream), is_card if settings.compile is None else settings.compile
+    step = prepared(model, optimiser, batch, compiled)
+    began, last_saved, loss = time.monotonic() - seconds, seconds, None
+    try:
+        while (fraction := settings.fraction(steps, seconds)) < 1:
+            schedule = min(0.1 + fraction / _WARM_UP, 1, (1 - fraction) / 0.85 + 0.002)
+            optimiser.rate.fill_(rate * schedule)
+            error = step(batch if loss is None else next(stream))
+            if loss is None or not is_card or steps % _STEPS_BETWEEN_WAITS == 0:
+                loss = float(error)
+            steps, seconds = steps + 1, time.monotonic() - began
+            if saved and seconds > last_saved + _SAVE_EVERY:
+                saved.save(last_saved := seconds)
+            if callback:
+                callback(Progress(steps, settings.fraction(steps, seconds), loss))
+    except (KeyboardInterrupt, Paused):
+        if saved:
+            saved.save(seconds)
+        raise
+    return steps
 
-    def squared(difference: Tensor) -> Tensor:
-        return (difference / batch.level.clamp(min=_QUIETEST)).square().mean((1, 2, 3))
 
-    error = squared(result.detach() - batch.target) + _LOSS_FLOOR
-    shift = (result - batch.noisy).mean((2, 3)).square().mean(1)
-    # With the target as the guide, the first term has the gradient of the error's logarithm.
-    departure = squared(result - batch.guide)
-    losses = (departure + _SHIFT_COST * shift) / error + batch.anchor * departure
-    return losses.mean(), error.log().mean().item()
-
-
-def _compiled(model: UnrolledISTA) -> UnrolledISTA:
-    """With the same parameters. All steps share three graphs, which compile in seconds."""
-    twin = copy.copy(model)
-    for name in "activity", "multiples", "clip":
-        setattr(twin, name, torch.compile(getattr(model, name), dynamic=False))
-    return twin
-
-
-def _checked_device(name: str) -> torch.device:
+def checked_device(name: str) -> torch.device:
     try:
         return torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
@@ -180,12 +175,12 @@ def _paired(
 
 
 @torch.no_grad()
-def _score(model: UnrolledISTA, examples: Examples, seed: int) -> float:
-    rng, before, after = np.random.default_rng([seed, 0]), 0.0, 0.0
-    for _ in range(-(-_SCORED_CROPS // examples.settings.batch)):
-        noisy, target, _, covariance, level, _ = examples.batch(rng)
-        before += float(F.mse_loss(noisy, target))
-        after += float(F.mse_loss(model(noisy, covariance, level), target))
+def _score(model: UnrolledISTA, examples: Source, seed: int) -> float:
+    crops, before, after = Draws.seeded([seed, 0], _SCORED_CROPS, examples.device), 0.0, 0.0
+    parts = examples.made(crops).split(examples.settings.batch)
+    for noisy, target, _, covariance, level, _ in parts:
+        before += float(F.mse_loss(noisy, target, reduction="sum"))
+        after += float(F.mse_loss(model(noisy, covariance, level), target, reduction="sum"))
     if examples.noisy_targets:  # half the difference of two shots is the target's own noise
         before, after = before / 2, max(after - before / 2, before * 1e-4)
     return 10 * (math.log10(before) - math.log10(after))

@@ -23,20 +23,27 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
 
 
 class Optimiser:
+    """All that changes is on the weights' device, so that a step can be replayed as a graph."""
+
     def __init__(self, model: UnrolledISTA) -> None:
         self.weights = {name: p.detach() for name, p in model.named_parameters()}
         self.means = {name: torch.zeros_like(p) for name, p in self.weights.items()}
         self.squares = {
             name: torch.zeros_like(p) for name, p in self.weights.items() if name not in _MUON_GAINS
         }
+        self.rate = model.analysis.new_zeros(())
+        self.count = model.analysis.new_zeros((), dtype=torch.int64)
+        self.is_between_steps = True
 
     def state(self) -> dict[str, Tensor]:
-        """Every tensor that a step changes, to save or to overwrite."""
+        """Every tensor but `count` that a step changes, to save or to overwrite."""
         parts = {"weights": self.weights, "means": self.means, "squares": self.squares}
         return {f"{part}.{name}": p for part in parts for name, p in parts[part].items()}
 
-    def step(self, gradients: tuple[Tensor, ...], rate: float, count: int) -> None:
-        """Take step number `count`, from 1."""
+    def step(self, gradients: tuple[Tensor, ...]) -> None:
+        self.is_between_steps = False
+        rate, count = self.rate, self.count.add_(1).float()
+        known_means, known_squares = 1 - 0.9**count, 1 - 0.99**count
         gradients = tuple(gradient.nan_to_num(0, 0, 0) for gradient in gradients)
         size = torch.stack([gradient.norm() for gradient in gradients]).norm() + 1e-12
         for (name, weights), gradient in zip(self.weights.items(), gradients, strict=True):
@@ -47,6 +54,7 @@ class Optimiser:
                 direction = _orthogonalised(ahead).reshape(weights.shape)
                 weights -= rate * (_MUON_GAINS[name] * direction + _DECAY * weights)
             else:
-                mean = self.means[name].lerp_(gradient, 0.1) / (1 - 0.9**count)
-                square = self.squares[name].lerp_(gradient**2, 0.01) / (1 - 0.99**count)
+                mean = self.means[name].lerp_(gradient, 0.1) / known_means
+                square = self.squares[name].lerp_(gradient**2, 0.01) / known_squares
                 weights -= rate / 2 * mean / (square.sqrt() + 1e-8)
+        self.is_between_steps = True

@@ -20,7 +20,8 @@ class Training:
     """The highest learning rate: by default 5e-4 to fine-tune, and 3e-3 from nothing."""
     noise: str = "mixed"
     """What is added to clean images: "white", "mixed" (also correlated, and varying with the
-    place), "camera" (mostly like that of a camera's JPEG) or "all" that the shipped models know."""
+    place), "camera" (mostly like that of a camera's JPEG) or "all" that the shipped models know.
+    The model is often told it with an estimator's errors, but never the Gaussian "exact"."""
     sigma: tuple[float, float] | None = None
     """Its lowest and highest size, in the images' units. By default 0.3% to 43% of their range."""
     augment: bool = False
@@ -30,8 +31,8 @@ class Training:
     clean crop. That target varies far less, so a short run keeps what a long one learned."""
     anchor: float = 30.0
     """How firmly crops that are told that noise exactly are held to the guide."""
-    compile: bool = False
-    """Compile the model and use bfloat16 where it is safe. It needs a C++ compiler."""
+    compile: bool | None = None
+    """Compile the model and use bfloat16 where it is safe: by default, on a CUDA card only."""
 
     def __post_init__(self) -> None:
         whole_number("steps", self.steps)

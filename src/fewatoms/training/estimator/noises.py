@@ -8,13 +8,13 @@ from scipy import fft
 
 from fewatoms.base.bases import OPPONENTS
 from fewatoms.noise.laws import PoissonGaussian
-from fewatoms.training.camera import camera_noise
 from fewatoms.training.draws import Rng, blurred, log_uniform
 from fewatoms.training.estimator import drawings
 from fewatoms.training.estimator.scenes import Pictures, scene
 from fewatoms.training.estimator.spectra import DOWN, back_projected, coloured
 from fewatoms.training.estimator.squares import SIDE, region, smooth_field, white
 from fewatoms.training.estimator.tomography import reconstructed_noise
+from fewatoms.training.simulation.camera import camera_noise
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,20 @@
 """Drawn images: phantoms, fabrics, stars, print and empty sky, which photographs seldom show."""
 
 import string
+from functools import lru_cache
 
 import numpy as np
+import torch
 from PIL import Image, ImageDraw, ImageFont
+from torch import Tensor
 
-from fewatoms.training.draws import Rng, blurred, log_uniform, smooth_field
+from fewatoms.training.draws import Rng, log_uniform
+from fewatoms.training.simulation.draws import Draws
+from fewatoms.training.simulation.filters import blurred, sent
 
 SIDE = 384
+_PAGES = 4096
+"""Of print and filaments. The host draws each once, so that a card need not wait for it."""
 
 
 def shapes(rng: Rng) -> np.ndarray:
@@ -37,20 +44,20 @@ def shapes(rng: Rng) -> np.ndarray:
     return np.asarray(Image.fromarray(rgb).resize((SIDE, SIDE), Image.Resampling.BICUBIC))
 
 
-def _spots(rng: Rng, side: int) -> np.ndarray:
+def _spots(draws: Draws, side: int) -> Tensor:
     """Stars, vesicles or specks, most of them faint."""
-    points = np.zeros((side, side, 1), np.float32)
-    count = 1 + int(side**2 * log_uniform(rng, 3e-4, 2e-2))
-    points[*rng.integers(side, size=(2, count)), 0] = rng.pareto(1.5, count) + 0.4
-    width = log_uniform(rng, 0.6, 3)
-    return blurred(points, width) * 2 * np.pi * width**2 * log_uniform(rng, 0.1, 0.8)
+    shape, width = (draws.count, 1, side, side), draws.log_uniform(0.6, 3)
+    is_spot = draws.shares(shape) < draws.log_uniform(3e-4, 2e-2) + 1 / side**2
+    points = is_spot * ((1 - draws.shares(shape)) ** (-1 / 1.5) - 0.6)
+    return blurred(points, width) * (2 * np.pi * width**2 * draws.log_uniform(0.1, 0.8))
 
 
-def _lines(rng: Rng, side: int) -> np.ndarray:
+@lru_cache(maxsize=_PAGES)
+def _page(number: int, side: int) -> np.ndarray:
     """Print, or filaments."""
-    page = Image.new("L", (2 * side, 2 * side))
+    rng, page = np.random.default_rng(number), Image.new("L", (2 * side, 2 * side))
     draw = ImageDraw.Draw(page)
-    if rng.random() < 0.5:
+    if number % 2:
         size = round(log_uniform(rng, 16, 60))
         letters = list(3 * string.ascii_lowercase + string.printable[:70] + 20 * " ")
         lines = rng.choice(letters, (2 * side // size + 1, 4 * side // size + 1))
@@ -60,17 +67,27 @@ def _lines(rng: Rng, side: int) -> np.ndarray:
             steps = rng.normal(0, 8, 2) + rng.normal(0, rng.uniform(0, 3), (12, 2)).cumsum(0)
             path = rng.random(2) * 2 * side + steps.cumsum(0)
             draw.line(path.ravel().tolist(), int(rng.integers(60, 256)), int(rng.integers(1, 6)))
-    ink = np.asarray(page.reduce(2), np.float32)[..., None] / 255
-    return blurred(ink, log_uniform(rng, 0.2, 1.5)) * rng.uniform(0.2, 1)
+    return np.asarray(page.reduce(2))
 
 
-def sketch(rng: Rng, side: int, channels: int) -> np.ndarray:
-    """(side, side, channels), mostly from 0 to 255: a smooth ground, bare or with marks on it."""
-    ground = rng.uniform(0.02, 0.6) * rng.uniform(0.6, 1, channels)
-    bumps = smooth_field(rng, (side, side), log_uniform(rng, 30, 200))
-    image = ground * np.exp(0.3 * rng.random() ** 3 * bumps)
-    marks = [None, _spots, _lines][rng.choice(3, p=[0.2, 0.55, 0.25])]
-    if marks:
-        image = image + marks(rng, side) * rng.uniform(rng.choice([0, 0.8]), 1, channels)
-    dark_marks = rng.random() < (0.5 if marks is _lines else 0.15)
-    return 255 * ((1 - image).clip(min=0) if dark_marks else image)
+def _lines(draws: Draws, side: int, wanted: np.ndarray) -> Tensor:
+    ink = np.zeros((draws.count, 1, side, side), np.uint8)
+    for index in np.flatnonzero(wanted):
+        ink[index] = _page(int(draws.rng.integers(_PAGES)), side)
+    pages = sent(ink, draws.device) / 255
+    return blurred(pages, draws.log_uniform(0.2, 1.5)) * draws.uniform(0.2, 1)
+
+
+def sketches(draws: Draws, side: int, channels: int) -> Tensor:
+    """Mostly from 0 to 255: a smooth ground, bare or with marks on it."""
+    rng, shape = draws.rng, (draws.count, channels, side, side)
+    ground = draws.uniform(0.02, 0.6) * draws.each(rng.uniform(0.6, 1, shape[:2]))
+    bumps = 0.3 * draws.uniform() ** 3 * draws.smooth_field(shape, draws.factors(30, 200))
+    choice = rng.random(draws.count)
+    has_lines = choice < 0.25
+    marks = draws.where(choice > 0.45, lambda: _spots(draws, side), 0)
+    marks = draws.where(has_lines, lambda: _lines(draws, side, has_lines), marks)
+    tint = draws.each(rng.uniform(draws.choice(0, 0.8)[:, None], 1, shape[:2]))
+    image = ground * bumps.exp() + marks * tint
+    is_dark = draws.each(draws.chance(np.where(has_lines, 0.5, 0.15)))
+    return 255 * torch.where(is_dark, (1 - image).clamp(min=0), image)
