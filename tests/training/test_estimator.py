@@ -3,7 +3,9 @@ import pytest
 import torch
 from PIL import Image
 
+from fewatoms.base.archive import load_arrays
 from fewatoms.noise.estimation import network
+from fewatoms.training.estimator import __main__ as command
 from fewatoms.training.estimator import fitting
 from fewatoms.training.estimator.examples import examples
 from tests.scenes import scene
@@ -28,3 +30,17 @@ def test_the_recipe_learns_and_matches_the_shipped_weights(channels):
     on_arrays, _ = network.judge(shipped, network.Features(*batch))
     on_tensors, _ = network.judge(model.state_dict(), network.Features(*map(torch.tensor, batch)))
     np.testing.assert_allclose(on_arrays, on_tensors, atol=2e-2)
+
+
+def test_the_command_runs_from_end_to_end(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(command, "SHARD", 2)
+    monkeypatch.setattr(torch, "compile", lambda function, **_: function)  # it takes a minute
+    for seed in range(2):
+        Image.fromarray(scene(256, 256, 3, seed).astype(np.uint8)).save(f"{seed}.png")
+    monkeypatch.setattr("sys.argv", ["estimator", ".", "out.npz", "--shards", "1", "--steps", "2"])
+    command.main()
+    found, shipped = load_arrays("out.npz", network.ARCHIVE_KIND), network.shipped_weights()
+    assert {name: a.shape for name, a in found.items()} == {
+        name: a.shape for name, a in shipped.items()
+    }
