@@ -1,10 +1,11 @@
 """Print tables in Markdown: python -m benchmarks DATA [MODULE | MODULE.TABLE]...
 
 A module lists its tables in TABLES: functions that take the data folder and yield rows, the
-heading first.
+heading first. A function's docstring gives its method, and is printed above its table.
 """
 
 import argparse
+import inspect
 from importlib import import_module
 from pathlib import Path
 
@@ -38,6 +39,8 @@ if __name__ == "__main__":
     for name in arguments.names:
         for title, table in tables(name).items():
             print(f"\n### {title}\n")
+            if method := inspect.getdoc(table):
+                print(f"{method}\n")
             for number, row in enumerate(table(arguments.data)):
                 print("|", " | ".join(map(str, row)), "|", flush=True)
                 if number == 0:

@@ -28,6 +28,7 @@ def _hit(image, density, seed, random=False):
 
 
 def impulses(data):
+    """Gaussian noise is added first, unless the row says otherwise."""
     cleans = images(data, "set12")[:7]
     yield "set12 01-07", "input", "median, best of 3, 5 and 7", "fewatoms"
     for name, sigma, density, kind in [
@@ -76,6 +77,7 @@ def inpainting(data):
 
 
 def jpeg(data):
+    """Saved by Pillow, denoised with no options, and written as JPEG again."""
     grey, colour = images(data, "set12"), images(data, "cbsd68")[::10]
     yield "file to file", "quality", "JPEG", "fewatoms", "gain"
     for (name, cleans), quality in product([("set12", grey), ("7 of cbsd68", colour)], (10, 30)):

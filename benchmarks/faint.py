@@ -35,6 +35,7 @@ def shares_kept(feature, apertures, noise, background=0.0):
 
 
 def spots(data):
+    """The share of the sum within 4 pixels that is kept, for spots of 1.2 px in white noise."""
     yield "a spot's peak, in sigmas", *HEADINGS
     radius = distances(32)
     for peak in 1, 2, 3, 5, 10, 20:
@@ -43,6 +44,7 @@ def spots(data):
 
 
 def discs(data):
+    """The share of the contrast that is kept."""
     yield "discs of radius 8 px (within 6 px / whole): contrast / sigma", "noise", *HEADINGS
     inside, ct = distances(48) <= 8, fa.NoiseModel.filtered(1, ramp_kernel())
     regions = [distances(48) <= 6, inside]
@@ -53,7 +55,7 @@ def discs(data):
 
 
 def specks(data):
-    """On a radiograph, with added noise of 2% of the crop's range."""
+    """Summed within 3 pixels, on a radiograph with added noise of 2% of the crop's range."""
     import pydicom
 
     yield "specks of 0.8 px in an X-ray: peak / sigma", *HEADINGS

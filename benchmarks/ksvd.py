@@ -26,6 +26,7 @@ def ksvd(noisy, sigma, method="ksvd"):
 
 
 def grey(data):
+    """Default settings, told sigma."""
     yield "set", "sigma", "PSNR"
     for name, lowest in ("elad2006", 10), ("set12", 15), ("bsd68", 15):
         for sigma in lowest, 25, 50:
@@ -65,6 +66,8 @@ def on_spams(noisy, sigma):
 
 
 def speed_against_spams(data):
+    """The whole call, learning included. SPAMS runs trainDL on 250 batches of 512 from the DCT, omp
+    on every patch, and averaging in NumPy."""
     yield "512 x 512, sigma 25", "ksvd, s", "dB", "SPAMS, s", "dB", "times quicker"
     for name in "lena", "barbara", "boat":
         clean = read(data / f"elad2006/{name}.png")
@@ -122,6 +125,7 @@ print(noisy.size / 1e6, seconds, (peak - noisy.nbytes - clean.nbytes) / 1e6)
 
 
 def speed_and_memory_by_size(data):
+    """Memory is the process's peak resident size, with the interpreter and its libraries."""
     yield "MP", "s", "s per MP", "MB in the process besides input and output"
     with tempfile.TemporaryDirectory() as name:
         path = Path(name, "tile.npy")
@@ -151,6 +155,7 @@ def filters():
 
 
 def study_filters(data):
+    """Mean and median filters are 3 x 3, or 5 x 5 at sigma 50."""
     cleans, sigmas = images(data, "elad2006"), (10, 25, 50)
     yield "PSNR on elad2006", *(f"sigma {sigma}" for sigma in sigmas)
     ways = filters() | {"learned atoms, the paper's settings": partial(ksvd, method=PAPER)}

@@ -14,6 +14,8 @@ KERNELS = {"blurred by 0.7 px": simulation.blur_kernel(0.7), "CT": simulation.ra
 
 
 def real(data):
+    """With no options. BM3D's figures are for a tuned sigma on cc15, and after a stabilising
+    transform on fmd. Both sets guided the simulated noise that fewatoms was trained on."""
     yield "dB", "input", "default", "ksvd", "published for BM3D"
     for name, published in ("cc15", "37.7 to 37.95"), ("fmd", "32.7"):
         pairs = real_pairs(data, name)
@@ -41,6 +43,7 @@ def bm3d_told_spectrum(noisy, kernel, sigma):
 
 
 def correlated(data, sigma=15):
+    """CT noise is white noise under a Hann-windowed ramp filter."""
     yield f"set12, sigma {sigma}", "bm3d, told the spectrum", "default"
     cleans = images(data, "set12")
     for name, kernel in KERNELS.items():
@@ -83,6 +86,7 @@ def streaks(data):
 
 
 def clean(data):
+    """Photos with no added noise, which should come back as they are."""
     yield "set", "median dB to the input", "lowest", "share under 40 dB"
     scores = np.array([score(c, denoise(c.astype(np.uint8))) for c in images(data, "bsd68")])
     figures = f"{np.median(scores):.1f}", f"{scores.min():.1f}", f"{np.mean(scores < 40):.0%}"

@@ -48,6 +48,8 @@ def best_blur(series, truth):
 
 
 def calcium(data):
+    """Poisson counts of ring-shaped cells that spike, on neuropil. The blur's sizes are chosen with
+    the truth."""
     yield (
         "300 frames of 96 x 96",
         "dB above the best space-time blur",
@@ -103,7 +105,8 @@ def own_features(data):
 
 
 def real_movies(data):
-    """The even frames are denoised. Their mean squared distance from the odd ones is the score."""
+    """The even frames are denoised, and the score is their mean squared distance from the odd ones.
+    Most of it is the odd frames' own noise. The blur's sizes are chosen by that score."""
     yield "less is better", "noisy", "frame by frame", "best space-time blur", "default"
     for name in "sima", "mouse_cortex_500":
         movie = tifffile.imread(data / f"field/movie/{name}.tif").squeeze().astype(np.float32)
@@ -116,6 +119,8 @@ def real_movies(data):
 
 
 def diffusion(data):
+    """The truth is a tensor fit to a real scan, measured anew in 60 directions with Rician noise.
+    The peers are DIPY's, with their defaults."""
     from dipy.denoise.localpca import mppca
     from dipy.denoise.patch2self import patch2self
 
@@ -160,6 +165,8 @@ def anisotropy(data):
 
 
 def functional(data):
+    """A block design on a real EPI volume, at a temporal SNR of 70. What two frames lose is mostly
+    their difference, so it correlates negatively."""
     import nibabel
 
     truth, noisy, active, design = scenes.functional(data)
@@ -188,6 +195,8 @@ def video(data):
 
 
 def bursts(data):
+    """The shots are shifted by up to 4 pixels and turned by up to half a degree, and a patch
+    crosses the picture."""
     yield "8 shots, 5 photos of cbsd68", "dB above one denoised shot", "the least"
     photos = [scenes.burst(photo) for photo in images(data, "cbsd68")[::14]]
     for sigma in 10, 25:

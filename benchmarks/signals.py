@@ -25,6 +25,8 @@ def signals(seed=0):
 
 
 def quality(data):
+    """The ratio of signal to error in dB, under white noise that neither side is told of. The peer
+    has the best of four wavelets for each row. Signals of these kinds guided the design."""
     from skimage.restoration import cycle_spin, denoise_wavelet
 
     yield (

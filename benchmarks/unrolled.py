@@ -44,6 +44,7 @@ def in_float32():
 
 
 def against_reference(data):
+    """The kernels against the float64 forward pass of the tests."""
     yield "301 x 317", "noise", "float32, rms sigma", "8 and 16 bits", "in tiles of 64"
     photos = {"grey": read(data / "set12/09.png")[..., None], "colour": images(data, "cbsd68")[0]}
     blurred = fa.NoiseModel.filtered(25, blur_kernel(1.0)).gaussian.autocovariance
@@ -81,6 +82,7 @@ def _told(data, name, sigma):
 
 
 def psnr(data):
+    """White noise of known sigma."""
     yield "dB at sigma 25", "default", "published for BM3D", "published for DRUNet"
     for name, published in PUBLISHED.items():
         yield name, _told(data, name, 25), *published
@@ -187,6 +189,8 @@ WAYS = {
 
 
 def speed_512(data):
+    """On one thread. The peers are told sigma, and bm3dcpu's settings were tuned on set12. The
+    DnCNN shape is 17 layers of 64 with random weights, in eager PyTorch."""
     import bm3d
 
     clean, profile = read(data / "set12/08.png"), bm3d.BM3DProfile()

@@ -38,6 +38,7 @@ def _routes(sigma):
 
 
 def against_bm4d(data):
+    """An MRI volume from NiBabel, scaled to 0 to 255, with white noise of known sigma."""
     clean = anatomy(data)
     noisy = add_noise(clean, 15)
     yield "57 x 67 x 56 MRI, sigma 15", "dB", "s"
@@ -57,6 +58,7 @@ def study_volumes(data):
 
 
 def thick_slices(data):
+    """Thick slices are means of adjacent thin ones, with noise of sigma 15 added."""
     thin = anatomy(data)
     yield "dB above slice by slice, by thickness in pixels", "default", "ksvd"
     for ratio in 1, 2, 3, 5:

@@ -83,6 +83,8 @@ def row(name, mine, peer, theirs):
 
 
 def speed_patches(data):
+    """Patches of length 1 at lam 0.15. A negative last column is a better objective, and under 1e-8
+    is rounding. FISTA has the loosest tolerance that reaches the objective of SPAMS's 200 steps."""
     yield "atoms", *HEADING
     patches, dictionaries = patches_and_dictionaries(data)
     for name, atoms in dictionaries.items():
@@ -100,6 +102,7 @@ def speed_patches(data):
 
 
 def speed_shapes(data):
+    """Random atoms and sparse signals at 20 dB, with the lam that gives so many non-zeros."""
     yield "shape, non-zeros", *HEADING
     for *shape, count in (20, 50, 3, 200_000), (256, 1024, 32, 8000), (768, 4096, 32, 4000):
         signals, atoms, lam = planted(*shape, count)

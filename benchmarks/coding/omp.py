@@ -68,6 +68,9 @@ def compare(name, signals, atoms, n_nonzero, few):
 
 
 def speed_coding(data):
+    """64 x 256 is 200,000 patches on the overcomplete DCT, and the other shapes are Gaussian. Our
+    calls build their Gram matrix. SPAMS's rule is order-recursive, so its residuals differ a
+    little."""
     yield (
         *("problem", "signals/s", "SPAMS", "scikit-learn", "times quicker than SPAMS"),
         *("residual over scikit-learn's", "over SPAMS's"),
@@ -81,6 +84,8 @@ def speed_coding(data):
 
 
 def speed_many_atoms(data, sizes=(4096, 8192, 16_384, 65_536), count=1000):
+    """Gaussian atoms and signals, with all preparation included. Below 25,000 atoms SPAMS builds a
+    Gram matrix."""
     yield (
         *("768 entries, 32 of", "ms a signal", "microseconds for 1,000 atoms", "SPAMS, ms"),
         *("over SPAMS", "residual over SPAMS's"),
@@ -156,6 +161,8 @@ def race(signals, peer_atoms, **scoring):
 
 
 def speed_learning(data):
+    """256 atoms at 10 non-zeros, from the DCT. SPAMS runs 800 batches of 512, and dictlearn 20
+    iterations. Ours is timed for the fewest iterations that reach the peer's error."""
     yield (
         *("40,000 patches", "scored by", "peer", "its seconds", "its rms error"),
         *("seconds", "iterations", "rms error", "times quicker"),

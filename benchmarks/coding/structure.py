@@ -35,6 +35,8 @@ def first_as_good(runs, objective, goal):
 
 
 def speed_simultaneous(data):
+    """By the order-recursive rule, as in SPAMS. In about one small set of a hundred, SPAMS's fit is
+    far worse than ours, which shows in the last column."""
     yield "problem", *HEADING
     for name, (signals, atoms), size, n_nonzero in [
         ("64 x 256", (patches(data)[:30_000], DCT), 3, 10),
@@ -53,6 +55,8 @@ def speed_simultaneous(data):
 
 
 def speed_groups(data):
+    """SPAMS runs 200 steps, with or without its Gram matrix, whichever is quicker. FISTA has the
+    loosest tol that reaches its objective."""
     yield "problem", "tol", *HEADING
     for name, (signals, atoms), size, lam in [
         ("64 x 256", (unit(patches(data)[:2000]), DCT), 2, 0.2),
@@ -79,6 +83,7 @@ def speed_groups(data):
 
 
 def speed_nmf(data):
+    """20,000 signals of length 1. SPAMS runs 400 batches of 512, in float64."""
     yield "problem", "iterations", *HEADING
     rng, coder = np.random.default_rng(0), fa.Lasso(0, nonnegative=True)
     views = [sliding_window_view(image, (16, 16))[::6, ::6] for image in images(data, "elad2006")]
@@ -111,6 +116,8 @@ def speed_nmf(data):
 
 
 def speed_convolution(data, side=512, lams=(0.05, 0.01)):
+    """The detail of barbara on SPORCO's 64 filters of 8 x 8, against its ADMM solver; its gradient
+    solver is not timed. The shortlist's pace was chosen on crops of this image and one of set12."""
     from sporco import fft, signal, util
     from sporco.admm.cbpdn import ConvBPDN
 
@@ -140,6 +147,7 @@ def speed_convolution(data, side=512, lams=(0.05, 0.01)):
 
 
 def speed_complex(data):
+    """Sparse signals at 20 dB."""
     yield "problem", "real, microseconds a signal", "complex", "ratio"
     rng = np.random.default_rng(0)
 

@@ -77,7 +77,8 @@ def check(source, folder):
 
 
 def samples(data):
-    """Palettes are compared as colours, and RAW files as rawpy develops them."""
+    """With no options and at strength 0, where JPEG need not be exact. Palettes are compared as
+    colours, and RAW files as rawpy develops them."""
     yield (
         "folder",
         "files",

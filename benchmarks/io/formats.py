@@ -106,6 +106,8 @@ def _compared(pixels, suffix, write, copy):
 
 
 def speed_pictures(data):
+    """With no denoising, and each library at its default effort. A JPEG is decoded twice, the
+    second time by a decoder that reports damage."""
     yield "1.5 MP", "ms", "library ms", "ratio"
     colour = as_bytes(add_noise(photo(data, 1000, 1500, 3), 3))
     for name, format in FORMATS.items():
@@ -113,6 +115,7 @@ def speed_pictures(data):
 
 
 def speed_instruments(data):
+    """Both write ND2, CZI and LIF as OME-TIFF, and both check and renew FITS checksums."""
     yield "format", "size", "ms", "library ms", "ratio"
     for size, (frames, *plane) in SIZES.items():
         stack = add_noise(10 * photo(data, *plane) + np.full((frames, 1, 1), 200, "f4"), 20)

@@ -123,6 +123,8 @@ def samples(read, *folders):
 
 
 def dicom(data):
+    """Errors are those of dciodvfy. Where a source's own UID is illegal, the same complaint about
+    the result's reference to it is not counted."""
     return samples(read_dicom, data / "files/dicom", data / "files/dicom_series")
 
 

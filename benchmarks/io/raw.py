@@ -81,7 +81,9 @@ def developed(source, **options):
 
 
 def quality(data):
-    """PSNR to the noise-free mosaic, developed alike."""
+    """Eight photos through a simulated camera with a read noise of 2 electrons, and white at
+    10,000, 2,000, 400 or 80. The soft lens blurs by 1 pixel. PSNR is to the noise-free mosaic,
+    developed alike."""
     yield "filter", "lens", "ISO", "noisy", "developed, then denoised", "as a mosaic", "gain"
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "a.dng")

@@ -42,6 +42,8 @@ def cube(data):
 
 
 def speed_dask(data):
+    """A local cluster of single-threaded workers, which share the cores with the scheduler and the
+    client."""
     from distributed import LocalCluster
 
     noisy = add_noise(np.tile(read(data / "set12/10.png"), (6, 6)), 25)

@@ -37,6 +37,9 @@ def denoising(noisy, method, **options):
 
 
 def speed_kinds(data):
+    """A floor is the path's multiply-adds at the rate of a large float32 product (a byte counts a
+    quarter, and a short a half), plus one copy of the array. Halos, elementwise work and the fixed
+    cost of each image count for nothing, so no program reaches it."""
     yield "512 x 512 unless named", "method", *HEADING
     for name, noisy, options in noisy_arrays(data):
         for method in METHODS:
@@ -128,6 +131,8 @@ def command(source, method, repeats=3):
 
 
 def speed_commands(data):
+    """A command's floor adds the imports of Click, imagecodecs and Numba, and imagecodecs' read and
+    write."""
     yield "`fewatoms denoise`", "method", *HEADING
     yield "`--help`", "", *beside(python("-m", "fewatoms", "-h"), python("-c", "import click"))
     with tempfile.TemporaryDirectory() as name:
