@@ -56,14 +56,18 @@ def tomogram():
     return noisy[24], ("blur", blur[24]), fa.denoise(noisy, keep_faint=True)[24], (70, 165)
 
 
+def labelled(pixels, name, side=SIDE):
+    panel = Image.fromarray(pixels).resize((side, side), Image.Resampling.NEAREST)
+    style = {"font_size": 15, "stroke_width": 2, "stroke_fill": "black"}
+    ImageDraw.Draw(panel).text((6, side - 24), name, "white", **style)
+    return panel
+
+
 def drawn(before, peer, after, window):
     picture = Image.new("L", (3 * SIDE + 8, SIDE), "white")
     for place, (name, pixels) in enumerate([("input", before), peer, ("fewatoms", after)]):
-        panel = Image.fromarray(np.interp(pixels, window, (0, 255)).astype(np.uint8))
-        panel = panel.resize((SIDE, SIDE), Image.Resampling.NEAREST)
-        style = {"font_size": 15, "stroke_width": 2, "stroke_fill": "black"}
-        ImageDraw.Draw(panel).text((6, SIDE - 24), name, "white", **style)
-        picture.paste(panel, (place * (SIDE + 4), 0))
+        levels = np.interp(pixels, window, (0, 255)).astype(np.uint8)
+        picture.paste(labelled(levels, name), (place * (SIDE + 4), 0))
     return picture
 
 
