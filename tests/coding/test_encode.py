@@ -176,3 +176,10 @@ def test_a_dictionary_keeps_its_own_copy_and_survives_pickling():
     atoms[:] = 0
     copy = pickle.loads(pickle.dumps(dictionary))
     np.testing.assert_array_equal(fa.encode(signals, copy, fa.OMP(3)).toarray(), expected)
+
+
+def test_codes_are_joined_as_they_come():
+    rng = np.random.default_rng(0)
+    dense = rng.random((60, 200)) * (rng.random((60, 200)) < np.linspace(-0.2, 1, 60)[:, None] ** 3)
+    parts = (fa.Codes.from_dense(dense[top : top + 7]) for top in range(0, 60, 7))
+    np.testing.assert_array_equal(fa.Codes.concatenate(parts, 60).toarray(), dense)

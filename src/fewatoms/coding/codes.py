@@ -1,7 +1,8 @@
 """Sparse codes: what every coder returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -41,23 +42,35 @@ class Codes:
         return cls(indptr, astype(places % n_atoms, "int32"), dense[places], n_atoms, **reports)
 
     @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        """The rows of all parts. A history that ends early keeps its last value."""
-        if len(parts) == 1:
-            return parts[0]
-        flags = [part.converged for part in parts if part.converged is not None]
-        histories = [part.history for part in parts if part.history is not None]
+    def concatenate(cls, parts: Iterable[Self], count: int | None = None) -> Self:
+        """The rows of all parts. A history that ends early keeps its last value.
+
+        Given the `count` of rows, each part is copied as it comes, and the next reuses its memory.
+        """
+        room = 0
+        if count is None:
+            parts = list(parts)
+            count, room = sum(map(len, parts)), sum(part.nnz for part in parts)
+        parts = iter(parts)
+        if len(first := next(parts)) == count:
+            return first
+        xp, rows, end = namespace(first.values), 0, 0
+        indptr = xp.zeros(count + 1, dtype=xp.int64, device=first.values.device)
+        entries, flags, histories = [first.indices[:0], first.values[:0]], [], []
+        for part in chain([first], parts):
+            indptr[rows + 1 : rows + len(part) + 1] = part.indptr[1:] + end
+            rows, start, end = rows + len(part), end, end + part.nnz
+            if end > len(entries[0]):
+                if end > room:  # what stays untouched takes no memory
+                    room = end + min(5 * end * (count - rows) // (4 * rows), 64 * end)
+                entries = [_with_room(array[:start], room) for array in entries]
+            entries[0][start:end], entries[1][start:end] = part.indices, part.values
+            flags += [] if part.converged is None else [part.converged]
+            histories += [] if part.history is None else [part.history]
         steps = max((history.shape[1] for history in histories), default=0)
         histories = [h[:, np.arange(steps).clip(max=h.shape[1] - 1)] for h in histories]
-        join = namespace(parts[0].values).concatenate
-        return cls(
-            offsets(join([part.counts for part in parts])),
-            join([part.indices for part in parts]),
-            join([part.values for part in parts]),
-            parts[0].n_atoms,
-            join(flags) if flags else None,
-            join(histories) if histories else None,
-        )
+        reports = (xp.concatenate(each) if each else None for each in (flags, histories))
+        return cls(indptr, entries[0][:end], entries[1][:end], first.n_atoms, *reports)
 
     def beside(self, model: Any) -> Self:
         """As tensors on the device of `model` if that is a tensor, and else as NumPy arrays."""
@@ -155,6 +168,12 @@ class Codes:
         from scipy.sparse import csr_array
 
         return csr_array(tuple(map(to_numpy, (self.values, self.indices, self.indptr))), self.shape)
+
+
+def _with_room(array: Array, size: int) -> Array:
+    longer = namespace(array).empty(size, dtype=array.dtype, device=array.device)
+    longer[: len(array)] = array
+    return longer
 
 
 def offsets(counts: Array) -> Array:

@@ -69,7 +69,7 @@ def encode(
         else:
             parts, places = sets(together, len(signals), batch_size(coder, dictionary))
             coded = map_threads(lambda part: code(*part), parts, threads)
-            codes = Codes.concatenate(list(coded))
+            codes = Codes.concatenate(coded, len(signals))
             codes = codes if places is None else codes.take(places)
     return codes.beside(given) if is_tensor(given) else codes
 
@@ -146,7 +146,7 @@ def code_in_batches(
         size = min(batch_size(coder, dictionary), max(count // 8, 1024))
         parts = 1 if count <= size else min(2 * -(-count // (2 * size)), count)
     batches = (slice(count * i // parts, count * (i + 1) // parts) for i in range(parts))
-    return Codes.concatenate(list(map_threads(code, batches, min(threads, parts))))
+    return Codes.concatenate(map_threads(code, batches, min(threads, parts)), count)
 
 
 def check_coder(coder: Any, **options: Any) -> None:

@@ -8,10 +8,10 @@ from fewatoms.base.parallel import map_threads
 from fewatoms.coding.coder import Batch, LastResult
 from fewatoms.coding.codes import Codes
 from fewatoms.coding.dictionary import Dictionary
-from fewatoms.coding.omp import joint, stepwise
+from fewatoms.coding.omp import joint, lockstep, rough, stepwise
 from fewatoms.coding.omp.kernel import pursue
 from fewatoms.coding.omp.options import Options
-from fewatoms.coding.omp.pursuit import Layout, Slots, Stops, correlate
+from fewatoms.coding.omp.pursuit import Layout, Output, Slots, Stops, correlate
 from fewatoms.kernels.panel import panel_width, whole_panels
 from fewatoms.kernels.vector import aligned_empty, aligned_zeros, whole_vectors
 
@@ -28,46 +28,33 @@ def code(coder: "OMP", batch: Batch, dictionary: Dictionary, stops: Stops) -> Co
         return stepwise.code(coder, batch, dictionary, stops)
     limit = coder.limit(dictionary)
     gram = gram_if_faster(dictionary, limit) if batch.valid is None else None
-    if not (dictionary.is_complex or batch.together > 1):
-        return _one_by_one(coder, batch, dictionary, stops, gram, limit)
-    if gram is None:
-        return stepwise.code(coder, batch, dictionary, stops)
-    layout = dictionary.in_parts.derived(_layout)
-    return joint.code(batch, dictionary.n_atoms, layout, gram, stops, limit, coder.order_recursive)
-
-
-def _one_by_one(
-    coder: "OMP",
-    batch: Batch,
-    dictionary: Dictionary,
-    stops: Stops,
-    gram: np.ndarray | None,
-    limit: int,
-) -> Codes:
-    count, dtype, layout = len(batch.signals), dictionary.dtype, dictionary.derived(_layout)
-    width, use_gram = len(layout.scales), gram is not None
-    # Signals take turns if their state fits the cache, or to share a product for Gram rows.
-    compact = min(limit, 16) * width <= 2**13
-    group = 6 if not use_gram else 2 if compact else 1
-    workspace = _kept.of if compact else _workspace
-    plain = use_gram and not (coder.nonnegative or coder.order_recursive)
-    indptr, reached = np.empty(count + 1, np.int64), np.empty(count, bool)
-    indices, values = np.empty(count * limit, np.int32), np.empty(count * limit, dtype)
-    pursue(
-        batch.signals,
-        layout,
-        gram if use_gram else np.empty((0, 0), dtype),
-        stops,
-        None if plain else _options(coder, batch, layout, use_gram, group, limit),
-        *workspace(group, limit, width, dtype, stops.dependent),
-        indptr,
-        indices,
-        values,
-        reached,
-    )
-    if indptr[-1] < len(values):
-        indices, values = indices[: indptr[-1]].copy(), values[: indptr[-1]].copy()
-    return Codes(indptr, indices, values, dictionary.n_atoms, reached)
+    if dictionary.is_complex or batch.together > 1:
+        if gram is None:
+            return stepwise.code(coder, batch, dictionary, stops)
+        layout, recursive = dictionary.in_parts.derived(_layout), coder.order_recursive
+        return joint.code(batch, dictionary.n_atoms, layout, gram, stops, limit, recursive)
+    out, done = Output.empty(len(batch.signals), limit, dictionary.dtype), 0
+    plain = gram is not None and not (coder.nonnegative or coder.order_recursive)
+    if gram is not None and plain and lockstep.suits(dictionary, len(batch.signals)):
+        done = lockstep.code(batch.signals, gram, dictionary.derived(_rough), stops, limit, out)
+    if done < len(batch.signals):
+        layout = dictionary.derived(_layout)
+        width, use_gram = len(layout.scales), gram is not None
+        # Signals take turns if their state fits the cache, or to share a product for Gram rows.
+        compact = min(limit, 16) * width <= 2**13
+        group = 6 if not use_gram else 2 if compact else 1
+        workspace = _kept.of if compact else _workspace
+        pursue(
+            batch.signals,
+            done,
+            layout,
+            gram if use_gram else np.empty((0, 0), dictionary.dtype),
+            stops,
+            None if plain else _options(coder, batch, layout, use_gram, group, limit),
+            *workspace(group, limit, width, dictionary.dtype, stops.dependent),
+            out,
+        )
+    return out.codes(dictionary.n_atoms)
 
 
 def _options(
@@ -130,6 +117,10 @@ def _layout(dictionary: Dictionary) -> Layout:
     panels = aligned_empty((width // panel, dictionary.n_features, panel), dtype)
     panels[:] = atoms.reshape(len(panels), panel, -1).transpose(0, 2, 1)
     return Layout(atoms, scales, panels)
+
+
+def _rough(dictionary: Dictionary) -> rough.Rough:
+    return rough.rounded(dictionary.derived(_layout), dictionary.derived(_unit_gram, 1))
 
 
 def gram_if_faster(dictionary: Dictionary, limit: int, threads: int = 1) -> np.ndarray | None:

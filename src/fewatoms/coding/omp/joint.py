@@ -12,7 +12,16 @@ import numpy as np
 from fewatoms.coding import checks
 from fewatoms.coding.coder import Batch
 from fewatoms.coding.codes import Codes
-from fewatoms.coding.omp.pursuit import DRIFT, NOISE, Layout, Stops, correlate, own, strongest
+from fewatoms.coding.omp.pursuit import (
+    DRIFT,
+    NOISE,
+    Layout,
+    Output,
+    Stops,
+    correlate,
+    own,
+    strongest,
+)
 from fewatoms.kernels.no_refcount import helper, kernel
 from fewatoms.kernels.pairs import is_complex, plus_times, swapped, times_i
 from fewatoms.kernels.panel import load_panel, panel_lanes, short_loop, store_panel, zero_panel
@@ -83,14 +92,10 @@ def code(
         errors=np.empty(size),
         residual=np.empty(signals.shape[1], dtype),
     )
-    indptr, reached = np.empty(count + 1, np.int64), np.empty(count, bool)
-    indices, values = np.empty(count * limit, np.int32), np.empty(count * limit, dtype)
     numbers = signals, layout.atoms.view(dtype), correlations.view(dtype)
-    out = indptr, indices, values, reached
+    out = Output.empty(count, limit, dtype)
     _pursue(checks.parts(signals), numbers, layout, gram, stops, bool(order_recursive), state, out)
-    return Codes(
-        indptr, indices[: indptr[-1]].copy(), values[: indptr[-1]].copy(), n_atoms, reached
-    )
+    return out.codes(n_atoms)
 
 
 @kernel
@@ -102,12 +107,12 @@ def _pursue(
     stops: Stops,
     recursive: bool,
     state: State,
-    out: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    out: Output,
 ) -> None:
     (signals, atoms, correlations), (indptr, indices, values, reached) = numbers, out
     size, shift = len(state.errors), 1 if is_complex(signals) else 0
     epsilon = np.finfo(parts.dtype).eps
-    indptr[0] = end = 0
+    end = 0
     for first in range(0, len(signals), size):
         top = first % len(correlations)
         if top == 0:

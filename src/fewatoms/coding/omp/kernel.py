@@ -7,6 +7,7 @@ from fewatoms.coding.omp.pursuit import (
     DRIFT,
     NOISE,
     Layout,
+    Output,
     Slots,
     Stops,
     add_atom,
@@ -24,22 +25,21 @@ from fewatoms.kernels.vector import total
 @kernel
 def pursue(
     signals: np.ndarray,
+    start: int,
     layout: Layout,
     gram: np.ndarray,
     stops: Stops,
     options: Options | None,
     slots: Slots,
     correlations: np.ndarray,
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    values: np.ndarray,
-    reached: np.ndarray,
+    out: Output,
 ) -> None:
-    """Code each signal until it meets a stop. Without options, their branches are not compiled."""
+    """Code the signals from `start` on. Without options, their branches are not compiled."""
     epsilon, live, group = np.finfo(signals.dtype).eps, slots.live, len(slots.live)
-    indptr[0] = end = 0
-    for first in range(0, len(signals), group):
-        top = first % len(correlations)
+    indptr, indices, values, reached = out
+    end = indptr[start]
+    for first in range(start, len(signals), group):
+        top = (first - start) % len(correlations)
         if top == 0:
             correlate(signals[first : first + len(correlations)], layout.panels, correlations)
         count, n_live = min(group, len(signals) - first), 0

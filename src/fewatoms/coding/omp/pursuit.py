@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fewatoms.coding.codes import Codes
 from fewatoms.kernels.matmul import matmul
 from fewatoms.kernels.no_refcount import helper, kernel
 from fewatoms.kernels.panel import load_panel, panel_lanes, short_loop, store_panel, zero_panel
@@ -37,6 +38,26 @@ class Stops(NamedTuple):
     """So is this share of a signal's energy, which cannot be told from 0."""
     dependent: float
     """An atom with less of its energy outside the span of the chosen ones is not added."""
+
+
+class Output(NamedTuple):
+    """The arrays of `Codes`, with room for the longest codes."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+    reached: np.ndarray
+
+    @classmethod
+    def empty(cls, count: int, limit: int, dtype: np.dtype) -> "Output":
+        indices, values = np.empty(count * limit, np.int32), np.empty(count * limit, dtype)
+        return cls(np.zeros(count + 1, np.int64), indices, values, np.empty(count, bool))
+
+    def codes(self, n_atoms: int) -> Codes:
+        indptr, indices, values, reached = self
+        if indptr[-1] < len(values):
+            indices, values = indices[: indptr[-1]].copy(), values[: indptr[-1]].copy()
+        return Codes(indptr, indices, values, n_atoms, reached)
 
 
 class Slots(NamedTuple):
