@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from llvmlite import binding, ir
 
-from fewatoms.kernels.dot import FLOATS, best_dots
+from fewatoms.kernels.dot import FLOATS, best_dots, emit_halved
 from fewatoms.kernels.jit import kernel
-from fewatoms.kernels.narrow import DOTS, Product, load_narrow, narrowed, packed, product, widened
+from fewatoms.kernels.narrow import DOTS, Product, column_product, packed, product
 from fewatoms.kernels.processor import HOST, Processor
-from fewatoms.kernels.vector import LANES, load, store
+from fewatoms.kernels.vector import LANES
 
 X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 AVX2 = "+ssse3,+avx,+avx2,+fma"
@@ -40,7 +40,13 @@ def route(name):
 def source(dot, processor):
     module = ir.Module()
     Product(module, "product", dot, processor)
+    Product(module, "transposed", dot, processor, transposed=True)
     return str(module)
+
+
+def word_columns(inputs):
+    """(m, k) inputs as (words, m) of 32 bits."""
+    return inputs.view(np.int32).T.copy()
 
 
 def operands(dot, m, k, n):
@@ -68,6 +74,18 @@ def test_each_processor_gets_its_best_instruction(name):
 
 
 @pytest.mark.parametrize("name", ROUTES)
+def test_each_processor_saturates_in_one_instruction(name):
+    processor = route(name)[0]
+    words, module = ir.VectorType(ir.IntType(32), processor.vector_bytes // 4), ir.Module()
+    bytes_ = ir.VectorType(ir.IntType(8), processor.vector_bytes)
+    function = ir.Function(module, ir.FunctionType(bytes_, [words] * 4), "narrow")
+    builder, (a, b, c, d) = ir.IRBuilder(function.append_basic_block()), function.args
+    shorts = emit_halved(builder, processor, a, b), emit_halved(builder, processor, c, d)
+    builder.ret(emit_halved(builder, processor, *shorts))
+    assert ("sqxtun" if processor.is_arm else "packuswb") in processor.assembly(str(module))
+
+
+@pytest.mark.parametrize("name", ROUTES)
 def test_each_route_that_this_processor_can_run(name):
     processor = route(name)[0]
     needed = [feature[1:] for feature in processor.features.split(",") if feature]
@@ -91,6 +109,12 @@ def test_each_route_that_this_processor_can_run(name):
         signature(engine.get_function_address("product"))(*pointers, words, 80, 16, words, 80)
         assert_is_product(out, inputs, matrix, bias)
 
+        inputs, matrix, bias = operands(dot, 80, 108, 16)
+        arrays = word_columns(inputs), 80 * offsets, packed(dot, matrix, bias), out
+        pointers = (each.ctypes.data for each in arrays)
+        signature(engine.get_function_address("transposed"))(*pointers, 16, 80, 16, words, 80)
+        assert_is_product(out.T, inputs, matrix, bias)
+
 
 @kernel
 def multiply(inputs, first, offsets, matrices, out):
@@ -110,13 +134,17 @@ def test_a_product_gathers_its_rows_words(dot):
 
 
 @kernel
-def round_trip(values, stored, out):
-    store(stored, 0, narrowed(load(values, 0), stored))
-    store(out, 0, widened(load_narrow(stored, 0)))
+def multiply_columns(inputs, first, offsets, matrices, out):
+    column_product(inputs, (0, first), out.shape[1], offsets, matrices, 1, out, len(out))
 
 
-def test_narrowing_rounds_and_saturates():
-    values = np.resize(np.float32([-1e9, -2.6, 7.4, 40000]), LANES)
-    stored, out = np.empty(LANES, np.int16), np.empty(LANES, np.float32)
-    round_trip(values, stored, out)
-    assert list(out[:4]) == [-32768, -3, 7, 32767]
+@pytest.mark.parametrize("vectors", [1, 2, 3, 4])
+@pytest.mark.parametrize("dot", [*DOTS, FLOATS], ids=["bytes", "shorts", "floats"])
+def test_a_product_of_columns_gathers_their_words(dot, vectors):
+    inputs, matrix, bias = operands(dot, vectors * LANES + 3, 24, 21)
+    columns = word_columns(inputs)[::-1].copy()
+    offsets = len(inputs) * np.arange(len(columns), dtype=np.int32)[::-1]
+    matrices = packed(dot, np.stack([0 * matrix, matrix]), bias)
+    out, first = np.empty((24, vectors * LANES), np.float32), 12 // inputs.itemsize
+    multiply_columns(columns.view(dot.inputs), first, offsets, matrices, out)
+    assert_is_product(out[:21].T, inputs[3:], matrix, bias)

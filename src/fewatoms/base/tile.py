@@ -50,6 +50,7 @@ class Spectra(NamedTuple):
     corner: tuple[int, int, int]
     """Where the first cell starts in the image. The outer cells go on for ever."""
     side: int
+    """At least 16."""
     power: Array
     """(C, bins): the mean spectrum."""
     axes: Array

@@ -60,6 +60,26 @@ def _arm(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
     return emit_intrinsic(builder, name, sums.type, sums, signed, weights)
 
 
+def emit_halved(builder: Any, processor: Processor, first: Any, second: Any) -> Any:
+    """Words as shorts, or shorts as unsigned bytes, saturated.
+
+    Each 16 bytes of the result hold 16 of the first vector, and then 16 of the second.
+    """
+    count, bits = 2 * first.type.count, first.type.element.width // 2
+    result = ir.VectorType(ir.IntType(bits), count)
+    if not processor.is_arm:  # on x86, LLVM would make a dozen instructions of the general case
+        name = {16: "sse2.{}.128", 32: "avx2.{}", 64: "avx512.{}.512"}[processor.vector_bytes]
+        name = name.format("packssdw" if bits == 16 else "packuswb")
+        return emit_intrinsic(builder, f"llvm.x86.{name}", result, first, second)
+    both = builder.shuffle_vector(
+        first, second, ir.VectorType(ir.IntType(32), count)([*range(count)])
+    )
+    limits = np.iinfo(np.int16 if bits == 16 else np.uint8)
+    for bound, limit in ("smax", limits.min), ("smin", limits.max):
+        both = emit_call(builder, bound, both.type, both, both.type([limit] * count))
+    return builder.trunc(both, result)
+
+
 def _floats(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
     return emit_call(builder, "fmuladd", sums.type, inputs, weights, sums)
 

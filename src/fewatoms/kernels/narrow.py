@@ -1,10 +1,11 @@
-"""A matrix product of 8-bit or 16-bit integers, and conversions to and from them.
+"""Matrix products of 8-bit or 16-bit integers.
 
 A kernel that uses these is written once. The dtypes of its arrays choose the instructions, and
 with float32 arrays nothing is rounded.
 """
 
-from itertools import chain
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,9 @@ from fewatoms.kernels.dot import FLOATS, Dot, best_dots
 from fewatoms.kernels.matmul import emit_rolled_loop
 from fewatoms.kernels.processor import HOST, Processor
 from fewatoms.kernels.vector import (
-    LANES,
     Call,
-    Vector,
     aligned_zeros,
     emit_call,
-    emit_intrinsic,
     emit_load,
     emit_splat,
     emit_store,
@@ -58,7 +56,8 @@ def packed(
         weights = np.diff(totals, axis=-2, prepend=np.float32(0)).reshape(matrix.shape)
         typical = np.broadcast_to(np.float32(typical), (*stack, k))[..., None, :]
         bias = bias + (typical @ matrix - (typical - dot.offset) @ weights * scale)[..., 0, :]
-    result = aligned_zeros((*stack, k // group + 2, whole_vectors(n), group), dot.weights)
+    width = whole_vectors(n + -n % BLOCK_ROWS)
+    result = aligned_zeros((*stack, k // group + 2, width, group), dot.weights)
     for i in range(group):
         result[..., :-2, :n, i] = weights[..., i::group, :]
     floats = result.view(np.float32)[..., :n, 0]
@@ -67,18 +66,25 @@ def packed(
 
 
 class Product:
-    """Emits product(inputs, offsets, matrix, out, the inputs' stride, out's, m, k, n), in words."""
+    """Emits product(inputs, offsets, matrix, out, a stride, out's stride, m, k, n), in words.
 
-    def __init__(self, module: Any, name: str, dot: Dot, processor: Processor) -> None:
-        self.dot, self.lanes = dot, processor.vector_bytes // 4
+    `out` is (m, n). It is inputs @ matrix, and the stride is the inputs'. If `transposed`, the
+    inputs and `out` are given as their transposes, and the stride is the matrix's.
+    """
+
+    def __init__(
+        self, module: Any, name: str, dot: Dot, processor: Processor, transposed: bool = False
+    ) -> None:
+        self.dot, self.lanes, self.transposed = dot, processor.vector_bytes // 4, transposed
         signature = ir.FunctionType(ir.VoidType(), [_WORD.as_pointer()] * 4 + [_INT] * 5)
         self.function = ir.Function(module, signature, name)
         self.inputs, self.offsets, self.matrix, self.out, *sizes = self.function.args
-        self.inputs_row, self.out_row, m, self.k, self.n = sizes
+        self.stride, self.out_row, m, self.k, self.n = sizes
         self.builder = builder = ir.IRBuilder(self.function.append_basic_block())
         start = _INT(0)
         # (rows, vectors) of a block, tried in this order on the columns that are left.
-        for rows, vectors in (8, 3) if processor.registers == 32 else (4, 2), (8, 1):
+        blocks = [(8, 3), (8, 2)] if processor.registers == 32 else [(4, 2)]
+        for rows, vectors in *blocks, (8, 1):
             width = _INT(vectors * self.lanes)
             stop = builder.sub(self.n, builder.urem(builder.sub(self.n, start), width))
             with (
@@ -89,44 +95,61 @@ class Product:
             start = stop
         builder.ret_void()
 
-    def vectors(self, pointer: Any, row: Any, stride: Any, left: Any, count: int) -> list[Any]:
-        """The addresses of adjacent vectors in a row."""
-        first = self.builder.gep(pointer, [self.builder.add(self.builder.mul(row, stride), left)])
-        return [self.builder.gep(first, [_INT(j * self.lanes)]) for j in range(count)]
+    def at(self, pointer: Any, *offsets: Any) -> Any:
+        for offset in offsets:
+            pointer = self.builder.gep(pointer, [_INT(offset) if type(offset) is int else offset])
+        return pointer
+
+    def operand(self, first: Any, step: Any, kind: Any) -> Callable[[int, int], Any]:
+        """For row i and vector j of a block: the word `step` * i on, or without a step vector j.
+
+        Each is loaded where it is first used, or the registers would not suffice.
+        """
+        builder = self.builder
+
+        @cache
+        def loaded(index: int) -> Any:
+            if step is None:
+                return emit_load(builder, self.at(first, index * self.lanes), kind)
+            word = emit_load(builder, self.at(first, builder.mul(step, _INT(index))), kind.element)
+            return emit_splat(builder, word, self.lanes)
+
+        return lambda i, j: loaded(j if step is None else i)
 
     def block(self, top: Any, left: Any, height: int, count: int) -> None:
         builder, floats = self.builder, ir.VectorType(ir.FloatType(), self.lanes)
         vector = floats if self.dot is FLOATS else ir.VectorType(_WORD, self.lanes)
+        if self.transposed:
+            inputs_start, inputs_step = left, None
+            matrix_row, matrix_start, matrix_step = self.stride, top, _INT(1)
+        else:
+            inputs_start, inputs_step = builder.mul(top, self.stride), self.stride
+            matrix_row, matrix_start, matrix_step = self.n, left, None
 
-        def matrix_row(row: Any, kind: Any) -> list[Any]:
-            addresses = self.vectors(self.matrix, row, self.n, left, count)
-            return [emit_load(builder, address, kind) for address in addresses]
+        def in_matrix(row: Any, kind: Any) -> Callable[[int, int], Any]:
+            first = self.at(self.matrix, matrix_start, builder.mul(row, matrix_row))
+            return self.operand(first, matrix_step, kind)
 
-        rows = [builder.add(top, _INT(i)) for i in range(height)]
-        starts = [builder.gep(self.inputs, [builder.mul(i, self.inputs_row)]) for i in rows]
-        sums = [[cgutils.alloca_once(builder, vector) for _ in range(count)] for _ in rows]
-        for total in chain(*sums):
+        sums = {place: cgutils.alloca_once(builder, vector) for place in np.ndindex(height, count)}
+        for total in sums.values():
             builder.store(vector(None), total)
         with cgutils.for_range(builder, self.k) as k:
-            offset = builder.sext(builder.load(builder.gep(self.offsets, [k.index])), _INT)
-            weights = matrix_row(k.index, vector)
-            for start, totals in zip(starts, sums, strict=True):
-                word = emit_load(builder, builder.gep(start, [offset]), vector.element)
-                inputs = emit_splat(builder, word, self.lanes)
-                for weight, total in zip(weights, totals, strict=True):
-                    summed = self.dot.emit(builder, builder.load(total), inputs, weight)
-                    builder.store(summed, total)
+            offset = builder.sext(builder.load(self.at(self.offsets, k.index)), _INT)
+            inputs = self.operand(self.at(self.inputs, inputs_start, offset), inputs_step, vector)
+            weights = in_matrix(k.index, vector)
+            for place, total in sums.items():
+                factors = inputs(*place), weights(*place)
+                builder.store(self.dot.emit(builder, builder.load(total), *factors), total)
             body = builder.block
         emit_rolled_loop(builder, body)
-        scales, biases = (matrix_row(builder.add(self.k, _INT(i)), floats) for i in range(2))
-        for i, totals in zip(rows, sums, strict=True):
-            targets = self.vectors(self.out, i, self.out_row, left, count)
-            for total, scale, bias, target in zip(totals, scales, biases, targets, strict=True):
-                value = builder.load(total)
-                value = value if self.dot is FLOATS else builder.sitofp(value, floats)
-                emit_store(
-                    builder, target, emit_call(builder, "fmuladd", floats, value, scale, bias)
-                )
+        scales, biases = (in_matrix(builder.add(self.k, _INT(i)), floats) for i in range(2))
+        first = self.at(self.out, left, builder.mul(top, self.out_row))
+        for (i, j), total in sums.items():
+            value = builder.load(total)
+            value = value if self.dot is FLOATS else builder.sitofp(value, floats)
+            value = emit_call(builder, "fmuladd", floats, value, scales(i, j), biases(i, j))
+            target = self.at(first, builder.mul(self.out_row, _INT(i)), j * self.lanes)
+            emit_store(builder, target, value)
 
 
 def _dot_for(inputs: Any, matrices: Any) -> Dot | None:
@@ -134,59 +157,48 @@ def _dot_for(inputs: Any, matrices: Any) -> Dot | None:
     return next((dot for dot in (*DOTS, FLOATS) if dot[:2] == kinds), None)
 
 
-@operation(
-    lambda inputs, i, m, offsets, matrices, j, out: _dot_for(inputs, matrices) and types.none
-)
-def product(call: Call) -> None:
-    """product(inputs, index, m, offsets, matrices, which, out): out[:m] = rows @ matrices[which].
-
-    The rows follow one another on the last axis but one of `inputs`, from `index` on. A row's
-    words lie at the int32 `offsets` from its start, so it can be a patch of an image. The
-    matrices are `packed`, and `out` is float32. m is rounded up to whole blocks of rows, for which
-    both arrays must have room.
-    """
+def _emit_product(call: Call, transposed: bool) -> None:
     builder, dot = call.builder, _dot_for(call.types[0], call.types[4])
     assert dot
-    name = f"fewatoms_product_{call.types[0].dtype}"
+    name = f"fewatoms_product_{call.types[0].dtype}_{transposed}"
     if name not in builder.module.globals:
-        function = Product(builder.module, name, dot, HOST).function
+        function = Product(builder.module, name, dot, HOST, transposed).function
         function.linkage = "linkonce_odr"
         function.attributes.add("noinline")
     inputs, offsets, matrices, out = (call.array(position) for position in (0, 3, 4, 6))
     _, rows, n, _ = matrices.shape
-    strides = (each.strides[-2] for each in (inputs, out))
+    k, count = builder.sub(rows, _INT(2)), call.scalar(2)
+    inputs_row, out_row = (builder.udiv(each.strides[-2], _INT(4)) for each in (inputs, out))
+    if transposed:
+        sizes = n, out_row, call.scalar(7), k, count
+    else:
+        sizes = inputs_row, out_row, count, k, n
     pointers = call.element(), offsets.data, call.element(4), out.data
-    builder.call(
-        builder.module.globals[name],
-        [
-            *(builder.bitcast(pointer, _WORD.as_pointer()) for pointer in pointers),
-            *(builder.udiv(stride, _INT(4)) for stride in strides),
-            *(call.scalar(2), builder.sub(rows, _INT(2)), n),
-        ],
-    )
+    words = (builder.bitcast(pointer, _WORD.as_pointer()) for pointer in pointers)
+    builder.call(builder.module.globals[name], [*words, *sizes])
 
 
-@operation(lambda array, index: Vector(array.dtype, LANES))
-def load_narrow(call: Call) -> Any:
-    """load_narrow(array, index): as many elements as a vector of float32 has."""
-    return emit_load(call.builder, call.element(), call.result)
+def _none_if_known(inputs: Any, *others: Any) -> Any:
+    return _dot_for(inputs, others[3]) and types.none
 
 
-@operation(lambda vector: Vector(types.float32))
-def widened(call: Call) -> Any:
-    """widened(vector): signed integers as float32."""
-    (value,) = call.values
-    return value if call.types[0].is_float else call.builder.sitofp(value, call.result)
+@operation(_none_if_known)
+def product(call: Call) -> None:
+    """product(inputs, index, m, offsets, matrices, which, out): out[:m] = rows @ matrices[which].
+
+    The rows follow one another on the last axis but one of `inputs`, from `index` on. A row's
+    words lie at the int32 `offsets` from its start. The matrices are `packed`, and `out` is
+    float32. m is rounded up to whole blocks of rows, for which both arrays must have room.
+    """
+    _emit_product(call, transposed=False)
 
 
-@operation(lambda vector, like: Vector(like.dtype, LANES))
-def narrowed(call: Call) -> Any:
-    """narrowed(vector, like): the nearest values of that array's dtype, to floats below 2**31."""
-    builder, value = call.builder, call.values[0]
-    if call.result_type.is_float:
-        return value
-    words, limits = ir.VectorType(_WORD, LANES), np.iinfo(str(call.result_type.dtype))
-    value = emit_intrinsic(builder, f"llvm.lrint.v{LANES}i32.v{LANES}f32", words, value)
-    for bound, limit in ("smax", limits.min), ("smin", limits.max):
-        value = emit_call(builder, bound, words, value, words([limit] * LANES))
-    return builder.trunc(value, call.result)
+@operation(_none_if_known)
+def column_product(call: Call) -> None:
+    """column_product(inputs, index, m, offsets, matrices, which, out, n): `product`, transposed.
+
+    out[:n, :m] = matrices[which].T @ columns. The m columns are whole vectors, and start at
+    adjacent words from `index` on. Through its offsets, a column can be a patch of an image.
+    n is rounded up to whole blocks of rows.
+    """
+    _emit_product(call, transposed=True)

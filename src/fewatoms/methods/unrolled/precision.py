@@ -34,7 +34,7 @@ def rounding_error(weights: Weights, precision: Precision) -> float:
         even_noise(weights, covariance.astype(np.float32)),
         rng.normal(0, _NUDGE, noise.shape),
     )
-    first, second = (stream(picture + d, 1, told, 1, 0) for d in (0, nudge))
+    first, second = (stream(picture + d, 1, told, 1, 0).copy() for d in (0, nudge))
     return float(np.std(first - second) / np.sqrt(2))
 
 

@@ -98,8 +98,8 @@ class UnrolledStage:
         result, stream = np.empty_like(tile.pixels[tile.core]), self._stream(pixels.shape[1:], core)
         for z, plane in enumerate(_with_even_sides(pixels)):
             spectrum = cells[1][z] if cells else 0
-            removed = stream(plane, self.noise.sigma, noise, levels[z], spectrum, core, result[z])
-            np.subtract(plane[core], removed, out=removed)
+            removed = stream(plane, self.noise.sigma, noise, levels[z], spectrum)
+            np.subtract(plane[core], removed[core], out=result[z])
         return result
 
     def _stream(self, shape: tuple[int, ...], core: tuple[slice, ...]) -> Stream:

@@ -1,8 +1,8 @@
-"""What the steps start from: the pixels less their local mean, in float32 and as shorts."""
+"""Into the steps and out of them: the local mean comes off, and rows of pixels become cells."""
 
 import numpy as np
 
-from fewatoms.kernels.narrow import narrowed
+from fewatoms.kernels.fours import load_four, narrowed, store_four
 from fewatoms.kernels.no_refcount import kernel
 from fewatoms.kernels.panel import short_loop
 from fewatoms.kernels.vector import LANES, largest, load, maximum, minimum, splat, store
@@ -55,15 +55,45 @@ def box_means(
 
 @kernel
 def first_estimate(
-    noisy: np.ndarray, estimate: np.ndarray, rounded: np.ndarray, sizes: np.ndarray
+    pixels: np.ndarray,
+    noisy: np.ndarray,
+    estimate: np.ndarray,
+    rounded: np.ndarray,
+    sizes: np.ndarray,
 ) -> None:
-    """Two copies of rows of whole vectors. `sizes` gets the largest size in each row."""
-    for y in range(len(noisy)):
-        size = splat(0, noisy)
-        for x in range(0, noisy.shape[1], LANES):
+    """(rows of cells, 2, columns of cells, 2, C) pixels as fours, three times over.
+
+    `noisy` may be the memory of `pixels`. `sizes` gets the largest size in each row of cells.
+    """
+    rows, _, columns, _, channels = pixels.shape
+    for row in range(rows):
+        for e in range(4 * channels):
+            for x in range(columns):
+                short_loop()
+                estimate[row, e >> 2, e & 3, x] = pixels[row, e >> 1 & 1, x, e & 1, e >> 2]
+        size = np.float32(0)
+        for c in range(channels):
+            four = abs(load_four(estimate, (row, c), 0))
+            for x in range(0, columns, LANES):
+                short_loop()
+                value = load_four(estimate, (row, c), x)
+                four = maximum(abs(value), four)
+                store_four(noisy, (row, c), x, value)
+                store_four(rounded, (row, c), x, narrowed(minimum(value, 2**30), rounded))
+            size = max(size, largest(four))
+        sizes[row] = size
+
+
+@kernel
+def removed_pixels(noisy: np.ndarray, estimate: np.ndarray, unit: float, out: np.ndarray) -> None:
+    """(noisy - estimate) * unit, laid out as `pixels` were. It overwrites `estimate` too."""
+    rows, _, columns, _, channels = out.shape
+    for row in range(rows):
+        for e in range(0, 4 * channels * columns, LANES):
             short_loop()
-            value = load(noisy, (y, x))
-            size = maximum(abs(value), size)
-            store(estimate, (y, x), value)
-            store(rounded, (y, x), narrowed(minimum(value, 2**30), rounded))
-        sizes[y] = largest(size)
+            at = row, 0, 0, e
+            store(estimate, at, (load(noisy, at) - load(estimate, at)) * unit)
+        for e in range(4 * channels):
+            for x in range(columns):
+                short_loop()
+                out[row, e >> 1 & 1, x, e & 1, e >> 2] = estimate[row, e >> 2, e & 3, x]

@@ -7,8 +7,8 @@ import numpy as np
 
 from fewatoms.base.parallel import serial_blas
 from fewatoms.kernels.dot import FLOATS, Dots
-from fewatoms.kernels.narrow import packed
-from fewatoms.kernels.vector import aligned_zeros, whole_vectors
+from fewatoms.kernels.narrow import BLOCK_ROWS, packed
+from fewatoms.kernels.vector import aligned_zeros
 from fewatoms.methods.unrolled import ranges
 from fewatoms.weights import Weights, atom_noise, dilation, in_cells
 
@@ -19,7 +19,10 @@ CARRIED, BLANK, GAIN, OFFSET = range(4)
 
 
 class Steps(NamedTuple):
-    """Axis 0 counts steps. Atoms and features are padded with zeros to whole vectors."""
+    """Axis 0 counts steps. Atoms and features are padded with zeros to whole blocks of rows.
+
+    A patch's pixels are in the order (row of cells, column of cells, channel, y, x).
+    """
 
     largest: np.float32
     """Of the threshold network's inputs."""
@@ -47,7 +50,7 @@ class Noise(NamedTuple):
 
 def _padded(array: np.ndarray, axis: int = -1, fill: float = 0) -> np.ndarray:
     shape = list(array.shape)
-    shape[axis] = whole_vectors(shape[axis])
+    shape[axis] += -shape[axis] % BLOCK_ROWS
     result = aligned_zeros(tuple(shape))
     if fill:
         result[...] = fill
@@ -64,10 +67,12 @@ def _code_units(weights: Weights) -> np.ndarray:
 
 @lru_cache(maxsize=8)
 def prepared(weights: Weights, dots: Dots) -> Steps:
-    _, side, atoms, steps, _ = weights.shape
+    channels, side, atoms, steps, _ = weights.shape
     norms = _code_units(weights) * UNITS_PER_SIGMA
-    analysis = weights.analysis.reshape(steps, -1, atoms) / norms
-    synthesis = weights.synthesis.reshape(steps, atoms, -1) * (norms[:, None] / (side // 2) ** 2)
+    q = side // 2
+    order = np.arange(side**2 * channels).reshape(q, 2, q, 2, -1).transpose(0, 2, 4, 1, 3).ravel()
+    analysis = weights.analysis.reshape(steps, -1, atoms)[:, order] / norms
+    synthesis = weights.synthesis.reshape(steps, atoms, -1)[..., order] * (norms[:, None] / q**2)
 
     largest = np.float32(255 if dots.of_bytes.inputs == np.uint8 else LARGEST_SHORT)
 
@@ -101,7 +106,7 @@ def prepared(weights: Weights, dots: Dots) -> Steps:
             layer(mix, np.zeros_like(blank), gain, blank, activity.mean),
             layer(weights.expand[:, None], weights.threshold_bias, *to_context, context.mean),
             packed(dots.of_shorts, _padded(synthesis, 1)),
-            _padded(np.stack([gain / 2, blank, *to_context], 1)),
+            _padded(np.stack([gain / 2 * (np.arange(steps) > 0)[:, None], blank, *to_context], 1)),
         )
 
 

@@ -6,14 +6,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from fewatoms.base.parallel import in_waves, spare_threads
 from fewatoms.kernels.dot import Dots
-from fewatoms.kernels.narrow import BLOCK_ROWS
-from fewatoms.kernels.vector import LANES, aligned_zeros, whole_vectors
-from fewatoms.methods.unrolled.kernels import CHUNK, Plane, Rings, Scratch, run_steps
-from fewatoms.methods.unrolled.start import box_means, first_estimate
+from fewatoms.kernels.fours import zero_fours
+from fewatoms.kernels.vector import aligned_zeros, whole_vectors
+from fewatoms.methods.unrolled.kernels import CHUNK, MARGIN, Plane, Rings, Scratch, run_steps
+from fewatoms.methods.unrolled.start import box_means, first_estimate, removed_pixels
 from fewatoms.methods.unrolled.steps import LARGEST_SHORT, UNITS_PER_SIGMA, Noise, Steps, prepared
 from fewatoms.weights import MEAN_RADIUS, Weights
 
@@ -31,15 +30,15 @@ _LOWEST_LEVEL = 1 / 8
 """Beyond these, shorts would saturate, or their rounding would show beside the noise."""
 
 
-def _with_room(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
-    """Zeros, past whose end a product or a vector may go."""
-    size = math.prod(shape)
-    return aligned_zeros((size + BLOCK_ROWS * shape[-1] + LANES,), dtype)[:size].reshape(shape)
+def _row_length(columns: int) -> int:
+    """An odd number of cache lines, so that the rows fall into different sets of the cache."""
+    return (columns + -columns % 16) | 16
 
 
 def _patch_offsets(pixels: np.ndarray, q: int) -> np.ndarray:
-    row, pair = (stride // 4 for stride in pixels.strides[:2])
-    return np.add.outer(row * np.arange(2 * q), np.arange(q * pair)).astype(np.int32).ravel()
+    rows, columns, words = np.ix_(range(q), range(q), range(pixels.shape[1] * pixels.shape[2]))
+    offsets = (rows * pixels.strides[0] + words * pixels.strides[2]) // 4 + columns
+    return offsets.astype(np.int32).ravel()
 
 
 def _shares(length: int, total: int) -> np.ndarray:
@@ -80,11 +79,13 @@ class Stream:
         channels, q = weights.shape.channels, weights.shape.side // 2
         rows, columns = (count + q - 1 for count in cells)
         height, breadth = (2 * count for count in cells)
-        # Rows are whole vectors.
-        bordered = height + 2 * _BORDER, whole_vectors(breadth + 2 * _BORDER) // 2, 2 * channels
-        reach = 2 * steps.dilations.max()
-        atoms, width, size = (each.shape[2] for each in (steps.expand, steps.mix, steps.synthesis))
-        short, count = precision.dots.of_shorts.inputs, len(regions)
+        bordered, length = (cells[0] + _BORDER, channels), _row_length(columns + MARGIN + 8)
+        reach, short, count = (
+            2 * steps.dilations.max(),
+            precision.dots.of_shorts.inputs,
+            len(bounds),
+        )
+        atoms, width = (-(-size // 8) * 2 for size in (weights.shape.atoms, weights.shape.width))
         lags = np.append(0, np.cumsum(steps.dilations + q - 1))
         self._turns = range(regions[0, 0] - reach // 2, regions[-1, 1] + lags[-1])
         self._band = -(-_BAND_PATCHES // columns)
@@ -96,37 +97,37 @@ class Stream:
             _BORDER // 2 - q + 1,
             regions,
             lags,
-            noisy=_with_room(bordered),
-            estimate=_with_room(bordered),
-            rounded=_with_room(bordered, short),
+            noisy=zero_fours(bordered, length),
+            estimate=zero_fours(bordered, length),
+            rounded=zero_fours(bordered, length, short),
             fits=np.empty(rows, bool),
-            level=np.empty((rows, columns), np.float32),
-            spectrum=np.empty((rows, columns), np.int32),
+            level=np.ones((rows, whole_vectors(columns)), np.float32),
+            spectrum=np.zeros((rows, whole_vectors(columns)), np.int32),
         )
+        self._columns = columns
         self._inside = np.s_[_BORDER : _BORDER + height, _BORDER : _BORDER + breadth]
-        self._down = _shares(height, bordered[0])[_BORDER:-_BORDER]
-        self._across = _shares(breadth, 2 * bordered[1]).repeat(channels)
+        self._down = _shares(height, 2 * bordered[0])[_BORDER:-_BORDER]
+        self._across = _shares(breadth, 2 * length).repeat(channels)
         self._sums = aligned_zeros((3, len(self._across)))
-        self._codes = _with_room((ring, columns, atoms), short)
-        self._context = _with_room((ring, columns, width))
-        self._partial = _with_room((count, columns, size + whole_vectors(4 * channels * q)))
+        self._codes = zero_fours((ring, -(-columns // CHUNK), atoms), CHUNK, short)
+        self._context = zero_fours((ring, -(-columns // CHUNK), width), CHUNK)
+        self._removed = zero_fours((count, q, channels), length)
 
         def state(dots: Dots) -> tuple[Steps, Rings, list[Scratch]]:
             own, small = prepared(weights, dots), dots.of_bytes.inputs
-            activity = _with_room((count, reach + 1, columns + reach, width), small)
+            activity = zero_fours((count, reach + 1, width), length, small)
             scratch = [
                 Scratch(
-                    sums=aligned_zeros((CHUNK, max(atoms, width, size))),
-                    small=aligned_zeros((CHUNK, max(atoms, width)), small),
-                    removed=aligned_zeros((2 * channels * columns + LANES,)),
-                    adjacent=np.arange(max(atoms, width), dtype=np.int32),
+                    sums=zero_fours((max(atoms, width, q * q * channels + 1),), CHUNK),
+                    small=zero_fours((max(atoms, width),), CHUNK, small),
+                    in_chunk=CHUNK * np.arange(4 * max(atoms, width), dtype=np.int32),
                     in_rounded=_patch_offsets(plane.rounded, q),
                     in_estimate=_patch_offsets(plane.estimate, q),
                     in_activity=np.empty(own.mix.shape[1] - 2, np.int32),
                 )
                 for _ in range(self._threads)
             ]
-            return own, Rings(self._codes, self._context, activity, self._partial), scratch
+            return own, Rings(self._codes, self._context, activity, self._removed), scratch
 
         self._states = {dots: state(dots) for dots in set(self._dots)}
 
@@ -137,25 +138,22 @@ class Stream:
         noise: Noise,
         level: np.ndarray | float,
         spectrum: np.ndarray | int,
-        core: tuple[slice, ...] = (),
-        out: np.ndarray | None = None,
     ) -> np.ndarray:
-        """The noise in the core of (Y, X, C) pixels.
+        """The noise in (Y, X, C) pixels. The next call overwrites it.
 
         `level` and `spectrum` are those of each patch, or of all.
         """
-        plane, unit = self._plane, sigma / UNITS_PER_SIGMA
-        noisy, estimate = (
-            each.reshape(len(each), -1, image.shape[2])[self._inside]
-            for each in (plane.noisy, plane.estimate)
-        )
-        np.divide(image, unit, out=noisy)
-        plane.level[...], plane.spectrum[...], self._partial[...] = level, spectrum, 0
-        self._start()
+        plane, unit, columns = self._plane, sigma / UNITS_PER_SIGMA, self._columns
+        # Before the steps and after them, the memory of the noisy cells holds rows of pixels.
+        cells = plane.noisy.reshape(len(plane.noisy), 2, -1, 2, image.shape[2])
+        pixels = cells.reshape(2 * len(cells), -1, image.shape[2])[self._inside]
+        np.divide(image, unit, out=pixels)
+        plane.level[:, :columns], plane.spectrum[:, :columns] = level, spectrum
+        plane.spectrum[:, columns:], self._removed[...] = plane.spectrum[:, columns - 1, None], 0
+        self._start(cells)
         self._run(noise)
-        removed = np.subtract(noisy[core], estimate[core], out=out)
-        removed *= unit
-        return removed
+        removed_pixels(plane.noisy, plane.estimate, unit, cells)
+        return pixels
 
     def clear(self) -> None:
         """What one plane leaves behind, the next multiplies by 0. That would not remove a NaN."""
@@ -179,21 +177,19 @@ class Stream:
         else:
             run((self._turns.start, self._turns.stop), (0, count), 0)
 
-    def _start(self) -> None:
+    def _start(self, cells: np.ndarray) -> None:
         """The local mean is a box applied twice, each time over the pixels that are there."""
-        plane, sizes = self._plane, np.empty(len(self._plane.noisy), np.float32)
-        noisy, estimate, rounded = (
-            each.reshape(len(each), -1) for each in (plane.noisy, plane.estimate, plane.rounded)
-        )
-        box = MEAN_RADIUS, plane.noisy.shape[2] // 2, self._down, self._across, self._sums
-        box_means(noisy[_BORDER:], *box, estimate[_BORDER:], False)
-        box_means(estimate[_BORDER:], *box, noisy[_BORDER:], True)
-        first_estimate(noisy, estimate, rounded, sizes)
-        is_large = (
-            np.maximum(sizes[::2], sizes[1::2])[plane.corner : -plane.corner] > _LARGEST_PIXEL
-        )
+        plane, sizes = self._plane, np.empty(len(cells), np.float32)
+        pixels, means = (each.reshape(2 * len(each), -1) for each in (cells, plane.estimate))
+        box = MEAN_RADIUS, cells.shape[4], self._down, self._across, self._sums
+        box_means(pixels[_BORDER:], *box, means[_BORDER:], False)
+        box_means(means[_BORDER:], *box, pixels[_BORDER:], True)
+        first_estimate(cells, plane.noisy, plane.estimate, plane.rounded, sizes)
+        is_large = sizes[plane.corner : -plane.corner] > _LARGEST_PIXEL
         plane.fits[...] = ~np.convolve(is_large, np.ones(plane.q, bool), "valid")
-        plane.fits[...] &= (plane.level.min(1) > _LOWEST_LEVEL) & (rounded.dtype != np.float32)
+        plane.fits[...] &= (plane.level.min(1) > _LOWEST_LEVEL) & (
+            plane.rounded.dtype != np.float32
+        )
 
 
 def stream_for(
