@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 from PIL import Image
 
@@ -114,6 +115,18 @@ def test_residual_and_json(run):
     assert record["status"] == "done"
     assert record["noise"][0]["sigma"] == pytest.approx(10, rel=0.1)
     assert np.array_equal(pixels(record["targets"][0]) + np.load("r.npy"), pixels("noisy.png"))
+
+
+def test_the_residual_has_each_band_in_its_own_units(run):
+    stored = np.random.default_rng(0).normal(500, 20, (2, 48, 48)).astype(np.uint16)
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine.scale(10), "dtype": "uint16"}
+    with rasterio.open("a.tif", "w", "GTiff", 48, 48, 2, **place) as file:
+        file.write(stored)
+        file.scales = 0.5, 4
+    run("denoise", "a.tif", "--residual", "r.npy")
+    with rasterio.open("a.denoised.tif") as file:
+        change = stored - np.float32(file.read())
+    assert change.any() and np.array_equal(np.load("r.npy"), change * np.c_[[0.5, 4]][..., None])
 
 
 def test_other_bands_are_untouched(run):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fewatoms.base.atomic import staged
-from fewatoms.base.regions import Slices
+from fewatoms.base.regions import Slices, mask_slices
 from fewatoms.batch.task import Outcome
 from fewatoms.denoising.analysis.findings import Findings
 from fewatoms.denoising.tiling.pipeline import Pipeline
@@ -41,9 +41,16 @@ class Residual:
         block = Block(self.path, 0, shape, np.dtype(np.float32))
         self.image = Image(Derived(shape, block.dtype, partial(block.load, self.spool)), image.axes)
 
+        scales = np.reshape(
+            [scale for scale, _ in image.band_calibrations] or image.scale,
+            [-1 if axis == image.kept_axis else 1 for axis in image.axes],
+        )
+
         def watch(place: Slices, before: np.ndarray, after: np.ndarray) -> None:
+            change = removed(before.real, after.real)
+            change *= scales[mask_slices(place, scales.shape)]
             with failing_as(trouble):
-                block.store(self.spool, place, removed(before.real, after.real) * image.scale)
+                block.store(self.spool, place, change)
 
         return watch
 
