@@ -148,3 +148,9 @@ def test_mistakes_are_one_line_in_the_widget(widget, monkeypatch):
     widget.axes.setText("ZYX")
     monkeypatch.setattr(limits, "MAX_BYTES", 100)
     assert len(press(widget, "denoise")) == 1 and "preview a smaller" in widget.status.text()
+
+
+def test_a_doubt_is_shown(widget):
+    widget.viewer.add_image(np.add.outer(np.sin(np.arange(64) / 9), np.cos(np.arange(64) / 7)))
+    press(widget, "denoise")
+    assert "Doubt: no noise" in widget.status.text()

@@ -18,7 +18,7 @@ from fewatoms.methods.unrolled import Unrolled
 from fewatoms.napari import layers
 from fewatoms.napari.work import Result, denoising
 
-_METHODS: dict[str, Any] = {"best": "auto", "fast": Unrolled(fast=True), "K-SVD": "ksvd"}
+_METHODS: dict[str, Any] = {"default": "auto", "fast": Unrolled(fast=True), "K-SVD": "ksvd"}
 _ROLE = "fewatoms"
 """The key in a layer's metadata that says what this widget made it for."""
 _TEMPORARY = "preview", "removed noise in the preview"

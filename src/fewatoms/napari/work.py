@@ -50,4 +50,5 @@ def denoising(
                 denoised[place] = result[place]
                 done += size_of(place)
                 yield done / denoised.size
-    return Result(denoised, noise, findings.describe())
+    doubts = (f"Doubt: {doubt}" for doubt in findings.doubts)
+    return Result(denoised, noise, "\n".join([findings.describe(), *doubts]))
