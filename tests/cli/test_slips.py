@@ -141,6 +141,10 @@ def test_bands_as_people_type_them(text):
     assert band_list(text) == (1, 2, 4)
 
 
+def test_no_summary_of_a_command_is_cut_short(run):
+    assert "..." not in run("--help").output.partition("Commands:")[2]
+
+
 def test_help_groups_the_options(run):
     text = run("denoise", "--help").output
     places = [text.index(word) for word in ("Output:", "--crop", "Method:", "--fast", "K-SVD")]

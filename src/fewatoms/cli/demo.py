@@ -18,7 +18,7 @@ from fewatoms.cli.outputs import check_outputs
 @click.option("--sigma", type=click.FloatRange(1, 100), default=25.0, help="The noise to add.")
 @force_option
 def demo(output: Path, method: MethodName, sigma: float, force: bool) -> None:
-    """Add noise to a photo, remove it, and save a before-and-after picture."""
+    """Add noise to a photo, remove it, and save both side by side."""
     check_outputs([output], [], force)
     if output.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise click.UsageError("the picture is a .png or a .jpg file")

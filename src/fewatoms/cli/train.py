@@ -103,7 +103,7 @@ def train(
     force: bool,
     **flags: Any,
 ) -> None:
-    """Fit the unrolled method to your own clean images, or to pairs of noisy shots.
+    """Train the default method on clean images, or on noisy pairs.
 
     The last tenth of the images is held out for the score. After an interrupt, the same command
     resumes from OUTPUT.checkpoint.

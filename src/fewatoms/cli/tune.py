@@ -48,9 +48,9 @@ def tune(
     force: bool,
     **flags: Any,
 ) -> None:
-    """Choose the method and its settings from the noisy image alone, and save them.
+    """Choose the method and its settings from the noisy image alone.
 
-    Settings that you give stay as they are.
+    The best are saved for --model. Settings that you give stay as they are.
     """
     from fewatoms.denoising.tuning import search
 

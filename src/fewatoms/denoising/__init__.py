@@ -1,1 +1,1 @@
-"""Tiles, the two methods, the stages around them, and the `Denoiser` that joins them."""
+"""From an image and settings to its result: the analysis, the list of stages, and tiling."""
