@@ -12,14 +12,17 @@ from fewatoms.base.arrays import to_numpy
 from fewatoms.base.devices import Device
 from fewatoms.base.tile import Tile
 from fewatoms.coding.learning.gpu import DeviceLearner
+from fewatoms.denoising.analysis import sampling
 from fewatoms.denoising.build import plan
 from fewatoms.denoising.inputs import as_image
 from fewatoms.denoising.tiling.tiles import cuts
 from fewatoms.methods.protocol import Scene
 from fewatoms.methods.unrolled import gpu
 from fewatoms.noise import GaussianNoise, NoiseModel
+from fewatoms.noise.estimation import cells, network
 from fewatoms.noise.levels import LevelMap, ToneCurve
 from fewatoms.noise.simulation import add_noise, blur_kernel
+from fewatoms.stages.inpainting import Annealing
 from fewatoms.weights import Shape, Weights
 from tests import phantoms
 from tests.scenes import hit, mosaic, noisy, noisy_bytes, rms, scene
@@ -175,6 +178,31 @@ def test_every_stage_runs_on_tensors(on, put, name):
     expected = fa.denoise(image, **options, threads=1)
     np.testing.assert_array_equal(np.isnan(found), np.isnan(image))
     assert rms(np.nan_to_num(found - expected)) < 0.005 * rms(np.nan_to_num(found - image))
+
+
+@pytest.mark.usefixtures("unfused")
+@pytest.mark.parametrize("share", [0, 0.2], ids=["plain", "salted"])
+def test_the_heavy_parts_of_the_first_pass_run_on_the_device(on, monkeypatch, share):
+    monkeypatch.setattr(sampling, "SAMPLE_PIXELS", 2**14)  # four windows
+    monkeypatch.setattr(sampling, "WINDOW_SIDE", 64)
+    image = as_image(holed(speckled(noisy(scene(150, 170), 5), [0.0, 255.0], share)))
+    (expected,), seen = plan(image, fa.Denoiser(), 1)[0].groups, set()
+
+    def watch(owner, name, array_of):
+        def watched(*arguments, function=getattr(owner, name), **options):  # noqa: B008
+            seen.add((name, type(array_of(*arguments))))
+            return function(*arguments, **options)
+
+        monkeypatch.setattr(owner, name, watched)
+
+    watch(cells, "measure", lambda pixels, *_: pixels)
+    watch(network, "judge", lambda _, features, __: features.cells)
+    watch(Annealing, "__call__", lambda _, tile, __: tile.pixels)
+    (found,) = plan(image, fa.Denoiser(), **on)[0].groups
+    assert len(seen) == (3 if share else 2) and {kind for _, kind in seen} == {torch.Tensor}
+    assert found.noise.sigma == pytest.approx(expected.noise.sigma, rel=1e-3)
+    for ours, cpus in zip(found.repaired, expected.repaired, strict=True):
+        assert ours.origin == cpus.origin and np.median(abs(ours.pixels - cpus.pixels)) < 0.01
 
 
 @pytest.mark.usefixtures("unfused")

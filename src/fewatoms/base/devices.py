@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from subprocess import CalledProcessError
@@ -140,6 +140,20 @@ def chosen(device: Any, data: Any = None) -> Device | None:
     if (index := int(name.removeprefix("cuda:"))) >= count:
         raise DeviceError(f"there is no {name}: the last GPU is cuda:{count - 1}")
     return Device(f"cuda:{index}")
+
+
+def run_on(device: Device | None, function: Callable[..., Any], *arrays: Any) -> Any:
+    """For arrays that live on the host, as the result then does. Both may be in tuples or lists."""
+    if device is None:
+        return function(*arrays)
+    with device.working():
+        return _moved(to_numpy, function(*_moved(device.put, arrays)))
+
+
+def _moved(move: Callable[[Array], Array], value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return getattr(value, "_make", type(value))(_moved(move, each) for each in value)
+    return None if value is None else move(value)
 
 
 def beside(values: Array, model: Any) -> Array:

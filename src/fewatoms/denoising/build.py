@@ -43,7 +43,7 @@ def plan(
     if settings.strength == 0 and not image.unsuitable:
         findings = Findings.declared(image).noting("passed through at strength 0")
     else:
-        findings = analyse(image, settings, threads)
+        findings = analyse(image, settings, threads, where)
     return findings, build(findings, settings.chosen_method, settings, where, threads)
 
 

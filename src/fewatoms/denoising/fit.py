@@ -28,7 +28,7 @@ def learn(
     samples: list[Tile] = []
     for image in images:
         where = chosen(device, image.pixels)
-        findings = analyse(image, denoiser, threads, whole_colour=True)
+        findings = analyse(image, denoiser, threads, where, whole_colour=True)
         builder = Builder(findings, denoiser, where, threads)
         for group in findings.groups if method.learns else ():
             if (problem := group.problem) and (standardise := builder.standardiser(group, problem)):

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from fewatoms.base.devices import Device
 from fewatoms.base.parallel import serial_blas
 from fewatoms.denoising.analysis import channels, stripes, ultrasound
 from fewatoms.denoising.analysis.findings import Findings, Group
@@ -22,7 +23,12 @@ from fewatoms.noise.quantisation import leaves_artefacts
 
 
 def analyse(
-    image: Image, settings: Settings, threads: int | None = None, *, whole_colour: bool = False
+    image: Image,
+    settings: Settings,
+    threads: int | None = None,
+    device: Device | None = None,
+    *,
+    whole_colour: bool = False,
 ) -> Findings:
     """What is data, which channels belong together, and the noise and damage in each group.
 
@@ -31,7 +37,8 @@ def analyse(
     """
     if isinstance(settings.noise, np.ndarray) and settings.noise.ndim:
         image = with_levels(image, settings.noise)
-    findings, settings = Findings.declared(image), ultrasound.as_scanned(settings, image)
+    findings = replace(Findings.declared(image), device=device)
+    settings = ultrasound.as_scanned(settings, image)
     if image.unsuitable:
         return findings.noting(f"passed through: {image.unsuitable}")
     with serial_blas():

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fewatoms.base.devices import Device
 from fewatoms.base.tile import Tile
 from fewatoms.denoising.analysis.fill import Fill
 from fewatoms.denoising.layout import Layout, dtype_of
@@ -131,6 +132,8 @@ class Findings:
     groups: tuple[Group, ...] = ()
     """Channels that are in no group pass through."""
     notes: tuple[str, ...] = ()
+    device: Device | None = None
+    """Takes the heavy parts of the first pass."""
 
     @classmethod
     def declared(cls, image: Image) -> Self:

@@ -48,6 +48,7 @@ def with_noise(group: Group, findings: Findings, settings: Settings, threads: in
             scale=settings.speckle_scale,
             calibration=(scale, offset),
             threads=threads,
+            device=findings.device,
         )
         # If the sample is the whole image, an even field has nothing more to show.
         layout = findings.layout

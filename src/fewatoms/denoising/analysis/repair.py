@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from fewatoms.base.arrays import Array
+from fewatoms.base.devices import Device, run_on
 from fewatoms.base.parallel import map_threads
 from fewatoms.base.tile import Tile, data_of
 from fewatoms.denoising.analysis.findings import Findings, Group
@@ -12,7 +14,7 @@ from fewatoms.denoising.analysis.reference import reference_denoiser
 from fewatoms.denoising.settings import Settings
 from fewatoms.noise.impulses.detection import Impulses
 from fewatoms.noise.impulses.statistics import roughness
-from fewatoms.stages.inpainting import Schedule, first_guess, passes_for
+from fewatoms.stages.inpainting import Annealing, Schedule, first_guess, passes_for
 
 _SPARSE = 0.02
 """Filling fewer pixels than this hardly lowers the noise."""
@@ -23,7 +25,8 @@ def between_impulses(
 ) -> Group:
     """The group with its samples repaired, and the noise of their sound pixels."""
     assert group.impulses
-    density, repaired = group.impulses.density, _repaired(group.samples, group.impulses, threads)
+    density = group.impulses.density
+    repaired = _repaired(group.samples, group.impulses, threads, findings.device)
     pairs = list(zip(repaired, group.samples, strict=True))
     samples = [replace(sample, pixels=tile.pixels) for tile, sample in pairs]
     found = with_noise(replace(group, samples=samples), findings, settings, threads)
@@ -42,7 +45,9 @@ def between_impulses(
     )
 
 
-def _repaired(samples: list[Tile], impulses: Impulses, threads: int | None) -> list[Tile]:
+def _repaired(
+    samples: list[Tile], impulses: Impulses, threads: int | None, device: Device | None
+) -> list[Tile]:
     """Only the pixels that were sound stay valid."""
     masked = [impulses.masked(sample) for sample in samples]
     guessed = [replace(tile, pixels=first_guess(tile)) for tile in masked]
@@ -51,5 +56,21 @@ def _repaired(samples: list[Tile], impulses: Impulses, threads: int | None) -> l
     sigma = float(np.median([roughness(tile.pixels, data_of(tile))[0] for tile in masked]))
     schedule = Schedule.of(guessed, sigma, (passes + 1) // 2, impulses.are_guessed)
     annealing = schedule.around(reference_denoiser(schedule.noise, guessed))
-    pairs = zip(masked, map(data_of, samples), strict=True)
-    return list(map_threads(lambda pair: annealing(*pair), pairs, threads))
+    data = list(map(data_of, samples))
+    if device:
+        return _at_once(annealing, masked, data, device)
+    return list(map_threads(lambda pair: annealing(*pair), zip(masked, data, strict=True), threads))
+
+
+def _at_once(
+    annealing: Annealing, tiles: list[Tile], data: list[np.ndarray], device: Device
+) -> list[Tile]:
+    """As the slices of one tile, since a single window would leave a card idle."""
+
+    def annealed(pixels: Array, valid: Array, is_data: Array) -> tuple[Array, Array]:
+        tile = annealing(replace(Tile.whole(pixels), valid=valid), is_data)
+        return tile.pixels, tile.valid
+
+    given = [tile.pixels for tile in tiles], list(map(data_of, tiles)), data
+    found = (np.split(x, len(tiles)) for x in run_on(device, annealed, *map(np.concatenate, given)))
+    return [replace(t, pixels=p, valid=v) for t, p, v in zip(tiles, *found, strict=True)]

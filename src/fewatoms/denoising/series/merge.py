@@ -69,7 +69,7 @@ def merging(
         raise InputError(f"these shots cannot be merged: {findings.image.unsuitable}")
     if settings.strength:
         findings = analyse(
-            stacked(_roughly_aligned(shots, reference), reference), settings, threads
+            stacked(_roughly_aligned(shots, reference), reference), settings, threads, device
         )
     margin = _LEAST_MARGIN + int(_TURN * max(findings.plane) / 2)
     moves = any(group.series and group.series.moves for group in findings.groups)

@@ -108,7 +108,7 @@ def tune(
     """Search the settings that `denoiser` leaves at their defaults. `callback` gets each score."""
     # What JPEG lost is no added noise, so only the image's own noise can be scored.
     where = chosen(device, image.pixels)
-    findings = analyse(replace(image, jpeg=None), denoiser, threads)
+    findings = analyse(replace(image, jpeg=None), denoiser, threads, where)
     problems = [(group, problem) for group in findings.groups if (problem := group.problem)]
     if not problems:
         raise InputError("found no noise to tune for: give its sigma, or a flat region")

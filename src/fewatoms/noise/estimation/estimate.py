@@ -10,6 +10,7 @@ import numpy as np
 
 from fewatoms.base.checks import one_of
 from fewatoms.base.choices import NOISE_KINDS
+from fewatoms.base.devices import Device
 from fewatoms.base.parallel import serial_blas
 from fewatoms.base.tile import Tile
 from fewatoms.errors import InputError
@@ -57,6 +58,7 @@ def estimate(
     scale: str = "intensity",
     calibration: tuple[float, float] = (1.0, 0.0),
     threads: int | None = None,
+    device: Device | None = None,
 ) -> Estimate:
     """The noise in these single-slice windows of an image with this height and width.
 
@@ -69,7 +71,7 @@ def estimate(
     channels = windows[0].pixels.shape[-1] if windows else 1
     if channels not in (1, 3):
         raise InputError(f"noise is estimated on 1 or 3 channels at a time, not {channels}")
-    if (sample := Sample.of(windows)) is None:
+    if (sample := Sample.of(windows, device)) is None:
         return Estimate(NoiseModel.white(0, channels))
     if kind == "ultrasound":
         from fewatoms.noise.speckle.ultrasound import estimate_echoes  # SciPy is slow to import

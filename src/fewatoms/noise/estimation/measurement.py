@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
+from fewatoms.base.devices import run_on
 from fewatoms.noise import spectrum
 from fewatoms.noise.estimation import cells, direct
 from fewatoms.noise.estimation.cells import STEP, Gauge
@@ -68,12 +70,13 @@ def measure(sample: Sample, threads: int | None) -> Measurement:
     if min(sample.planes.shape[1:3]) < _THINNEST:
         return _single(direct.nugget(sample), sample)
     gauge = Gauge.of(sample.planes, sample.valid)
-    found = cells.measure(sample.planes, sample.valid, gauge, threads)
+    in_cells = partial(cells.measure, gauge=gauge, threads=threads)
+    found = run_on(sample.device, in_cells, sample.planes, sample.valid)
     if not (active := found.active > 0).any():
         return _single(direct.nugget(sample), sample)
     repeats = len(active) / len(set(map(tuple, sample.origins)))
     ranges = Ranges.of(found, gauge.unit, repeats)
-    power, context = noise_power(found, ranges)
+    power, context = run_on(sample.device, partial(noise_power, ranges=ranges), found)
     power *= (factors := ceiling(power[active], found.power[active]))
     mean, lags = _mean_spectrum(power[active], gauge.axes, repeats)
     # What is put down to error in the mean must not come back as each cell's departure from it.

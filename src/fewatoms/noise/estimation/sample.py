@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from fewatoms.base.devices import Device
 from fewatoms.base.tile import Tile
 
 
@@ -17,9 +18,11 @@ class Sample:
     """(N, Y, X)"""
     origins: np.ndarray
     """(N, 2): where each plane starts in the image."""
+    device: Device | None = None
+    """Measures its cells."""
 
     @classmethod
-    def of(cls, windows: Sequence[Tile]) -> Self | None:
+    def of(cls, windows: Sequence[Tile], device: Device | None = None) -> Self | None:
         """From single slices of one size. None if they hold no data."""
         masks = [None if tile.valid is None else tile.valid[0].all(-1) for tile in windows]
         kept = [(t, m) for t, m in zip(windows, masks, strict=True) if m is None or m.any()]
@@ -31,7 +34,7 @@ class Sample:
             valid = np.stack(
                 [np.ones(planes.shape[1:3], bool) if m is None else m for _, m in kept]
             )
-        return cls(planes, valid, np.array([tile.origin[1:] for tile, _ in kept]))
+        return cls(planes, valid, np.array([tile.origin[1:] for tile, _ in kept]), device)
 
     @property
     def channels(self) -> int:
