@@ -51,6 +51,15 @@ def test_inspect_saves_a_model_that_denoise_takes(run):
     assert np.array_equal(Image.open("a.png"), Image.open("b.png"))
 
 
+def test_inspect_finds_what_denoise_does_in_grey_that_is_stored_as_colour(run):
+    Image.open("noisy.png").convert("L").convert("RGB").save("grey.png")
+    (seen,), (used,) = (
+        json.loads(run(command, "grey.png", "--json").stdout)["noise"]
+        for command in ("inspect", "denoise")
+    )
+    assert used.items() <= seen.items()
+
+
 def test_a_flat_region_gives_the_noise(run):
     image = noisy(np.zeros((96, 192)), 60, seed=5)
     image[:, :64] = noisy(np.zeros((96, 64)), 4)

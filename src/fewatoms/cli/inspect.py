@@ -41,7 +41,8 @@ def inspect(
     denoiser = options.denoiser_from(**flags)
     announce_compiling()
     with main_image(job, axes) as image:
-        findings = analyse(image, denoiser, threads, whole_colour=True)
+        # A saved model must serve other pictures too, whose channels need not repeat.
+        findings = analyse(image, denoiser, threads, whole_colour=bool(output))
     found = [([n + 1 for n in findings.numbers(g)], g.noise, g.notes) for g in findings.groups]
     shape, dtype = tuple(image.pixels.shape), image.pixels.dtype.name
     if as_json:
