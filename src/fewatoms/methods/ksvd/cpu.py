@@ -7,7 +7,15 @@ import numpy as np
 from fewatoms.coding.checks import kernel_ready
 from fewatoms.coding.coder import Batch
 from fewatoms.kernels.jit import kernel
-from fewatoms.kernels.vector import aligned_zeros, fma, lanes, load, splat, store, total
+from fewatoms.kernels.panel import (
+    load_panel,
+    panel_lanes,
+    short_loop,
+    store_panel,
+    whole_panels,
+    zero_panel,
+)
+from fewatoms.kernels.vector import aligned_empty, fma, lanes, load, splat, store, total, where
 from fewatoms.methods.ksvd.model import PatchModel
 from fewatoms.methods.ksvd.patches import Patches
 
@@ -29,8 +37,9 @@ class _Reader:
 
     def blocks(self, length: int) -> Iterator[tuple[slice, np.ndarray]]:
         """Each block of (patch - means) / scale. It is overwritten by the next."""
-        buffer = aligned_zeros((min(length, len(self.corners)), self.size))
-        pattern = aligned_zeros((self.size // len(self.runs),))
+        buffer = aligned_empty((min(length, len(self.corners)), self.size), np.float32)
+        channels = self.means.shape[1]
+        pattern = np.arange(self.size // len(self.runs), dtype=np.float32) % channels
         for start in range(0, len(self.corners), length):
             part = slice(start, start + length)
             corners, means, scales = self.corners[part], self.means[part], self.scales[part]
@@ -51,11 +60,12 @@ def code_patches(
     reader = _Reader(patches, chosen, model.whitening.unit)
     summed = np.zeros(patches.pixels.shape, np.float32)
     weights = np.empty(len(chosen), np.float32)
+    residual = aligned_empty((whole_panels(reader.size, summed.dtype),), np.float32)
     for part, block in reader.blocks(max(_BLOCK_VALUES // reader.size, 64)):
         block = model.whitening.whiten(block)
         codes = model.coder.code(Batch(block), model.dictionary)
         code = codes.indptr, codes.indices, codes.values
-        _estimate(block, *code, model.dictionary.atoms, model.bound, np.empty_like(block[0]))
+        _estimate(block, *code, model.dictionary.atoms, model.bound, residual)
         weights[part] = model.weights(codes.counts)
         factors = weights[part] * reader.scales[part]
         block = model.whitening.colour(block)
@@ -73,16 +83,17 @@ def _gather(
     pattern: np.ndarray,
     block: np.ndarray,
 ) -> None:
-    length, channels = len(pattern), means.shape[1]
+    """`pattern` has the channel of each value of a run."""
+    length = len(pattern)
     for i in range(len(corners)):
-        channel = 0
-        for j in range(length):
-            pattern[j] = means[i, channel]
-            channel = channel + 1 if channel + 1 < channels else 0
         corner, factor = corners[i], np.float32(1) / scales[i]
         for j in range(0, length, lanes(block)):
-            mean = load(pattern, j, length - j)
+            mean, channels = splat(means[i, 0]), load(pattern, j, length - j)
+            for channel in range(1, means.shape[1]):
+                short_loop()
+                mean = where(channels == channel, means[i, channel], mean)
             for run in range(len(runs)):
+                short_loop()
                 values = load(pixels, corner + runs[run] + j, length - j)
                 store(block, (i, run * length + j), (values - mean) * factor, length - j)
 
@@ -100,16 +111,20 @@ def _estimate(
     """Take each row's residual off it, shortened to the bound if the code fell short of that."""
     size = block.shape[1]
     for i in range(len(block)):
-        squares = splat(0, block)
-        for j in range(0, size, lanes(block)):
-            rest = load(block, (i, j), size - j)
-            for k in range(indptr[i], indptr[i + 1]):
-                rest -= values[np.uintp(k)] * load(atoms, (indices[np.uintp(k)], j), size - j)
-            store(residual, j, rest, size - j)
+        squares = zero_panel(block)
+        for j in range(0, size, panel_lanes(block)):
+            short_loop()
+            rest = load_panel(block, (i, j), size - j)
+            for k in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
+                short_loop()
+                rest -= values[k] * load_panel(atoms, (indices[k], j), size - j)
+            store_panel(residual, j, rest)
             squares = fma(rest, rest, squares)
-        share = bound / max(np.sqrt(total(squares)), bound)
-        for j in range(0, size, lanes(block)):
-            estimate = load(block, (i, j), size - j) - share * load(residual, j, size - j)
+        energy = total(squares)
+        share = bound / np.sqrt(energy) if energy > bound**2 else 1.0
+        for j in range(0, size, panel_lanes(block)):
+            short_loop()
+            estimate = load_panel(block, (i, j), size - j) - share * load_panel(residual, j)
             store(block, (i, j), estimate, size - j)
 
 
@@ -122,6 +137,7 @@ def _scatter(
         corner, factor = corners[i], factors[i]
         for j in range(0, length, lanes(block)):
             for run in range(len(runs)):
+                short_loop()
                 place = corner + runs[run] + j
                 estimate = load(block, (i, run * length + j), length - j)
                 store(out, place, fma(estimate, factor, load(out, place, length - j)), length - j)
