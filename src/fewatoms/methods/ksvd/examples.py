@@ -43,7 +43,7 @@ def draw_examples(
         patches = Patches.of(sample, shape)
         usable = model.needs_code(patches)
         if sample.valid is not None:
-            usable &= ~patch_sums(~sample.valid.all(axis=-1), shape)
+            usable &= patch_sums((~sample.valid.all(axis=-1)).astype(np.float32), shape) == 0
         return patches, np.flatnonzero(usable)
 
     strips = (strip for sample in samples for strip in _strips(at_least(sample, shape), shape[1]))

@@ -3,36 +3,75 @@
 A patch is named by its first corner. A map holds one entry for each corner where a patch fits.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewatoms.base.arrays import Array, astype, dots, like, namespace
+from fewatoms.base.arrays import Array, astype, dots, is_tensor, like, namespace
 from fewatoms.base.tile import Tile
+from fewatoms.coding.checks import kernel_ready
+from fewatoms.kernels.jit import kernel
+from fewatoms.kernels.panel import (
+    load_panel,
+    panel_lanes,
+    panel_width,
+    short_loop,
+    store_panel,
+    whole_panels,
+    zero_panel,
+)
+from fewatoms.kernels.vector import store
 
 PatchShape = tuple[int, int, int, int]
 """Slices, rows, columns and channels."""
 
 
-def _cut(array: Array, axis: int, start: int, stop: int | None) -> Array:
-    return array[(slice(None),) * axis + (slice(start, stop),)]
-
-
-def _running_sums(array: Array, length: int, axis: int) -> Array:
-    # Doubling, unlike a cumulative sum, rounds the same way wherever the tile starts.
-    if length == 1:
-        return array
-    half = length // 2
-    halves = _running_sums(array, half, axis)
-    sums = _cut(halves, axis, 0, -half) + _cut(halves, axis, half, None)
-    return _cut(sums, axis, 0, -1) + _cut(array, axis, length - 1, None) if length % 2 else sums
-
-
 def patch_sums(array: Array, shape: PatchShape) -> Array:
-    """The map of each patch's sum over the first three axes."""
-    for axis, length in enumerate(shape[:3]):
-        array = _running_sums(array, length, axis)
-    return array
+    """The map of each patch's sum over the first three axes, of floats.
+
+    Unlike differences of cumulative sums, these round the same way wherever the tile starts.
+    """
+    if is_tensor(array):
+        for axis, length in enumerate(shape[:3]):
+            array = array.unfold(axis, length, 1).sum(-1)
+        return array
+    sizes = (size - length + 1 for size, length in zip(array.shape, shape[:3], strict=False))
+    sums = np.empty((*sizes, *array.shape[3:]), array.dtype)
+    rows = kernel_ready(array, array.dtype).reshape(*array.shape[:2], -1)
+    line = np.zeros(whole_panels(rows.shape[2], rows.dtype) + panel_width(rows.dtype), rows.dtype)
+    _sum_patches(
+        rows, *shape[:3], math.prod(array.shape[3:]), line, sums.reshape(*sums.shape[:2], -1)
+    )
+    return sums
+
+
+@kernel
+def _sum_patches(
+    rows: np.ndarray,
+    depth: int,
+    height: int,
+    width: int,
+    step: int,
+    line: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """A pixel is `step` values of a row."""
+    for z in range(out.shape[0]):
+        for y in range(out.shape[1]):
+            for j in range(0, rows.shape[2], panel_lanes(rows)):
+                sums = zero_panel(rows)
+                for plane in range(z, z + depth):
+                    for row in range(y, y + height):
+                        short_loop()
+                        sums += load_panel(rows, (plane, row, j), rows.shape[2] - j)
+                store_panel(line, j, sums)
+            for j in range(0, out.shape[2], panel_lanes(rows)):
+                sums = zero_panel(rows)
+                for x in range(width):
+                    short_loop()
+                    sums += load_panel(line, j + x * step)
+                store(out, (z, y, j), sums, out.shape[2] - j)
 
 
 def spread(values: Array, shape: PatchShape) -> Array:
