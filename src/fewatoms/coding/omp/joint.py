@@ -53,8 +53,6 @@ class State(NamedTuple):
     """Bounds on the length of each orthogonalised atom's code."""
     energies: np.ndarray
     errors: np.ndarray
-    near: np.ndarray
-    """From this running error down, a signal may be within its bound."""
     residual: np.ndarray
 
 
@@ -87,7 +85,6 @@ def code(
         code=code,
         parts=(gains.view(real), code.view(real)),
         spreads=np.empty(limit),
-        near=np.empty(size),
         energies=np.empty(size),
         errors=np.empty(size),
         residual=np.empty(signals.shape[1], dtype),
@@ -109,7 +106,7 @@ def _pursue(
     state: State,
     out: Output,
 ) -> None:
-    (signals, atoms, correlations), (indptr, indices, values, reached) = numbers, out
+    (signals, _, correlations), (indptr, indices, values, reached) = numbers, out
     size, shift = len(state.errors), 1 if is_complex(signals) else 0
     epsilon = np.finfo(parts.dtype).eps
     end = 0
@@ -118,31 +115,18 @@ def _pursue(
         if top == 0:
             correlate(parts[first : first + len(correlations)], layout.panels, state.correlations)
         length = _begin(state, parts, first, top)
-        for member in range(size):
-            short_loop()
-            bound = own(stops.bounds, first + member) / length**2
-            state.near[member] = bound + DRIFT * epsilon * state.energies[member]
-            reached[first + member] = state.energies[member] <= bound
-        depth = np.intp(0)
+        depth, within, found = np.intp(0), 0, True
         while True:
-            finished = True
-            for member in range(size):
+            # Errors only fall, so one signal outside its bound is all that is needed to go on.
+            last = not found or depth == own(stops.limits, first)
+            for member in range(within, size):
                 short_loop()
-                signal = np.uintp(first + member)
-                if (
-                    state.errors[np.uintp(member)] <= state.near[np.uintp(member)]
-                    and not reached[signal]
-                ):
-                    bound, energy = (
-                        own(stops.bounds, first + member) / length**2,
-                        state.energies[member],
-                    )
-                    reached[signal] = state.errors[member] + DRIFT * epsilon * energy <= bound or (
-                        _true_error(state, member, depth, signals, signal, atoms, length)
-                        <= max(bound, stops.exact * energy)
-                    )
-                finished &= reached[signal]
-            if finished or depth == own(stops.limits, first):
+                signal = first + member
+                reached[signal] = _is_within(state, member, depth, numbers, signal, stops, length)
+                if not (reached[signal] or last):
+                    break
+                within += 1
+            if within == size:
                 break
             _sweep(state, depth, gram, top, recursive, stops.dependent)
             while True:
@@ -152,7 +136,7 @@ def _pursue(
                     break
                 state.scores[0, column] = state.weights[0, column] = 0
             if not found:
-                break
+                continue
             for member in range(size):
                 short_loop()
                 correlation = correlations[np.uintp(top + member), np.uintp(column >> shift)]
@@ -287,16 +271,21 @@ def _solve(state: State, depth: int, first: int, end: int) -> None:
 
 
 @helper
-def _true_error(
+def _is_within(
     state: State,
     member: int,
     depth: int,
-    signals: np.ndarray,
+    numbers: tuple[np.ndarray, np.ndarray, np.ndarray],
     signal: int,
-    atoms: np.ndarray,
+    stops: Stops,
     length: float,
-) -> float:
-    """Form the residual. The running error is a difference, and loses its digits as it falls."""
+) -> bool:
+    bound, energy = own(stops.bounds, signal) / length**2, state.energies[member]
+    excess = state.errors[member] - bound
+    if not depth or abs(excess) > DRIFT * np.finfo(state.scores.dtype).eps * energy:
+        return bool(excess <= 0)
+    # The running error is a difference, and loses its digits as it falls: form the residual.
+    signals, atoms, _ = numbers
     _solve(state, depth, member, member + 1)
     residual, error = state.residual, 0.0
     for i in range(len(residual)):
@@ -309,4 +298,4 @@ def _true_error(
     for i in range(len(residual)):
         short_loop()
         error += _squared(residual[i])
-    return error
+    return bool(error <= max(bound, stops.exact * energy))
