@@ -183,6 +183,7 @@ def test_a_long_signal_has_no_seams(monkeypatch):
         ({"method": "unrolled"}, "does not take the unrolled method"),
         ({"method": fa.KSVD(coder="lars")}, "does not take KSVD's coder"),
         ({"noise": "rician"}, "does not take noise='rician'"),
+        ({"noise": "ultrasound"}, "does not take noise='ultrasound'"),
         ({"noise": fa.NoiseModel.speckle(3)}, "other than white or Poisson"),
         ({"impulses": "hot"}, "does not take impulses='hot'"),
         ({"stripes": "rows"}, "does not take stripes="),

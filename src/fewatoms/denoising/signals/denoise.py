@@ -19,6 +19,7 @@ from fewatoms.methods.ksvd import KSVD
 from fewatoms.noise.laws import Additive, PoissonGaussian
 
 _KSVD_SETTINGS = "patch_size", "n_atoms", "n_iter", "rng"
+_IMAGE_NOISES = "rician", "speckle", "ultrasound"
 _LONGEST_WINDOW = 4096
 _ROUNDING = 0.35  # rounding to whole numbers alone leaves noise of 0.29
 
@@ -59,7 +60,7 @@ def _check(settings: Settings, options: Mapping[str, Any], array: Any) -> None:
         "keep_faint=True": settings.keep_faint,
         f"impulses={settings.impulses!r}": settings.impulses not in ("auto", "none"),
         "stripes=": settings.stripes != "none",
-        f"noise={noise!r}": isinstance(noise, str) and noise in ("rician", "speckle"),
+        f"noise={noise!r}": isinstance(noise, str) and noise in _IMAGE_NOISES,
         "the unrolled method": not (method in ("auto", "ksvd") or isinstance(method, KSVD)),
         "a GPU": devices.chosen(options["device"], array),
     }
