@@ -1,10 +1,6 @@
-"""The arithmetic of the steps, a row of patches at a time.
+"""The arithmetic of the steps, a row of patches at a time. Each lane is another patch."""
 
-Each lane of a vector is another patch of the row. Pixels, codes and features come in fours: see
-`kernels.fours`. A four of pixels is one channel of a cell of 2 x 2.
-"""
-
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +15,7 @@ from fewatoms.kernels.fours import (
 )
 from fewatoms.kernels.jit import part
 from fewatoms.kernels.narrow import column_product
-from fewatoms.kernels.no_refcount import kernel
+from fewatoms.kernels.no_refcount import helper, kernel
 from fewatoms.kernels.panel import short_loop
 from fewatoms.kernels.vector import (
     LANES,
@@ -33,62 +29,11 @@ from fewatoms.kernels.vector import (
     store,
     where,
 )
+from fewatoms.methods.unrolled.ends import give_out, take_in
+from fewatoms.methods.unrolled.state import CHUNK, MARGIN, Ends, Plane, Rings, Scratch
 from fewatoms.methods.unrolled.steps import BLANK, CARRIED, GAIN, OFFSET, Noise, Steps
 
-CHUNK = 48
-"""Patches that go through the products together, in the L1 cache."""
-MARGIN = 16
-"""Columns on either side of the activity: whole vectors, and at least the largest dilation."""
-
 _SOFTPLUS = (-1.228537e-4, 1.865802e-3, -5.765619e-3, -0.08626397, 0.9552406)
-
-
-class Plane(NamedTuple):
-    """Pixels are (rows of cells, C) fours, within a border of zeros."""
-
-    q: int
-    """Half a patch's side."""
-    corner: int
-    """Patch (row, column) starts at the cell (corner + row, corner + column)."""
-    regions: np.ndarray
-    """(top, bottom, left, right) of the patches that each step computes. Beyond them it sees
-    what it would beyond the image."""
-    lags: np.ndarray
-    """How many rows each step is behind the first: those that the steps before look ahead."""
-    noisy: np.ndarray
-    estimate: np.ndarray
-    rounded: np.ndarray
-    """The estimate as shorts."""
-    fits: np.ndarray
-    """For each row of patches, whether shorts can hold it."""
-    level: np.ndarray
-    spectrum: np.ndarray
-    """For each patch, its cell in the `Noise`. Those cells are at least 8 patches wide."""
-
-
-class Rings(NamedTuple):
-    """The fours that pass from row to row. A ring holds row r at r modulo its length."""
-
-    codes: np.ndarray
-    """(rows, chunks, atoms / 4), relative to their patch's level."""
-    context: np.ndarray
-    """(rows, chunks, features / 4)"""
-    activity: np.ndarray
-    """(steps, rows, features / 4): those that each step's mix sees."""
-    removed: np.ndarray
-    """(steps, q, C): the sum of the patches so far, in the rows of cells that they still cover."""
-
-
-class Scratch(NamedTuple):
-    sums: np.ndarray
-    """The result of a product."""
-    small: np.ndarray
-    """The input of one in the threshold network."""
-    in_chunk: np.ndarray
-    """The offsets of a patch's words in a chunk; and below, in other arrays."""
-    in_rounded: np.ndarray
-    in_estimate: np.ndarray
-    in_activity: np.ndarray
 
 
 @part
@@ -100,6 +45,18 @@ def _softplus(s: Any) -> Any:
     root *= root
     root *= root
     return fma(root, root, maximum(s, 0))
+
+
+@helper
+def _find_taps(
+    row: int, rows: int, side: int, spacing: int, words: int, length: int, offsets: np.ndarray
+) -> None:
+    """The offsets of a square of taps from this row on, in a ring of (rows, words, length)."""
+    for tap in range(side * side):
+        first = (row + tap // side * spacing) % rows * words * length + tap % side * spacing
+        for word in range(words):
+            short_loop()
+            offsets[tap * words + word] = first + word * length
 
 
 @part
@@ -121,16 +78,17 @@ def _analyse(
     left, right, dilation = plane.regions[k, 2], plane.regions[k, 3], steps.dilations[k]
     slot, own_slot = row % len(codes), (row + dilation) % (2 * dilation + 1)
     kept, end = np.float32(k > 0), right + -right % LANES
+    rounded, exact, taps = plane.rounded, plane.estimate, scratch.in_ring
+    words = exact.shape[1] * (rounded.shape[2] if plane.fits[row] else 4)
+    _find_taps(row, len(exact), plane.q, 1, words, exact.shape[3], taps)
     for start in range(0, end, CHUNK):
         chunk, count = start // CHUNK, min(CHUNK, end - start)
         if plane.fits[row]:
-            pixels, offsets, matrices = plane.rounded, scratch.in_rounded, steps.analysis
-            at = plane.corner + row, 0, 0, (plane.corner + start) * 4 // pixels.shape[2]
-            column_product(pixels, at, count, offsets, matrices, k, sums, 4 * atoms)
+            at = 0, 0, 0, start * 4 // rounded.shape[2]
+            column_product(rounded, at, count, taps, steps.analysis, k, sums, 4 * atoms)
         else:
-            exact, offsets, floats = plane.estimate, scratch.in_estimate, steps.exact_analysis
-            at = plane.corner + row, 0, 0, plane.corner + start
-            column_product(exact, at, count, offsets, floats, k, sums, 4 * atoms)
+            at = 0, 0, 0, start
+            column_product(exact, at, count, taps, steps.exact_analysis, k, sums, 4 * atoms)
         for p in range(0, count, LANES):
             cells = load(plane.spectrum, (row, start + p))
             scale = per_column(1 / load(plane.level, (row, start + p)))
@@ -171,17 +129,11 @@ def _shrink(
         removed.shape[2],
     )
     slot, kept, end = row % len(codes), np.float32(0.5 * (k > 0)), right + -right % LANES
-    taps, words, length = scratch.in_activity, width * small.shape[1], activity.strides[3] // 4
-    for tap in range(9):
-        near = (row + tap // 3 * dilation) % (2 * dilation + 1)
-        first = near * words * length + MARGIN + (tap % 3 - 1) * dilation
-        for word in range(words):
-            short_loop()
-            taps[tap * words + word] = first + word * length
-
+    taps, words, length = scratch.in_ring, width * small.shape[1], activity.strides[3] // 4
+    _find_taps(row, 2 * dilation + 1, 3, dilation, words, length, taps)
     for start in range(0, end, CHUNK):
         chunk, count = start // CHUNK, min(CHUNK, end - start)
-        at = k, 0, 0, 0, start * 4 // small.shape[1]
+        at = k, 0, 0, 0, (MARGIN - dilation + start) * 4 // small.shape[1]
         column_product(activity, at, count, taps, steps.mix, k, sums, 4 * width)
         for p in range(0, count, LANES):
             cells = load(plane.spectrum, (row, start + p))
@@ -225,14 +177,14 @@ def _subtract(k: int, row: int, plane: Plane, removed: np.ndarray) -> None:
     first, right, slot = plane.regions[k, 2] + plane.q - 1, plane.regions[k, 3], row % plane.q
     if row >= plane.regions[k, 0] + plane.q - 1:
         for c in range(removed.shape[2]):
+            at = row % len(plane.noisy), c
             for x in range(first, right, LANES):
                 short_loop()
-                at, column = (plane.corner + row, c), plane.corner + x
-                estimate = load_four(plane.noisy, at, column) - load_four(removed, (k, slot, c), x)
+                estimate = load_four(plane.noisy, at, x) - load_four(removed, (k, slot, c), x)
                 is_inside = per_column(iota(removed)) < right - x
-                estimate = where(is_inside, estimate, load_four(plane.estimate, at, column))
-                store_four(plane.estimate, at, column, estimate)
-                store_four(plane.rounded, at, column, narrowed(estimate, plane.rounded))
+                estimate = where(is_inside, estimate, load_four(plane.estimate, at, x))
+                store_four(plane.estimate, at, x, estimate)
+                store_four(plane.rounded, at, x, narrowed(estimate, plane.rounded))
     for e in range(0, removed.strides[1] // 4, LANES):
         short_loop()
         store(removed, (k, slot, 0, 0, e), splat(0, removed))
@@ -260,10 +212,13 @@ def run_steps(
     plane: Plane,
     rings: Rings,
     scratch: Scratch,
+    ends: Ends,
 ) -> None:
     """In each of these turns, each of the chosen steps begins a row and finishes an earlier one."""
     regions = plane.regions
     for turn in range(turns[0], turns[1]):
+        if chosen[0] == 0 and turn < len(plane.level):
+            take_in(turn, plane, ends)
         for k in range(chosen[0], chosen[1]):
             top, bottom, dilation = regions[k, 0], regions[k, 1], steps.dilations[k]
             row = turn - plane.lags[k]
@@ -275,3 +230,5 @@ def run_steps(
             if top <= row < bottom:
                 _shrink(k, row, steps, noise, plane, rings, scratch)
                 _subtract(k, row, plane, rings.removed)
+        if chosen[1] == len(regions):
+            give_out(turn - plane.lags[-1], plane, ends)

@@ -34,7 +34,9 @@ def rounding_error(weights: Weights, precision: Precision) -> float:
         even_noise(weights, covariance.astype(np.float32)),
         rng.normal(0, _NUDGE, noise.shape),
     )
-    first, second = (stream(picture + d, 1, told, 1, 0).copy() for d in (0, nudge))
+    first, second = np.empty((2, *noise.shape), np.float32)
+    for pixels, out in (picture, first), (picture + nudge, second):
+        stream(pixels, 1, told, 1, 0, (0, 0), out)
     return float(np.std(first - second) / np.sqrt(2))
 
 

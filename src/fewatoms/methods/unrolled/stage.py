@@ -95,12 +95,15 @@ class UnrolledStage:
             return denoised(self.weights, covariance, pixels, level, cells)[:, *core]
         noise = localised(self._noise, self.weights, cells[0]) if cells else self._noise
         levels = np.ones(len(pixels)) if level is None else _patch_means(level, side)
-        result, stream = np.empty_like(tile.pixels[tile.core]), self._stream(pixels.shape[1:], core)
+        stream, (top, left) = self._stream(pixels.shape[1:], core), (p.start // 2 for p in core)
+        rows, columns = ((part.stop + 1) // 2 - part.start // 2 for part in core)
+        removed = np.empty((len(pixels), 2 * rows, 2 * columns, pixels.shape[3]), np.float32)
         for z, plane in enumerate(_with_even_sides(pixels)):
-            spectrum = cells[1][z] if cells else 0
-            removed = stream(plane, self.noise.sigma, noise, levels[z], spectrum)
-            np.subtract(plane[core], removed[core], out=result[z])
-        return result
+            told = noise, levels[z], cells[1][z] if cells else 0
+            stream(plane, self.noise.sigma, *told, (int(top), int(left)), removed[z])
+        y, x = (slice(part.start % 2, part.stop - part.start // 2 * 2) for part in core)
+        removed = removed[:, y, x].astype(pixels.dtype, order="C", copy=False)
+        return np.subtract(tile.pixels[tile.core], removed, out=removed)
 
     def _stream(self, shape: tuple[int, ...], core: tuple[slice, ...]) -> Stream:
         side = self.weights.shape.side
