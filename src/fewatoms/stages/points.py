@@ -53,11 +53,11 @@ def _candidates(padded: Array, heights: Array, neighbours: np.ndarray) -> Array:
     from fewatoms.kernels.outliers import standing_out
 
     rows = np.arange(heights.size + 4 * len(heights)).reshape(len(heights), -1)[:, 2:-2].ravel()
-    starts, found = (rows * width + 2) * channels, np.empty(padded.size, np.intp)
+    starts, found = (rows * width + 2) * channels, np.empty(padded.size, np.uint32)
     length, heights = (width - 4) * channels, heights.ravel().astype(padded.dtype)
     nearest = neighbours[_NEAREST_FIRST]
     count = standing_out(padded.ravel(), starts, length, heights, nearest, _COMPANIONS, found)
-    return found[:count]
+    return found[:count].astype(np.intp)
 
 
 class Found(NamedTuple):
@@ -142,7 +142,7 @@ class Points:
             return tile, None
         least = xp.maximum(least, xp.where(excess > 0, *(x * sigma for x in self._faintest)))
         share = ((abs(excess) - least) / (_RAMP * sigma)).clip(0, 1)
-        places, rest = tuple(index[kept] for index in places), xp.asarray(pixels, copy=True)
+        places, rest = tuple(index[kept] for index in places), padded[:, 2:-2, 2:-2]
         rest[places] -= (share * excess)[kept]
         return replace(tile, pixels=rest), Found(places, share[kept])
 
@@ -168,7 +168,7 @@ class KeepPoints:
         inside = reduce(and_, ((part.start <= index) & (index < part.stop) for index, part in axes))
         places = tuple(index[inside] for index in found.places)
         in_core = (*(index[inside] - part.start for index, part in axes), places[3])
-        values, result = tile.pixels[places], namespace(result).asarray(result, copy=True)
+        values = tile.pixels[places]
         restored = result[in_core] + (values - rest.pixels[places])
         result[in_core] = restored + found.shares[inside] * (values - restored)
         return result

@@ -26,17 +26,16 @@ def _box_means(y: int, turn: int, channels: int, ends: Ends) -> None:
     The first turn's go to the second ring. The second's are taken off the pixels.
     """
     lines, first, last = ends.lines, MARGIN * channels, (MARGIN + ends.width) * channels
+    is_fresh = y & _FRESH_ROWS - 1 == 0
     for x in range(first, last, LANES):
-        column = load(lines, (turn, y + MEAN_RADIUS & BOX_ROWS - 1, x))
-        if y & _FRESH_ROWS - 1:
-            gone = load(lines, (turn, y - MEAN_RADIUS - 1 & BOX_ROWS - 1, x))
-            column += load(lines, (2, turn, x)) - gone
-        else:
-            for above in range(y - MEAN_RADIUS, y + MEAN_RADIUS):
-                short_loop()
-                column += load(lines, (turn, above & BOX_ROWS - 1, x))
+        gone = load(lines, (turn, y - MEAN_RADIUS - 1 & BOX_ROWS - 1, x))
+        column = splat(0, lines) if is_fresh else load(lines, (2, turn, x)) - gone
+        for new in range(y + MEAN_RADIUS - is_fresh * 2 * MEAN_RADIUS, y + MEAN_RADIUS + 1):
+            short_loop()
+            column += load(lines, (turn, new & BOX_ROWS - 1, x))
         store(lines, (2, turn, x), column)
     for x in range(0, last + first - _GROUP * channels, LANES):
+        short_loop()
         group = splat(0, lines)
         for tap in range(_GROUP):
             group += load(lines, (2, turn, x + tap * channels))

@@ -36,7 +36,7 @@ from fewatoms.methods.unrolled.steps import BLANK, CARRIED, GAIN, OFFSET, Noise,
 _SOFTPLUS = (-1.228537e-4, 1.865802e-3, -5.765619e-3, -0.08626397, 0.9552406)
 
 
-@part
+@helper
 def _softplus(s: Any) -> Any:
     """log(1 + exp(s)) to 1.3e-4: max(s, 0) plus the eighth power of a polynomial in |s|."""
     t = minimum(abs(s), 9)
@@ -59,13 +59,12 @@ def _find_taps(
             offsets[tap * words + word] = first + word * length
 
 
-@part
-def _fetch_ahead(rings: Rings, slot: int, chunk: int, turn: int) -> None:
+@helper
+def _fetch_ahead(codes: np.ndarray, context: np.ndarray, slot: int, chunk: int, turn: int) -> None:
     """The rings outgrow the L2 cache. Asked for a little in each turn, they arrive in good time."""
-    prefetch(rings.codes, (slot, chunk + 1, 0, 0, 4 * LANES * turn))
-    prefetch(rings.codes, (slot, chunk + 1, 0, 0, 4 * LANES * turn + 2 * LANES))
-    prefetch(rings.context, (slot, chunk + 1, 0, 0, 2 * LANES * turn))
-    prefetch(rings.context, (slot, chunk + 1, 0, 0, 2 * LANES * turn + LANES))
+    for line in range(2 * turn, 2 * turn + 2):
+        prefetch(codes, (slot, chunk + 1, 0, 0, 2 * LANES * line))
+        prefetch(context, (slot, chunk + 1, 0, 0, LANES * line))
 
 
 @part
@@ -94,7 +93,7 @@ def _analyse(
             scale = per_column(1 / load(plane.level, (row, start + p)))
             for a in range(atoms):
                 short_loop()
-                _fetch_ahead(rings, slot, chunk, p // LANES * atoms + a)
+                _fetch_ahead(codes, context, slot, chunk, p // LANES * atoms + a)
                 code = widened(load_four(codes, (slot, chunk, a), p))
                 code = fma(code, kept, load_four(sums, a, p) * scale)
                 size, deviation = abs(code), looked_up(noise.deviation, (k, 0, 4 * a), cells)
@@ -150,7 +149,7 @@ def _shrink(
             cells = load(plane.spectrum, (row, start + p))
             for a in range(atoms):
                 short_loop()
-                _fetch_ahead(rings, slot, chunk, p // LANES * atoms + a)
+                _fetch_ahead(codes, context, slot, chunk, p // LANES * atoms + a)
                 deviation = looked_up(noise.deviation, (k, 0, 4 * a), cells)
                 limit = narrowed(_softplus(load_four(sums, a, p)) * deviation, codes)
                 code = load_four(codes, (slot, chunk, a), p)

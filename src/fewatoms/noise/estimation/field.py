@@ -158,10 +158,9 @@ class NoiseField:
     def _first_axis(self, pixels: Array) -> Array:
         axis = like(self.gauge.axes[0] / self.gauge.unit, pixels)
 
-        def projected(rows: slice) -> Array:
-            return sum((pixels[:, rows, :, c] - self.gauge.centre) * x for c, x in enumerate(axis))
-
-        return in_strips(projected, pixels)
+        if len(axis) == 1:
+            return (pixels[..., 0] - self.gauge.centre) * axis
+        return in_strips(lambda rows: (pixels[:, rows] - self.gauge.centre) @ axis, pixels)
 
     def over(self, tile: Tile, around: Tile | None = None) -> tuple[Array | None, Spectra | None]:
         """The level of each pixel and the spectra of the cells, of a tile whose holes are filled.
