@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from fewatoms.noise import GaussianNoise, NoiseModel
-from fewatoms.noise.laws import Clipped, Speckle
+from fewatoms.noise.laws import Clipped, Speckle, lookup
 from fewatoms.noise.levels import ToneCurve
 from fewatoms.noise.simulation import add_noise
 
@@ -80,3 +80,11 @@ def test_tensors_and_arrays_agree_and_keep_their_dtype(noise):
 @pytest.mark.parametrize("looks", [0.3, 1, 4.4, 300])
 def test_looks_follow_from_the_noise_of_the_logarithm(looks):
     assert Speckle.looks_for(Speckle(looks).log_sigma) == pytest.approx(looks, rel=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("low", "high"), [(-1, 0.5), (2, 1)])
+def test_a_table_is_read_alike_for_many_values_and_for_few(low, high, dtype):
+    x, table = np.linspace(-3, 3, 40003, dtype=dtype), np.random.default_rng(0).random(9)
+    few = np.concatenate([lookup(part, low, high, table) for part in np.array_split(x, 4)])
+    np.testing.assert_allclose(lookup(x, low, high, table), few, atol=1e-5)

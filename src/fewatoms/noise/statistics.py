@@ -53,8 +53,8 @@ def quantiles(values: np.ndarray, *shares: float) -> list[float]:
     """As `np.quantile`, whose generality costs more than its work on a few thousand values."""
     places = [share * (values.size - 1) for share in shares]
     ranks = [(math.floor(place), math.ceil(place)) for place in places]
-    parted = np.partition(values, np.ravel(ranks), None)
-    pairs = zip(places, parted[np.array(ranks)].tolist(), strict=True)
+    ordered = np.sort(values, None)  # vectorised, unlike a partition at several ranks
+    pairs = zip(places, ordered[np.array(ranks)].tolist(), strict=True)
     return [low + place % 1 * (high - low) for place, (low, high) in pairs]
 
 

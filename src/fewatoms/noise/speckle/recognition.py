@@ -13,12 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fewatoms.base.arrays import dots, like
 from fewatoms.noise.laws import Speckle
 from fewatoms.noise.statistics import median, quantiles
 
 _SIDE = 8
 _QUARTERS = np.kron(*2 * [np.eye(2).repeat(_SIDE // 2, 0)]) / (_SIDE // 2) ** 2
 """Takes a block to the means of its quarters."""
+_FINEST = np.kron(*2 * [np.diff(np.eye(_SIDE))])
+"""And to its differences down and then across."""
 _MOST_BLOCKS, _FEWEST_BLOCKS = 1024, 32
 _TELLING_LOOKS = 2.0
 _FEWEST_LOOKS = 0.7
@@ -80,20 +83,26 @@ def _slopes(log_mean: np.ndarray, log_noise: np.ndarray) -> tuple[float, float]:
     return min(float(slope - error), highest), highest
 
 
+def _deviations(rows: np.ndarray) -> np.ndarray:
+    """Each one's standard deviation. `np.std` is slow along so short an axis."""
+    centred = rows - (rows @ np.full(rows.shape[1], 1 / rows.shape[1], rows.dtype))[:, None]
+    return np.sqrt(dots(centred, centred) / rows.shape[1]).astype(np.float64) + 1e-30
+
+
 def _reading(logs: np.ndarray, scale: str) -> Reading:
     """From the blocks' log intensities."""
     top = logs.max(1)
-    roots = np.exp((logs - top[:, None]) / 3)
+    roots = np.exp((logs - top[:, None]).astype(np.float32) / 3)
     means = roots.mean(1)
-    offsets = (roots / means[:, None] - 1).reshape(-1, _SIDE, _SIDE)
-    spreads = offsets.std((1, 2)) + 1e-30
+    offsets = roots / means[:, None] - 1
+    spreads = _deviations(offsets)
     # The scene shows in a block's quarters, and least in its finest detail.
-    scene = (offsets.reshape(len(logs), -1) @ _QUARTERS).std(1) / spreads
+    scene = _deviations(offsets @ like(_QUARTERS, offsets)) / spreads
     plain = scene <= median(scene)
     spread = 3 * median(spreads[plain])
-    values = offsets[plain & (3 * spreads < 1.25 * spread)]
+    values = offsets[plain & (3 * spreads < 1.25 * spread)].astype(np.float64)
     skew = float(np.mean(values**2 * values) / (np.mean(values**2) ** 1.5 + 1e-90))
-    finest = np.diff(np.diff(offsets, axis=1), axis=2).std((1, 2)) + 1e-30
+    finest = _deviations(offsets @ like(_FINEST, offsets))
     log_mean = (top + 3 * np.log(means)) / (2 if scale == "amplitude" else 1)
     return Reading(spread**-2, skew / spread, _slopes(log_mean, np.log(finest)))
 
