@@ -24,7 +24,7 @@ def encode(monkeypatch):
 
 @PRECISIONS
 @pytest.mark.parametrize("limits", [(7, None), (None, 0.4), (4, 0.4)])
-@pytest.mark.parametrize("shape", [(23, 150, 53), (64, 256, 32), (131, 65, 9)])
+@pytest.mark.parametrize("shape", [(23, 150, 53), (64, 256, 32), (131, 140, 9), (9, 65, 20)])
 def test_matches_the_reference(encode, dtype, limits, shape):
     signals, atoms, _ = planted(*shape, noise=0.3)
     atoms *= np.random.default_rng(1).uniform(0.5, 2, (len(atoms), 1))
@@ -96,3 +96,14 @@ def test_leaves_signals_with_too_many_rivals_to_the_floats(monkeypatch):
     codes = fa.encode(signals, fa.Dictionary(atoms), fa.OMP(4))
     assert done == [48]
     np.testing.assert_allclose(codes.toarray(), reference.omp(signals, atoms, fa.OMP(4)), atol=1e-8)
+
+
+def test_leaves_long_codes_that_hold_up_their_group_to_the_floats(monkeypatch):
+    rng = np.random.default_rng(0)
+    signals, atoms = rng.standard_normal((48, 100)), unit(rng.standard_normal((120, 100)))
+    coder = fa.OMP(np.where(np.arange(48) == 20, 90, 2))
+    done, code = [], lockstep.code
+    monkeypatch.setattr(lockstep, "code", lambda *given: done.append(code(*given)) or done[0])
+    codes = fa.encode(signals, fa.Dictionary(atoms), coder)
+    assert done == [16]
+    np.testing.assert_array_equal(codes.counts, coder.n_nonzero)

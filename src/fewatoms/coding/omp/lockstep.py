@@ -1,7 +1,9 @@
 """Plain OMP on a group of signals at a time: `rough` finds their atoms, and `lanes` fits them.
 
-It beats `kernel` while 16 bits can tell the atoms apart, and leaves the signals to it once they
-cannot: when the atoms are nearly parallel, or the residuals are far shorter than the signals.
+It keeps a rough account of the time that it saves over `kernel`, and leaves the remaining signals
+to that once it has saved none: when 16 bits cannot tell the atoms apart, because they are nearly
+parallel or the residuals are far shorter than the signals, or when a few long codes hold up the
+rest of their group.
 """
 
 import numpy as np
@@ -33,18 +35,23 @@ from fewatoms.kernels.no_refcount import kernel
 from fewatoms.kernels.panel import short_loop
 
 _MOST_ATOMS = 2048  # with more, a group's Gram rows outgrow the cache
-_FEWEST_ATOMS = 64
+_FEWEST_ATOMS = 65
 _FEWEST_SIGNALS = 512  # that repay rounding the dictionary
-# What 16 bits save is counted in the rivals that could be computed in that time.
-_ROW_BYTES_PER_RIVAL = 1024  # of a Gram row, in each step
+# The account's unit is the time to compute one rival in full.
+_ROW_BYTES_PER_RIVAL = 1536  # each step of a signal saves in proportion to a Gram row
 _STEPS_PER_START = 4  # the first correlations save as much as so many steps
-_STEPS_IN_ADVANCE = 1024
+_STEPS_IN_ADVANCE = 1024  # so that one hard group does not end it
+_PRODUCTS_PER_RIVAL = 48  # step k of the fits takes k^2, however few lanes are left
 
 
 def suits(dictionary: Dictionary, count: int) -> bool:
-    """Whether it is the quicker for a batch of so many. Few atoms would be mostly padding."""
+    """Whether it is the quicker for a batch of so many.
+
+    Few atoms would be mostly padding, and each step multiplies a whole signal with its atom.
+    """
     enough = count >= GROUP // 2 and dictionary.n_signals >= _FEWEST_SIGNALS
-    return HAS_FRACTIONS and enough and _FEWEST_ATOMS < dictionary.n_atoms <= _MOST_ATOMS
+    fewest = max(_FEWEST_ATOMS, dictionary.n_features)
+    return HAS_FRACTIONS and enough and fewest <= dictionary.n_atoms <= _MOST_ATOMS
 
 
 def code(
@@ -74,7 +81,7 @@ def _pursue(
     search: Search,
     out: Output,
 ) -> int:
-    end, steps, rivals = 0, _STEPS_IN_ADVANCE, 0
+    end, steps, spent = 0, _STEPS_IN_ADVANCE, 0.0
     for first in range(0, len(signals), GROUP):
         count, k = min(GROUP, len(signals) - first), np.intp(0)
         within = begin(fits, signals, first, count, stops)
@@ -87,9 +94,10 @@ def _pursue(
             steps += bit_count(live)
             doubtful = choose(rough, search, fits, k, live)
             if doubtful:
-                rivals += settle(rough, search, fits, k, doubtful, gram)
-                if rivals > saving * steps:
-                    return first
+                spent += settle(rough, search, fits, k, doubtful, gram)
+            spent += 1 + k * k / _PRODUCTS_PER_RIVAL
+            if spent > saving * steps:
+                return first
             extend(fits, k, live, rough.atoms, gram, stops.dependent)
             within |= stop_within_bounds(fits, k, rough.atoms, stops.exact)
             k += 1
