@@ -82,22 +82,23 @@ folded_maximum, row_maxima = _reductions(
 """Likewise, for signed integers."""
 
 
-@operation(lambda array, index: Vector(array.dtype, GROUP))
-def load_group(call: Call) -> Any:
-    """load_group(array, index): GROUP adjacent elements from there on."""
-    return emit_load(call.builder, call.element(), call.result)
+def loader(count: int) -> Any:
+    """An operation (array, index) that loads so many adjacent elements, whatever the host."""
+
+    @operation(lambda array, index: Vector(array.dtype, count))
+    def load(call: Call) -> Any:
+        return emit_load(call.builder, call.element(), call.result)
+
+    return load
+
+
+load_group, load_word = loader(GROUP), loader(WORD)
 
 
 @operation(lambda number: types.intp)
 def bit_count(call: Call) -> Any:
     """bit_count(number): how many of its bits are set, and so how many lanes of `bits` are true."""
     return call.builder.ctpop(call.scalar(0))
-
-
-@operation(lambda array, index: Vector(array.dtype, WORD))
-def load_word(call: Call) -> Any:
-    """load_word(array, index): WORD adjacent elements from there on."""
-    return emit_load(call.builder, call.element(), call.result)
 
 
 @operation(lambda vector, like: Vector(like.dtype, vector.count))

@@ -139,10 +139,9 @@ def _step(
     if runs is not None:
         together = runs.together
         for member in range(together):
+            top = SET_ROWS + member * SIGNAL_ROWS
             for j in range(0, width, lanes(work)):
-                moved = _moved(work, SET_ROWS + member * SIGNAL_ROWS, now, j, size, extrapolation)[
-                    2
-                ]
+                _, _, moved = _moved(work, top, now, j, size, extrapolation)
                 moved, before = maximum(moved, lowest), load(work, (SQUARES, j))
                 store(work, (SQUARES, j), fma(moved, moved, before) if member else moved * moved)
         _pool(work, runs, width)

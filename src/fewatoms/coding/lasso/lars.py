@@ -19,7 +19,7 @@ _ROUNDING = {
     "float32": dict(noise=2e-7, dependent=3e-3, rtol=2e-5, atol=2e-6, margin=1e-6, resolution=1e-3),
     "float64": dict(noise=1e-12, dependent=1e-14, rtol=1e-6, atol=1e-7, margin=0.0, resolution=0.0),
 }
-_ALL = np.empty((0, 0), bool)
+_NO_MASK = np.empty((0, 0), bool)
 
 
 class Path(NamedTuple):
@@ -78,7 +78,8 @@ class Homotopy(L1Coder):
         indptr, lams = np.empty(rows + 1, np.int64), np.empty(rows)
         indices, values = np.empty(room, np.int32), np.empty(room, signals.dtype)
         out, outcomes = homotopy.Output(indptr, indices, values, lams), np.empty(len(signals), int)
-        correlations, valid = np.dot(signals, padded.transposed), batch.valid if masked else _ALL
+        correlations = np.dot(signals, padded.transposed)
+        valid = batch.valid if masked else _NO_MASK
         rows = path.follow_paths(
             signals, correlations, valid, padded, weights, stops, settings, space, out, outcomes
         )

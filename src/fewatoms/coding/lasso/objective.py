@@ -53,15 +53,12 @@ class L1Coder(Coder):
     def weighted_norms(self, codes: Codes) -> np.ndarray:
         """sum(weights |z|) for each signal."""
         rows, sizes = codes.rows, abs(codes.values).astype(float)
-        weights = np.broadcast_to(self.atom_weights(codes.n_atoms), codes.shape)[
-            rows, codes.indices
-        ]
+        weights = np.broadcast_to(self.atom_weights(codes.n_atoms), codes.shape)
         if self.groups is not None:  # a group's length is shared among its entries
-            blocks = np.unique(
-                rows * codes.n_atoms + self.groups[codes.indices], return_inverse=True
-            )[1]
+            labels = rows * codes.n_atoms + self.groups[codes.indices]
+            blocks = np.unique_inverse(labels).inverse_indices
             sizes = sizes**2 / np.sqrt(np.bincount(blocks, sizes**2)).clip(min=1e-300)[blocks]
-        return np.bincount(rows, weights * sizes, len(codes))
+        return np.bincount(rows, weights[rows, codes.indices] * sizes, len(codes))
 
     def has_blocks(self, batch: Batch) -> bool:
         """Whether the penalty ties coefficients together. The solution's path is then curved."""
@@ -91,9 +88,8 @@ class L1Coder(Coder):
             if groups is not None and weights.shape[1] == groups.max() + 1:
                 return weights[:, groups]
             raise InputError(f"weights has {weights.shape[1]} entries for {n_atoms} atoms")
-        if (
-            groups is not None
-            and (weights != weights[:, np.unique(groups, return_index=True)[1][groups]]).any()
-        ):
-            raise InputError("weights must be the same for the atoms of a group")
+        if groups is not None:
+            firsts = np.unique(groups, return_index=True)[1]
+            if (weights != weights[:, firsts[groups]]).any():
+                raise InputError("weights must be the same for the atoms of a group")
         return weights

@@ -86,28 +86,18 @@ def subtract_rows(
     span: int,
 ) -> None:
     """target[target_row] -= factors[:count] @ rows[which[:count]], on the first `span` columns."""
-    step, start = lanes(rows), 0
-    while start + 4 * step <= span:
-        a, b = load(target, (target_row, start)), load(target, (target_row, start + step))
-        c = load(target, (target_row, start + 2 * step))
-        d = load(target, (target_row, start + 3 * step))
+    start = 0
+    while start + panel_lanes(rows) <= span:
+        left = load_panel(target, (target_row, start))
         for i in range(count):
-            row, factor = which[i], -factors[i]
-            a = fma(load(rows, (row, start)), factor, a)
-            b = fma(load(rows, (row, start + step)), factor, b)
-            c = fma(load(rows, (row, start + 2 * step)), factor, c)
-            d = fma(load(rows, (row, start + 3 * step)), factor, d)
-        store(target, (target_row, start), a)
-        store(target, (target_row, start + step), b)
-        store(target, (target_row, start + 2 * step), c)
-        store(target, (target_row, start + 3 * step), d)
-        start += 4 * step
-    while start < span:
-        a = load(target, (target_row, start))
+            left = fma(load_panel(rows, (which[i], start)), -factors[i], left)
+        store_panel(target, (target_row, start), left)
+        start += panel_lanes(rows)
+    for j in range(start, span, lanes(rows)):
+        rest = load(target, (target_row, j))
         for i in range(count):
-            a = fma(load(rows, (which[i], start)), -factors[i], a)
-        store(target, (target_row, start), a)
-        start += step
+            rest = fma(load(rows, (which[i], j)), -factors[i], rest)
+        store(target, (target_row, j), rest)
 
 
 @helper

@@ -28,9 +28,8 @@ def dct_atoms(signal_shape: Sequence[int], n_atoms: int) -> np.ndarray:
     grid = np.indices(counts).reshape(len(counts), -1)
     height = np.square(grid.T / counts).sum(axis=1)
     for side, count, frequencies in zip(signal_shape, counts, grid, strict=True):
-        height += len(counts) * ~np.isin(
-            frequencies, np.arange(side) * count // side
-        )  # spare a basis
+        basis = np.arange(side) * count // side  # these stay, so that the atoms span every signal
+        height += len(counts) * ~np.isin(frequencies, basis)
     kept = grid[:, np.sort(np.argsort(height, kind="stable")[:n_atoms])]
     atoms = np.ones((n_atoms, 1))
     for side, count, frequencies in zip(signal_shape, counts, kept, strict=True):

@@ -100,7 +100,7 @@ def code(coder: "OMP", batch: Batch, dictionary: Any, stops: Stops) -> Codes:
             basis = xp.concatenate(
                 [basis, xp.zeros(room, dtype=basis.dtype, device=basis.device)], 1
             )
-        atoms, found = 1 * atoms, alive & False
+        atoms, found = 1 * atoms, xp.zeros_like(alive)  # a copy, as `support` keeps the last
         atoms[live], found[live] = scores.best(residuals, live)
         direction = dictionary.fetch(atoms) * dictionary.scales[atoms][:, None]
         direction = direction if batch.valid is None else direction * batch.valid

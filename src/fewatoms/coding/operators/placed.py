@@ -1,26 +1,17 @@
 """A few of a convolution's atoms: filters at chosen places, added and read where they lie."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numba import types
 
 from fewatoms.coding.dictionary import Matrix
+from fewatoms.kernels.groups import loader
 from fewatoms.kernels.no_refcount import kernel
 from fewatoms.kernels.panel import short_loop
-from fewatoms.kernels.vector import (
-    Call,
-    Vector,
-    aligned_zeros,
-    emit_load,
-    emit_store,
-    fma,
-    operation,
-    total,
-)
+from fewatoms.kernels.vector import aligned_zeros, fma, store, total
 
 _RUN = 8  # wider vectors would mostly be padding, and straddle two cache lines
+_load_run = loader(_RUN)
 
 
 class Placed(Matrix):
@@ -77,16 +68,6 @@ class Placed(Matrix):
         return correlations
 
 
-@operation(lambda array, index: Vector(array.dtype, _RUN))
-def _load_run(call: Call) -> Any:
-    return emit_load(call.builder, call.element(), call.result)
-
-
-@operation(lambda array, index, run: types.none)
-def _store_run(call: Call) -> None:
-    emit_store(call.builder, call.element(), call.values[2])
-
-
 @kernel
 def _add(
     canvas: np.ndarray,
@@ -103,7 +84,7 @@ def _add(
         for run in range(len(runs)):
             short_loop()
             place, taps = corner + runs[run], _load_run(filters, (kind, run))
-            _store_run(canvas, place, fma(value, taps, _load_run(canvas, place)))
+            store(canvas, place, fma(value, taps, _load_run(canvas, place)))
 
 
 @kernel
