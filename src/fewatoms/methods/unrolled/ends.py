@@ -6,9 +6,8 @@ from fewatoms.kernels.fours import load_four, narrowed, store_four
 from fewatoms.kernels.jit import part
 from fewatoms.kernels.panel import short_loop
 from fewatoms.kernels.vector import LANES, bits, load, minimum, splat, store
-from fewatoms.methods.unrolled.state import BOX_ROWS, MARGIN, Ends, Plane
+from fewatoms.methods.unrolled.state import BOX_ROWS, MARGIN, RADIUS, Ends, Plane
 from fewatoms.methods.unrolled.steps import LARGEST_SHORT
-from fewatoms.weights import MEAN_RADIUS
 
 _LARGEST_PIXEL = 0.8 * LARGEST_SHORT
 _FRESH_ROWS = 16
@@ -28,9 +27,9 @@ def _box_means(y: int, turn: int, channels: int, ends: Ends) -> None:
     lines, first, last = ends.lines, MARGIN * channels, (MARGIN + ends.width) * channels
     is_fresh = y & _FRESH_ROWS - 1 == 0
     for x in range(first, last, LANES):
-        gone = load(lines, (turn, y - MEAN_RADIUS - 1 & BOX_ROWS - 1, x))
+        gone = load(lines, (turn, y - RADIUS - 1 & BOX_ROWS - 1, x))
         column = splat(0, lines) if is_fresh else load(lines, (2, turn, x)) - gone
-        for new in range(y + MEAN_RADIUS - is_fresh * 2 * MEAN_RADIUS, y + MEAN_RADIUS + 1):
+        for new in range(y + RADIUS - is_fresh * 2 * RADIUS, y + RADIUS + 1):
             short_loop()
             column += load(lines, (turn, new & BOX_ROWS - 1, x))
         store(lines, (2, turn, x), column)
@@ -40,13 +39,13 @@ def _box_means(y: int, turn: int, channels: int, ends: Ends) -> None:
         for tap in range(_GROUP):
             group += load(lines, (2, turn, x + tap * channels))
         store(lines, (2, _GROUPS, x), group)
-    rows = min(y, MEAN_RADIUS) + 1 + min(ends.height - 1 - y, MEAN_RADIUS)
+    rows = min(y, RADIUS) + 1 + min(ends.height - 1 - y, RADIUS)
     share = np.float32(1 / rows if 0 <= y < ends.height else 0)
     for x in range(first, last, LANES):
         short_loop()
-        total = load(lines, (2, turn, x + MEAN_RADIUS * channels))
-        for tap in range(2 * MEAN_RADIUS // _GROUP):
-            total += load(lines, (2, _GROUPS, x + (tap * _GROUP - MEAN_RADIUS) * channels))
+        total = load(lines, (2, turn, x + RADIUS * channels))
+        for tap in range(2 * RADIUS // _GROUP):
+            total += load(lines, (2, _GROUPS, x + (tap * _GROUP - RADIUS) * channels))
         mean = total * load(ends.shares, x) * share
         if turn:
             store(lines, (2, _CENTRED, x), load(lines, (0, y & BOX_ROWS - 1, x)) - mean)
@@ -60,14 +59,14 @@ def take_in(row: int, plane: Plane, ends: Ends) -> None:
     lines, estimate, border = ends.lines, plane.estimate, plane.q - 1
     channels, slot = estimate.shape[1], (row + border) % len(estimate)
     for half in range(2):
-        y, length = 2 * (row + MEAN_RADIUS) + half, ends.width * channels
+        y, length = 2 * (row + RADIUS) + half, ends.width * channels
         for x in range(0, length, LANES):
             short_loop()
             value = load(ends.pixels, y * ends.stride + x, length - x if y < ends.height else 0)
             store(lines, (0, y & BOX_ROWS - 1, MARGIN * channels + x), value / ends.unit)
         for turn in range(2):
             short_loop()
-            _box_means(y - (turn + 1) * MEAN_RADIUS, turn, channels, ends)
+            _box_means(y - (turn + 1) * RADIUS, turn, channels, ends)
         for e in range(2 * channels):
             first = (MARGIN + (e & 1)) * channels + (e >> 1)
             for x in range(ends.width >> 1):

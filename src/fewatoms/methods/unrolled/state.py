@@ -12,8 +12,9 @@ CHUNK = 48
 """Patches that go through the products together, in the L1 cache."""
 MARGIN = 16
 """Columns around the activity and the lines: whole vectors, and further than any tap reaches."""
-BOX_ROWS = 32
-"""A power of 2 that holds the box of the local mean, and the row that has just left it."""
+RADIUS, BOX_ROWS = 15, 32
+"""`weights.MEAN_RADIUS`, which the lines are laid out for; and a power of 2 that holds the rows of
+such a box, and the one that has just left it."""
 
 
 class Ends(NamedTuple):

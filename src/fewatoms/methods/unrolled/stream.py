@@ -13,9 +13,18 @@ from fewatoms.kernels.dot import Dots
 from fewatoms.kernels.fours import zero_fours
 from fewatoms.kernels.vector import aligned_zeros, whole_vectors
 from fewatoms.methods.unrolled.kernels import run_steps
-from fewatoms.methods.unrolled.state import BOX_ROWS, CHUNK, MARGIN, Ends, Plane, Rings, Scratch
+from fewatoms.methods.unrolled.state import (
+    BOX_ROWS,
+    CHUNK,
+    MARGIN,
+    RADIUS,
+    Ends,
+    Plane,
+    Rings,
+    Scratch,
+)
 from fewatoms.methods.unrolled.steps import UNITS_PER_SIGMA, Noise, Steps, prepared
-from fewatoms.weights import MEAN_RADIUS, Weights
+from fewatoms.weights import Weights
 
 Regions = tuple[tuple[int, ...], ...]
 """See `Plane.regions`. Each lies within the one before."""
@@ -36,7 +45,7 @@ def _row_length(columns: int) -> int:
 def _shares(width: int) -> np.ndarray:
     """See `Ends.shares`, for one channel."""
     places, shares = np.arange(width), np.zeros(whole_vectors(width + 3 * MARGIN), np.float32)
-    counts = np.minimum(places, MEAN_RADIUS) + 1 + np.minimum(places[::-1], MEAN_RADIUS)
+    counts = np.minimum(places, RADIUS) + 1 + np.minimum(places[::-1], RADIUS)
     shares[MARGIN : MARGIN + width] = 1 / counts
     return shares
 
@@ -85,7 +94,7 @@ class Stream:
         short, count = precision.dots.of_shorts.inputs, len(bounds)
         atoms, width = (-(-size // 8) * 2 for size in (weights.shape.atoms, weights.shape.width))
         lags = np.append(0, np.cumsum(steps.dilations + q - 1))
-        self._turns = range(-MEAN_RADIUS, regions[-1, 1] + lags[-1])
+        self._turns = range(-RADIUS, regions[-1, 1] + lags[-1])
         self._band = -(-_BAND_PATCHES // columns)
         self._threads = max(min(threads, rows // (2 * self._band), count), 1)
         self._in_bands = self._threads > 1 or len(set(self._dots)) > 1
