@@ -6,7 +6,7 @@ import numpy as np
 
 from fewatoms.base.tile import Tile
 from fewatoms.noise import GaussianNoise
-from fewatoms.noise.series.scales import Scales
+from fewatoms.noise.series.scales import Scales, at_level
 from fewatoms.stages.series.atoms import Coefficients, risks
 from fewatoms.stages.series.dictionary import side_for, windows
 from fewatoms.stages.series.shake import on_canvas, shifts_of
@@ -46,11 +46,9 @@ def of_motion(runs: Sequence[Tile], noise: GaussianNoise) -> float:
     merger, scales = Merger(noise), Scales(noise)
 
     def risk(frame: np.ndarray, level: np.ndarray) -> float:
-        frame = frame[None, None] - frame.mean((0, 1))
-        plain, scaled = (
-            Coefficients.of(scales.details(frame, each)).values
-            for each in (None, level[None, None, ..., None])
-        )
+        details = scales.details(frame[None, None] - frame.mean((0, 1)))
+        plain = Coefficients.of(details).values
+        scaled = Coefficients.of([*at_level(details, np.ones(1, np.float32), level[None])]).values
         return float(risks(scaled, (plain**2 + 1e-9) / (scaled**2 + 1e-9))[0])
 
     def at(run: Tile, number: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Haar coefficients in which the noise has unit variance, whatever its spectrum and colour."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -65,14 +66,12 @@ class Scales:
             for level in range(LEVELS)
         ]
 
-    def details(
-        self, x: np.ndarray, level: np.ndarray | None = None, count: int = LEVELS
-    ) -> list[np.ndarray]:
+    def details(self, x: np.ndarray, count: int = LEVELS) -> list[np.ndarray]:
         """Of (T, Z, Y, X, C), from fine to coarse: (T, 3, Z, rows, columns, C), and then the means.
 
-        `level` broadcasts to x, and multiplies the noise. The sides must be 2 ** count or more.
+        The sides must be 2 ** count or more.
         """
-        found, variance = [], None if level is None else level * level
+        found = []
         for whiteners in self._whiteners[:count]:
             height, width = (size // 2 * 2 for size in x.shape[2:4])
             top, bottom = x[:, :, 0:height:2, :width], x[:, :, 1:height:2, :width]
@@ -83,8 +82,15 @@ class Scales:
                 for combine in (np.add, np.subtract)
             ]
             x, white = parts[0], np.stack(list(map(mixed, parts, whiteners)), 1)
-            if variance is not None:
-                variance = binned(variance) / 4
-                white /= np.sqrt(variance)[:, None]
             found.append(white[:, 1:])
         return [*found, white[:, :1]]
+
+
+def at_level(
+    details: list[np.ndarray], sizes: np.ndarray, level: np.ndarray
+) -> Iterator[np.ndarray]:
+    """`Scales.details`, if the noise is multiplied by (T,) sizes and by a (Z, Y, X) level."""
+    variance, factors = level[..., None] ** 2, 1 / sizes.reshape(-1, 1, 1, 1, 1, 1)
+    for number, part in enumerate(details, 1):
+        variance = binned(variance) / 4 if number < len(details) else variance
+        yield part * (factors / np.sqrt(variance))

@@ -39,8 +39,10 @@ def _grouped(part: np.ndarray) -> np.ndarray:
     frames, ways, depth, rows, columns, channels = part.shape
     if rows % 2 or columns % 2:
         part = np.pad(part, [(0, 0)] * 3 + [(0, rows % 2), (0, columns % 2), (0, 0)])
-    cells = part.reshape(frames, ways, depth, (rows + 1) // 2, 2, -1, 2, channels)
-    flat = cells.transpose(0, 7, 2, 3, 5, 1, 4, 6).reshape(frames, -1)
+    # Two columns move as one element, or the copy's innermost loop would be that short.
+    pairs = np.ascontiguousarray(np.moveaxis(part, 5, 1)).view(f"V{2 * part.itemsize}")
+    cells = pairs.reshape(frames, channels, ways, depth, (rows + 1) // 2, 2, -1)
+    flat = cells.transpose(0, 1, 3, 4, 6, 2, 5).copy().view(part.dtype).reshape(frames, -1)
     return np.pad(flat, [(0, 0), (0, -flat.shape[1] % _GROUP)]) if flat.shape[1] % _GROUP else flat
 
 
@@ -117,12 +119,11 @@ def _turned(atoms: np.ndarray, values: np.ndarray) -> np.ndarray:
     return atoms
 
 
-def _own_risks(values: np.ndarray, atoms: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Of denoising, frame by frame, what the atoms leave."""
+def _own_risks(left: np.ndarray, atoms: np.ndarray) -> np.ndarray:
+    """Of denoising, frame by frame, what the atoms leave, whose groups have these energies."""
     freedom = (1 - (atoms**2).sum(1)).clip(min=1e-3)
-    return freedom * _gains(
-        (values - atoms @ codes) / freedom[:, None] ** 0.5, _VISIBLE_ENERGY
-    ).mean(1)
+    least = _VISIBLE_ENERGY * freedom[:, None]
+    return freedom * (1 - least / np.maximum(left, least)).mean(1)
 
 
 def _pruned(atoms: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -136,8 +137,8 @@ def _pruned(atoms: np.ndarray, values: np.ndarray) -> np.ndarray:
     totals = np.cumsum(risks(codes))
 
     def risk(count: int) -> float:
-        left = _own_risks(values, atoms[:, :count], codes[:count]).sum()
-        return float(totals[count - 1] + left)
+        left = _energies(values - atoms[:, :count] @ codes[:count])
+        return float(totals[count - 1] + _own_risks(left, atoms[:, :count]).sum())
 
     return atoms[:, : min([rank, *(2**n for n in range((rank // 2).bit_length()))], key=risk)]
 
@@ -177,8 +178,9 @@ def risks_with(values: np.ndarray, atoms: np.ndarray) -> tuple[np.ndarray, np.nd
     alone = np.maximum(_gains(values, _VISIBLE_ENERGY), signal / (1 + signal)).mean(1)
     mixed = atoms**2 @ risks(codes) + (rank + 1) / values.shape[1]  # the atoms hold noise too
     if rank < frames:
-        left = _energies(values - atoms @ codes).sum(0) / (frames - rank)
+        energies = _energies(values - atoms @ codes)
+        left = energies.sum(0) / (frames - rank)
         chance = _DOUBT**2 + 3 * (2 / (_GROUP * (frames - rank))) ** 0.5
         dropped = (1 - (atoms**2).sum(1)) * (left - chance).clip(min=0).mean()
-        mixed += np.maximum(dropped, _own_risks(values, atoms, codes) - _CHANCE_RISK)
+        mixed += np.maximum(dropped, _own_risks(energies, atoms) - _CHANCE_RISK)
     return alone + _LEAST_RISK, mixed

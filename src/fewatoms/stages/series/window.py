@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from fewatoms.noise.gaussian import GaussianNoise
 from fewatoms.noise.series.levels import corrections
-from fewatoms.noise.series.scales import Scales
+from fewatoms.noise.series.scales import Scales, at_level
 from fewatoms.stages.series.atoms import Coefficients, learned, risks, risks_with
 from fewatoms.stages.series.courses import denoised_courses
 from fewatoms.stages.series.events import Events
@@ -53,10 +54,15 @@ def _separable(level: np.ndarray | None, shape: tuple[int, ...]) -> tuple[np.nda
     return np.sqrt(frames), np.sqrt(np.tensordot(1 / frames, variance, 1) / len(frames))
 
 
-def _standard(x: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The frames without their means and with equal noise, and the (T, C) means."""
+def _means(x: np.ndarray) -> np.ndarray:
+    """(T, C)"""
     rows = x.reshape(len(x), -1, x.shape[4])
-    means = np.full(rows.shape[1], 1 / rows.shape[1], np.float32) @ rows
+    return np.full(rows.shape[1], 1 / rows.shape[1], np.float32) @ rows
+
+
+def _standard(x: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The frames without their means and with equal noise, and those means."""
+    rows, means = x.reshape(len(x), -1, x.shape[4]), _means(x)
     return ((rows - means[:, None]) / sizes[:, None, None]).reshape(x.shape), means
 
 
@@ -82,19 +88,18 @@ class Learner:
 
     def examine(self, x: np.ndarray, level: np.ndarray | None) -> Window:
         (sizes, spread), correction = _separable(level, x.shape), None
+        details = self._scales.details(x - _means(x)[:, None, None, None])
         if self.measures:
-            details = self._scales.details(_standard(x, sizes)[0], spread[None, ..., None], 2)
-            correction = corrections(details, *x.shape[2:4])
+            correction = corrections([*islice(at_level(details, sizes, spread), 2)], *x.shape[2:4])
             sizes, spread = sizes * correction[0], spread * correction[1]
-        values, ends = Coefficients.of(
-            self._scales.details(_standard(x, sizes)[0], spread[None, ..., None])
-        )
-        plain = risks(values)
+        values, ends = Coefficients.of([*at_level(details, sizes, spread)])
 
         def attempt(members: np.ndarray) -> Window:
-            atoms = learned(Coefficients(values[members], ends), 1 / sizes[members])
-            alone, mixed, (least, full) = plain.copy(), plain.copy(), _LEAST_GAIN
-            alone[members], mixed[members] = risks_with(values[members], atoms)
+            own = values if len(members) == len(x) else values[members]
+            atoms, (least, full) = learned(Coefficients(own, ends), 1 / sizes[members]), _LEAST_GAIN
+            others, (alone, mixed) = np.delete(range(len(x)), members), np.empty((2, len(x)))
+            alone[others] = mixed[others] = risks(values[others])
+            alone[members], mixed[members] = risks_with(own, atoms)
             gains = 10 * np.log10(alone / mixed) - self.handicap * (alone / _DETAILED).clip(max=1)
             gains -= _CROWDING * (atoms.shape[1] - 1) / len(atoms)
             shares = ((gains - least) / (full - least)).clip(0, 1).astype(np.float32)
