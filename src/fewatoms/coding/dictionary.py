@@ -52,7 +52,7 @@ class Dictionary(Matrix):
 
     source: Any
 
-    def __new__(cls, atoms: Any = None, *_: Any, **__: Any) -> "Dictionary":
+    def __new__(cls, atoms: Any, dtype: Any = None, n_signals: float = math.inf) -> "Dictionary":
         if isinstance(atoms, Dictionary):
             atoms = atoms.source
         if cls is Dictionary and (checks.is_sparse(atoms) or hasattr(atoms, "matvec")):

@@ -75,13 +75,18 @@ class Learner:
         and has the share of these signals added to it. `split` helps once the atoms have settled.
         """
         fit, totals = self.improve(atoms, weights, rows)
+        self.renew(atoms, weights, rows, fit, split)
+        return totals
+
+    def renew(
+        self, atoms: np.ndarray, weights: np.ndarray, rows: Rows, fit: Fit, split: bool
+    ) -> None:
         renewal = Renewal(atoms, weights, fit, self.coder, self.nonnegative_atoms)
         renewal.adopt_signals(
             lambda at: self.signals_at(rows.start + at if isinstance(rows, range) else rows[at])
         )
         if split and self.coder.greedy:
             renewal.split_atoms()
-        return totals
 
     def take(self, array: Array, rows: Rows) -> Array:
         # `take` is the faster, but would first copy the whole of an array that is not in C order.

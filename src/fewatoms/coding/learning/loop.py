@@ -31,7 +31,7 @@ from fewatoms.errors import InputError
 _BATCH_BYTES = 2**24
 _WARM_UP_STEPS = 30
 _WARM_UP_PASSES = 3
-_STEPS_PER_RENEWAL = 4  # of the warm-up: more often gains nothing
+_USES_PER_RENEWAL = 64  # of each atom, in the warm-up: renewing sooner is mostly overhead
 _TRIAL_SIGNALS = 3, *[8] * 9  # for each atom, in each step of the trial of two starts
 
 
@@ -223,17 +223,18 @@ def _warm_up(
 ) -> None:
     """Far from the optimum, a step on a small sample gains as much as one on all the signals."""
     total, n_atoms = len(learner.signals), len(atoms)
-    budget = _WARM_UP_PASSES * total
-    for step, growth in enumerate(np.geomspace(1, 4, _WARM_UP_STEPS)):
+    budget, due = _WARM_UP_PASSES * total, 0
+    for growth in np.geomspace(1, 4, _WARM_UP_STEPS):
         size = int(growth * min(max(total // 20, 8 * n_atoms), 32 * n_atoms))
         budget -= size
         if size > (batch_size or total) or budget < 0:
             return
         weights, rows = np.zeros(n_atoms), _sample(learner, size, rng)
-        if step % _STEPS_PER_RENEWAL:
-            learner.improve(atoms, weights, rows)
-        else:
-            learner.step(atoms, weights, rows, split=False)
+        fit, _ = learner.improve(atoms, weights, rows)
+        due -= int(fit.starts[-1])
+        if due <= 0:
+            learner.renew(atoms, weights, rows, fit, split=False)
+            due = _USES_PER_RENEWAL * n_atoms
 
 
 def _iterate(
