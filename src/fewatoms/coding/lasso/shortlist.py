@@ -18,7 +18,7 @@ from fewatoms.coding.lasso.products import MOST_ATOMS_WITH_GRAM
 from fewatoms.coding.lasso.proximal import Problem, Schedule, Solution
 from fewatoms.coding.operators.operator import Operator, lanczos
 
-FEWEST_ATOMS, _ATOMS_PER_FEATURE = 1000, 12  # with fewer, a step on the Gram matrix is as quick
+FEWEST_ATOMS, _ATOMS_PER_FEATURE = 1000, 4  # with fewer, a step on the Gram matrix is as quick
 _MOST_LISTED = 1024  # of dense atoms, whose Gram matrix is computed for each signal and round
 _FEWEST_ROUNDS = 10  # that a limit on the steps must allow
 _MARGIN = 1.15  # on a shortlist's L, which is estimated in a few steps
