@@ -48,7 +48,7 @@ def _carriers(pattern: Pattern) -> np.ndarray:
 @cache
 def _waves() -> np.ndarray:
     """The tapered Fourier transform. For so short a side, a product is quicker than the FFT."""
-    return np.fft.fft(np.diag(np.hanning(_SIDE + 1)[:-1]), axis=0)
+    return np.fft.fft(np.diag(np.hanning(_SIDE + 1)[:-1]), axis=0).astype(np.complex64)
 
 
 def _around(power: np.ndarray) -> np.ndarray:
@@ -67,10 +67,11 @@ def recognised(tiles: Sequence[Tile]) -> Pattern | None:
     if len(values) < _FEWEST_SQUARES:
         return None
     values = values - values.mean((1, 2), keepdims=True)
-    spectra = _waves() @ (values / abs(values).max()) @ _waves().T
     # Each square counts alike, however bright its detail is.
+    values = (values / abs(values).max((1, 2), keepdims=True)).astype(np.complex64)
+    spectra = _waves() @ (values.reshape(-1, _SIDE) @ _waves().T).reshape(values.shape)
     powers = spectra.real**2 + spectra.imag**2
-    means = powers.mean((1, 2), keepdims=True) + 1e-300
+    means = powers.mean((1, 2), keepdims=True) + 1e-30
     power = np.mean(powers / means, 0)
     frequency = abs(np.fft.fftfreq(_SIDE, 1 / _SIDE))
     radius = np.hypot(frequency[:, None], frequency)

@@ -117,9 +117,10 @@ def recognised(
     (scale, offset), found, is_flat = calibration, [], cache(partial(_is_flat, planes, data))
     for law in laws:
         unit = 1 if law.scale == "db" else abs(scale)  # as in `NoiseModel.calibrated`
-        logs = law.stabilise((blocks * scale + offset) / unit)
-        if not 0.2 < median(logs[::8].std(1)) < 2:  # which spares most images the rest
-            continue
+        values = (blocks * scale + offset) / unit
+        if not 0.2 < median(law.stabilise(values[::8]).std(1)) < 2:
+            continue  # which spares most images the rest
+        logs = law.stabilise(values)
         if (reading := _reading(logs, law.scale)).is_speckle(law.scale, is_flat):
             # Intensities less a noise floor lie between the two.
             misfit = abs(reading.skew) + 0.1 * (law.scale == "amplitude")

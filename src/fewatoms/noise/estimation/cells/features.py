@@ -72,7 +72,7 @@ class Gauge(NamedTuple):
         sizes, unit, spike = abs(steps).ravel(), 0.0, 0.0
         if moving := int(np.count_nonzero(sizes)):
             ranks = [len(sizes) - moving + moving // 2, int(0.98 * len(sizes))]
-            unit, spike = np.partition(sizes, ranks)[ranks].tolist()
+            unit, spike = np.sort(sizes)[ranks].tolist()
         unit = unit or float(np.ptp(planes) or 1)
         axes = _principal_axes(steps / unit) if channels > 1 else np.eye(1)
         return cls(median(rows[:, ::8]), unit, spike / unit, axes)
