@@ -146,6 +146,16 @@ def test_slices_are_denoised_alone_and_the_input_is_unchanged():
     np.testing.assert_array_equal(part[1:], stage(Tile.whole(pixels[2:])))
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_layout_of_the_pixels_in_memory_makes_no_odds(channels):
+    noise = noise_of(channels, False)
+    pixels, stage = noisy_scene(40, 46, noise)[None], stage_for(noise, fast=True)
+    wider = np.pad(pixels, [(0, 0), (0, 0), (3, 4), (0, 0)], constant_values=np.nan)
+    views = wider[:, :, 3:-4], pixels[:, ::-1].copy()[:, ::-1], np.asfortranarray(pixels)
+    for view in views:
+        np.testing.assert_array_equal(stage(Tile.whole(view)), stage(Tile.whole(pixels)))
+
+
 def test_a_level_is_a_factor_on_sigma_and_may_be_zero(float32):
     noise = noise_of(1, False)
     tile, stage = Tile.whole(noisy_scene(32, 32, noise)[None]), stage_for(noise)

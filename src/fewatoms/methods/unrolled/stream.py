@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from fewatoms.base.parallel import in_waves, spare_threads
 from fewatoms.kernels.dot import Dots
 from fewatoms.kernels.fours import zero_fours
+from fewatoms.kernels.narrow import BLOCK_ROWS
 from fewatoms.kernels.vector import aligned_zeros, whole_vectors
 from fewatoms.methods.unrolled.kernels import run_steps
 from fewatoms.methods.unrolled.state import (
@@ -90,9 +91,14 @@ class Stream:
         steps, regions = prepared(weights, self._dots[-1]), np.array(bounds)
         channels, q = weights.shape.channels, weights.shape.side // 2
         rows, columns = (count + q - 1 for count in cells)
-        reach, length = 2 * steps.dilations.max(), _row_length(columns + MARGIN + 8)
+        reach = 2 * steps.dilations.max()
+        length = _row_length(whole_vectors(columns) + 2 * MARGIN)
         short, count = precision.dots.of_shorts.inputs, len(bounds)
-        atoms, width = (-(-size // 8) * 2 for size in (weights.shape.atoms, weights.shape.width))
+        # In fours, of whole blocks of rows.
+        atoms, width = (
+            -(-size // BLOCK_ROWS) * BLOCK_ROWS // 4
+            for size in (weights.shape.atoms, weights.shape.width)
+        )
         lags = np.append(0, np.cumsum(steps.dilations + q - 1))
         self._turns = range(-RADIUS, regions[-1, 1] + lags[-1])
         self._band = -(-_BAND_PATCHES // columns)
