@@ -20,6 +20,7 @@ from fewatoms.methods.ksvd.model import PatchModel
 from fewatoms.methods.ksvd.patches import Patches
 
 _BLOCK_VALUES = 2**18
+_APART = 17  # patches that overlap would each wait for the last one's sums
 
 
 class _Reader:
@@ -133,11 +134,12 @@ def _scatter(
     block: np.ndarray, factors: np.ndarray, corners: np.ndarray, runs: np.ndarray, out: np.ndarray
 ) -> None:
     length = block.shape[1] // len(runs)
-    for i in range(len(corners)):
-        corner, factor = corners[i], factors[i]
-        for j in range(0, length, lanes(block)):
-            for run in range(len(runs)):
-                short_loop()
-                place = corner + runs[run] + j
-                estimate = load(block, (i, run * length + j), length - j)
-                store(out, place, fma(estimate, factor, load(out, place, length - j)), length - j)
+    for first in range(_APART):
+        for i in range(first, len(corners), _APART):
+            corner, factor = corners[i], factors[i]
+            for j in range(0, length, lanes(block)):
+                for run in range(len(runs)):
+                    short_loop()
+                    place, count = corner + runs[run] + j, length - j
+                    estimate = load(block, (i, run * length + j), count)
+                    store(out, place, fma(estimate, factor, load(out, place, count)), count)
