@@ -4,6 +4,7 @@ import numpy as np
 
 from fewatoms.kernels.fours import load_four, narrowed, store_four
 from fewatoms.kernels.jit import part
+from fewatoms.kernels.no_refcount import helper
 from fewatoms.kernels.panel import short_loop
 from fewatoms.kernels.vector import LANES, bits, load, minimum, splat, store
 from fewatoms.methods.unrolled.state import BOX_ROWS, MARGIN, RADIUS, Ends, Plane
@@ -18,7 +19,7 @@ _GROUPS, _CENTRED = 2, 3
 """Rows of scratch, after those with each box's sums down the columns."""
 
 
-@part
+@helper
 def _box_means(y: int, turn: int, channels: int, ends: Ends) -> None:
     """Row y of the box means of that ring, over the pixels that are there.
 

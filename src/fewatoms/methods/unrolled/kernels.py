@@ -79,7 +79,7 @@ def _analyse(
     kept, end = np.float32(k > 0), right + -right % LANES
     rounded, exact, taps = plane.rounded, plane.estimate, scratch.in_ring
     words = exact.shape[1] * (rounded.shape[2] if plane.fits[row] else 4)
-    _find_taps(row, len(exact), plane.q, 1, words, exact.shape[3], taps)
+    _find_taps(row, len(exact), plane.q, np.intp(1), words, exact.shape[3], taps)
     for start in range(0, end, CHUNK):
         chunk, count = start // CHUNK, min(CHUNK, end - start)
         if plane.fits[row]:
@@ -129,7 +129,7 @@ def _shrink(
     )
     slot, kept, end = row % len(codes), np.float32(0.5 * (k > 0)), right + -right % LANES
     taps, words, length = scratch.in_ring, width * small.shape[1], activity.strides[3] // 4
-    _find_taps(row, 2 * dilation + 1, 3, dilation, words, length, taps)
+    _find_taps(row, 2 * dilation + 1, np.intp(3), dilation, words, length, taps)
     for start in range(0, end, CHUNK):
         chunk, count = start // CHUNK, min(CHUNK, end - start)
         at = k, 0, 0, 0, (MARGIN - dilation + start) * 4 // small.shape[1]

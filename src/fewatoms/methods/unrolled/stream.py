@@ -54,9 +54,8 @@ def _shares(width: int) -> np.ndarray:
 def _flat_rows(image: np.ndarray) -> tuple[np.ndarray, int]:
     """See `Ends.pixels` and `Ends.stride`. A crop of float32 pixels is not copied."""
     row, stride = image[0], image.strides[0]
-    if not (
-        row.dtype == np.float32 and row.flags.contiguous and image.flags.aligned and stride > 0
-    ):
+    is_crop = row.flags.contiguous and image.flags.aligned and stride > 0
+    if not (is_crop and row.dtype == np.float32):
         image, stride = np.array(image, np.float32, order="C"), 4 * row.size
     length = (len(image) - 1) * stride // 4 + row.size
     return as_strided(image, (length,), (4,), writeable=False), stride // 4
