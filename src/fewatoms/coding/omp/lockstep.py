@@ -38,10 +38,11 @@ _MOST_ATOMS = 2048  # with more, a group's Gram rows outgrow the cache
 _FEWEST_ATOMS = 65
 _FEWEST_SIGNALS = 512  # that repay rounding the dictionary
 # The account's unit is the time to compute one rival in full.
-_ROW_BYTES_PER_RIVAL = 1536  # each step of a signal saves in proportion to a Gram row
+_ROW_BYTES_PER_RIVAL = 1280  # each step of a signal saves in proportion to a Gram row
 _STEPS_PER_START = 4  # the first correlations save as much as so many steps
 _STEPS_IN_ADVANCE = 1024  # so that one hard group does not end it
-_PRODUCTS_PER_RIVAL = 48  # step k of the fits takes k^2, however few lanes are left
+# However few lanes are left, step k of a group has a fixed cost and k^2 products.
+_RIVALS_PER_STEP, _PRODUCTS_PER_RIVAL = 2, 48
 
 
 def suits(dictionary: Dictionary, count: int) -> bool:
@@ -95,7 +96,7 @@ def _pursue(
             doubtful = choose(rough, search, fits, k, live)
             if doubtful:
                 spent += settle(rough, search, fits, k, doubtful, gram)
-            spent += 1 + k * k / _PRODUCTS_PER_RIVAL
+            spent += _RIVALS_PER_STEP + k * k / _PRODUCTS_PER_RIVAL
             if spent > saving * steps:
                 return first
             extend(fits, k, live, rough.atoms, gram, stops.dependent)
