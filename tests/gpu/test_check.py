@@ -1,27 +1,31 @@
 """The rows of `make gpu-check`, in miniature."""
 
+import io
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 
 import fewatoms as fa
-from fewatoms.base.devices import chosen
+from fewatoms.base.devices import Device, chosen
+from fewatoms.weights import Shape
 
 
 @pytest.fixture
-def check(monkeypatch):
-    monkeypatch.setattr(os, "environ", os.environ.copy())  # importing it sets variables
-    from benchmarks import gpu
+def check():
+    with mock.patch.dict(os.environ):  # importing it sets variables
+        from benchmarks import gpu
 
     return gpu
 
 
 def test_a_coder_is_timed_and_checked(check, on):
-    assert check.omp(chosen(on["device"]), (32, 16), 3, 50, 0, repeats=1)[-1] in ("right", "met")
+    assert check.omp(chosen(on["device"]), (32, 16), 3, 50, repeats=1).verdict == check.RIGHT
 
 
 def test_a_result_that_differs_from_the_cpus_is_wrong(check, on):
@@ -32,9 +36,30 @@ def test_a_result_that_differs_from_the_cpus_is_wrong(check, on):
             sigma = on_device if device else 25.0
             return fa.denoise(noisy, sigma, fa.Unrolled(fast=True), device=device, threads=1)
 
-        return check.denoising(device, "", denoiser, clean, None, repeats=1)[-1]
+        return check.denoising(device, denoiser, clean, repeats=1).verdict
 
-    assert verdict(25.0) == "right" and verdict(5.0) == check.WRONG
+    assert verdict(25.0) == check.RIGHT and verdict(5.0) == check.WRONG
+
+
+def test_the_first_pass_is_timed_and_checked(check, on):
+    assert check.first_pass(chosen(on["device"]), check.photo(64, 64), 1).verdict == check.RIGHT
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="PyTorch compiles with it")
+def test_compiled_training_is_timed_and_checked(check):
+    """Without a card, this is the one test that runs the compiler."""
+    device = Device("cuda:0" if torch.cuda.is_available() else "cpu")
+    assert check.training(device, Shape(1, 4, 16, 2, 8), 20, 4, 16).verdict == check.RIGHT
+
+
+def test_a_check_that_fails_is_a_row_and_the_others_still_run(check):
+    checks = {"broken": lambda _: 1 / 0, "sound": lambda _: check.Row("1 ms", "", "", check.RIGHT)}
+    assert not check.write_table(None, checks, file := io.StringIO())
+    assert file.getvalue().splitlines()[2:] == [
+        "| broken |  |  | ZeroDivisionError | FAILED |",
+        "| sound | 1 ms |  |  | right |",
+    ]
+    assert check.write_table(None, {"sound": checks["sound"]}, file)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a card")
