@@ -29,6 +29,8 @@ from fewatoms.coding.omp.coder import FLOAT32, FLOAT64
 from fewatoms.methods.protocol import Scene
 from fewatoms.methods.unrolled.gpu import denoised
 from fewatoms.noise import GaussianNoise
+from fewatoms.training.recipes import STAGES
+from fewatoms.training.start import initial_weights
 from fewatoms.weights import shipped
 
 
@@ -74,10 +76,13 @@ def average_patches(channels):
         method.stage(scene)(Tile.whole(torch.tensor(pixels)))
 
 
-def unroll(channels):
-    weights = shipped(channels)
-    size = weights.shape.side**2 * channels
-    denoised(weights, np.eye(size), torch.ones(1, 8, 8, channels), None)
+def unroll(weights):
+    channels, side = weights.shape[:2]
+    denoised(weights, np.eye(side**2 * channels), torch.ones(1, 8, 8, channels), None)
+
+
+def untrained(stage):
+    return initial_weights(STAGES[stage].start._replace(steps=1), np.random.default_rng(0))
 
 
 CASES = {
@@ -91,8 +96,10 @@ CASES = {
     "update, masked, in float64": lambda: update(147, 16, True, torch.float64),
     "update, shared": lambda: update(64, 4096),
     "ksvd": lambda: average_patches(3),
-    "unrolled, grey": lambda: unroll(1),
-    "unrolled, colour": lambda: unroll(3),
+    "unrolled, grey": lambda: unroll(shipped(1)),
+    "unrolled, colour": lambda: unroll(shipped(3)),
+    "unrolled, grey-best": lambda: unroll(untrained("grey-best-1")),
+    "unrolled, colour-best": lambda: unroll(untrained("colour-best-1")),
 }
 
 

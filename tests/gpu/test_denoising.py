@@ -137,6 +137,13 @@ DOTTED = noisy(CLEAN, 3) + speckled(0 * CLEAN, np.arange(100.0, 900), 0.01)
 PIPELINES = {
     **{name: (add_noise(CLEAN, model), {"noise": model}) for name, model in MODELS.items()},
     "estimated": (noisy(scene(48, 56, 3), 40).clip(0, 255).astype(np.uint8), {}),
+    "given levels": (noisy(CLEAN), {"noise": np.linspace(5, 15, 56) * np.ones((48, 1))}),
+    "half strength": (noisy(scene(48, 56, 3)), {"strength": 0.5, "chroma_strength": 2.0}),
+    "rough": (noisy(noisy(CLEAN, 300 * np.tri(48, 56), 5), 1), {"noise": 1.0}),
+    "radar": (CLEAN * np.random.default_rng(0).gamma(1, 1, CLEAN.shape), {}),
+    "lone photons": (np.random.default_rng(0).poisson(CLEAN / 400) * 1.0, {}),
+    "streaks": (scene(128, 128) + phantoms.ct_noise(0, 128, 20.0), {}),
+    "enlarged": (np.kron(noisy(scene(40, 40)), np.ones((2, 2))), {}),
     "holes": (holed(noisy(CLEAN)), {"noise": 10.0, "valid": CLEAN < 150}),
     "stuck pixels": (speckled(noisy(CLEAN, 5), [0.0, 255.0], 0.05), {"noise": 5.0}),
     "points": (DOTTED, {}),
@@ -162,6 +169,10 @@ PIPELINES = {
     "frames of volumes": (
         noisy(np.stack([still(6, 16, 18)] * 3)),
         {"valid": np.tri(16, 18, 9, bool)},
+    ),
+    "one channel of unlike frames": (
+        noisy(np.array([[still(6, 24, 24, seed=seed) for seed in (0, t)] for t in range(3)])),
+        {"noise": 10.0, "axes": "TCZYX"},
     ),
     "shake": (noisy(moved([(0, 0), (2, 1), (-1, 3)] * 9, 32)), {"noise": 10.0, "axes": "TYX"}),
     "motion": (noisy(moved([(0, 0.6 * t) for t in range(3)], 48, 0.03)), {"axes": "TYX"}),
@@ -211,6 +222,18 @@ def test_merging(on, put):
     found = fa.merge(put(shots), **on)
     assert found.device == put(shots).device
     assert rms(to_numpy(found) - fa.merge(shots, threads=1)) < 0.05
+
+
+@pytest.mark.usefixtures("unfused")
+def test_tuning(on, put):
+    image = noisy(CLEAN)
+    found, expected = fa.tune(put(image), 10.0, **on), fa.tune(image, 10.0, threads=1)
+    assert rms(found.denoiser(image) - expected.denoiser(image)) < 0.05
+
+
+def test_a_vector_has_no_gpu_form_and_says_so(on):
+    with pytest.raises(fa.InputError, match="a GPU"):
+        fa.denoise(noisy(CLEAN[0]), **on)
 
 
 @pytest.mark.usefixtures("unfused")
