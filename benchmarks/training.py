@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +28,7 @@ def page(seed):
 
 def fine_tuning(data):
     """20 pages to train on, and 4 others to test on with the noise estimated."""
-    yield f"text, sigma {SIGMA}: trained on", "s", "shipped, dB", "trained, dB", "target"
+    yield f"text, sigma {SIGMA}: trained on", "shipped, dB", "trained, dB"
     tests = [page(seed) for seed in range(100, 104)]
     shipped = mean_score(tests, SIGMA, fa.denoise)
     with tempfile.TemporaryDirectory() as name:
@@ -44,13 +43,12 @@ def fine_tuning(data):
             "pairs of noisy shots": ["first", "--pairs", "second"],
         }.items():
             options = f"-o model.npz --force --steps {STEPS} --threads {THREADS}".split()
-            start, command = time.perf_counter(), [sys.executable, "-m", "fewatoms", "train"]
+            command = [sys.executable, "-m", "fewatoms", "train"]
             subprocess.run(
                 command + arguments + options, cwd=folder, check=True, capture_output=True
             )
-            seconds = time.perf_counter() - start
             trained = mean_score(tests, SIGMA, fa.load(folder / "model.npz"))
-            yield label, f"{seconds:.0f}", f"{shipped:.2f}", f"{trained:.2f}", "a gain"
+            yield label, f"{shipped:.2f}", f"{trained:.2f}"
 
 
 TABLES = [fine_tuning]
