@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 from unittest import mock
 
@@ -14,6 +15,8 @@ import torch
 import fewatoms as fa
 from fewatoms.base.devices import Device, chosen
 from fewatoms.weights import Shape
+
+CAN_COMPILE = shutil.which("g++") and Path(sysconfig.get_path("include"), "Python.h").exists()
 
 
 @pytest.fixture
@@ -45,7 +48,7 @@ def test_the_first_pass_is_timed_and_checked(check, on):
     assert check.first_pass(chosen(on["device"]), check.photo(64, 64), 1).verdict == check.RIGHT
 
 
-@pytest.mark.skipif(not shutil.which("g++"), reason="PyTorch compiles with it")
+@pytest.mark.skipif(not CAN_COMPILE, reason="PyTorch needs g++ and the headers of Python")
 def test_compiled_training_is_timed_and_checked(check):
     """Without a card, this is the one test that runs the compiler."""
     device = Device("cuda:0" if torch.cuda.is_available() else "cpu")

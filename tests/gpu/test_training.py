@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from fewatoms.errors import DeviceError
+from fewatoms.errors import DeviceError, InputError
 from fewatoms.nn import UnrolledISTA
 from fewatoms.training import Paused, Training, guide, step, train
 from fewatoms.training.examples import CleanExamples, PairedExamples
@@ -54,6 +54,12 @@ def test_a_replayed_graph_learns_as_plain_steps_do_and_resumes_bit_for_bit(tmp_p
         np.testing.assert_array_equal(array, getattr(whole.weights, name))
 
 
+@pytest.mark.parametrize("name", ["meta", "card"])
+def test_a_device_that_cannot_train_is_one_line(name):
+    with pytest.raises(InputError, match=r"^cannot train on [^\n]*$"):
+        train(SCENES, QUICK, device=name)
+
+
 def test_a_compiler_that_fails_is_one_line(monkeypatch):
     from torch._dynamo.exc import TorchDynamoException
 
@@ -98,7 +104,6 @@ def test_the_guide_on_a_device_is_the_cpus(channels):
     assert rms(results[0] - results[1]) < 0.03
 
 
-@pytest.mark.skipif(not HAS_CARD, reason="it compares a card with the CPU")
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("kind", ODDS, ids=lambda kind: kind.__name__)
 def test_a_card_makes_the_cpus_examples(kind, channels):
@@ -106,8 +111,10 @@ def test_a_card_makes_the_cpus_examples(kind, channels):
         torch.tensor(np.float32(scene(64, 64, channels))).permute(2, 0, 1).expand(64, -1, -1, -1)
     )
     ratios = []
-    for device in "cpu", DEVICE:  # each example has the same settings, and other pixels' noise
-        made = kind(Draws.seeded(0, 64, torch.device(device)), clean.to(device), None)
+    for seed, device in enumerate([torch.device("cpu"), DEVICE]):
+        draws = Draws.seeded(0, 64, device)
+        draws.generator.manual_seed(seed)  # the same settings, and other noise in the pixels
+        made = kind(draws, clean.to(device), None)
         size = (made.noisy - made.target).square().mean((1, 2, 3)).sqrt()
         ratios.append(torch.stack([size, made.told(4)[0].flatten()]).cpu().numpy())
     assert np.median(abs(np.log(ratios[0] / ratios[1])), 1).max() < 0.1

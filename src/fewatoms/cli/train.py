@@ -83,7 +83,7 @@ def model_shape(text: str) -> tuple[int, ...]:
     help="Quicker on long runs, and the default on a card. It needs a C++ compiler.",
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the crops and the noise.")
-@click.option("--device", default="cpu", help="cpu, cuda, or any other that PyTorch knows.")
+@click.option("--device", default="cpu", help="cpu, cuda or cuda:N.")
 @options.axes_option
 @options.threads_option
 @options.force_option

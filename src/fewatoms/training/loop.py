@@ -148,7 +148,8 @@ def _descend(
 
 def checked_device(name: str) -> torch.device:
     try:
-        return torch.zeros(1, device=name).device
+        (probe := torch.zeros(1, device=name)).item()  # some devices hold no values
+        return probe.device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"cannot train on {name!r}: {str(error).splitlines()[0]}") from error
 
