@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.fft import dct
 from scipy.ndimage import uniform_filter1d
+
+from fewatoms.noise.statistics import beyond
 
 SHORTEST = 32
 _FRAMES = 16, 64, 256  # short ones fit between events, and long ones between harmonics
@@ -19,6 +22,7 @@ _STRETCH, _MOST_STRETCHES = 2048, 256
 _LONGEST = 2**17
 _OUTLIER = 3.0  # times the mean power
 _NEARBY = 97
+_WALK_BANDS = 12
 _SMOOTHING, _BRIGHTNESS_BINS = 15, 8
 
 
@@ -97,28 +101,31 @@ def _floor(signal: np.ndarray, valid: np.ndarray) -> Floor:
     ]
     floors = [floor for frame in frames if (floor := _floor_of_frames(signal, valid, frame))]
     floor = min(floors, key=lambda floor: floor.upper, default=Floor(0, np.inf))
-    return _under_a_walk(signal, floor) if valid.all() and len(signal) > 8 * _FRAMES[1] else floor
+    return _under_a_walk(np.diff(signal)[valid[1:] & valid[:-1]], floor)
 
 
-def _under_a_walk(signal: np.ndarray, floor: Floor) -> Floor:
-    """A random walk's spectrum levels off too. If one and far less noise fit it, take that."""
-    powers = _powers(signal, _FRAMES[1])[:, 2:]
-    spectrum, doubt = powers.mean(axis=0), np.sqrt(2 / len(powers))
-    if not spectrum.all():
+def _under_a_walk(steps: np.ndarray, floor: Floor) -> Floor:
+    """A random walk's spectrum levels off too. If one with noise fits it, take only that noise.
+
+    The cosine terms of both are independent, so their powers give the maximum likelihood.
+    """
+    count = len(steps)
+    if count < SHORTEST - 1 or not steps[1:].any():
         return floor
-    walk = np.sin(np.pi * np.arange(4, _FRAMES[1] // 2) / _FRAMES[1]) ** -2
-    terms, expected = np.stack([np.ones(len(walk)), walk], axis=1), spectrum
-    for _ in range(2):
+    powers = dct(steps.cumsum(), norm="ortho")[count // 8 :] ** 2
+    walk = np.sin(np.pi / 2 * np.arange(count // 8, count) / count) ** -2
+    terms, expected = np.stack([np.ones(len(walk)), walk], axis=1), powers.mean() * walk**0.5
+    for _ in range(4):
         solver = np.linalg.pinv(terms / expected[:, None])
-        law = solver @ (spectrum / expected)
-        expected = (terms @ law).clip(min=0.1 * spectrum)
-    error = 1.5 * doubt * np.linalg.norm(solver[0])  # neighbouring bands are alike
-    fits = np.std(spectrum / expected) < 1.5 * doubt
-    return (
-        floor._replace(variance=max(law[0], 0))
-        if fits and law[0] + 2 * error < floor.variance / 2
-        else floor
-    )
+        law = solver @ (powers / expected)
+        expected = terms @ law.clip(min=0)
+    (white, wander), errors = law, np.sqrt(2) * np.linalg.norm(solver, axis=1)
+    bands = np.array([band.mean() for band in np.array_split(powers / expected, _WALK_BANDS)])
+    fits = np.std(bands) < 2 * np.sqrt(2 * _WALK_BANDS / len(powers))
+    # A floor far under the spectrum was found in pauses, which a walk does not have.
+    if not fits or wander < 2 * errors[1] or floor.upper < expected[-1] / 2:
+        return floor
+    return floor._replace(variance=min(float(beyond(max(white, 0), 3 * errors[0])), floor.variance))
 
 
 def _floor_of_frames(signal: np.ndarray, valid: np.ndarray, frame: int) -> Floor | None:
