@@ -136,4 +136,5 @@ class RemoveImpulses:
             repaired = replace(masked, pixels=first_guess(masked))
         if self.inner is None:
             return repaired.pixels[tile.core]
-        return self.inner(self.impulses.thinned(repaired).trimmed(self.inner.halo))
+        thinned = replace(self.impulses.thinned(repaired), valid=None)
+        return self.inner(thinned.trimmed(self.inner.halo))

@@ -43,7 +43,7 @@ class Standardiser:
         chroma: float = 1.0,
         field: NoiseField | None = None,
     ) -> Self | None:
-        """For an image with these hole-free windows. None if there is no noise to remove.
+        """For an image with these windows, their holes filled. None if there is no noise.
 
         `strength` multiplies the noise's standard deviation, and `chroma` that of its colour part.
         """

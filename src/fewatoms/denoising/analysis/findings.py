@@ -21,7 +21,7 @@ from fewatoms.noise.quantisation import typical_step, with_quantisation
 
 
 class Problem(NamedTuple):
-    """Noise to remove, and windows without holes that show it. A method is fitted to this."""
+    """What a method is fitted to: noise, and windows of it whose holes are filled and marked."""
 
     noise: NoiseModel
     samples: list[Tile]
@@ -95,7 +95,7 @@ class Group:
     def problem(self) -> Problem | None:
         """None if there is nothing to remove."""
         if self.bands:
-            maps = list(map(self.bands.scales.summed, self.repaired))
+            maps = list(map(self.bands.scales.summed, self.marked))
             return Problem(NoiseModel.from_gaussian(self.bands.shape), maps)
         noise = with_quantisation(self.noise, self.jpeg) if self.jpeg else self.noise
         if noise.sigma == 0:
@@ -103,8 +103,8 @@ class Group:
         field = self.field
         if field and self.jpeg:
             field = replace(field, added=1 - (self.noise.sigma / noise.sigma) ** 2)
-        thinned = list(map(self.impulses.thinned, self.repaired)) if self.impulses else None
-        return Problem(noise, thinned or self.repaired, field)
+        thinned = list(map(self.impulses.thinned, self.marked)) if self.impulses else None
+        return Problem(noise, thinned or self.marked, field)
 
     @property
     def notes(self) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fewatoms.base.devices import DeviceName, chosen
 from fewatoms.base.parallel import serial_blas
-from fewatoms.base.tile import Stage, data_of
+from fewatoms.base.tile import Stage
 from fewatoms.denoising.analysis.analyse import analyse
 from fewatoms.denoising.analysis.findings import Group, Problem
 from fewatoms.denoising.build import Builder
@@ -47,16 +47,6 @@ class Tuning:
     @property
     def denoiser(self) -> Denoiser:
         return self.scores[0].denoiser
-
-
-def _with_holes(problem: Problem, group: Group) -> Problem:
-    """The problem may have other channels than the group: the sum of many bands."""
-    masks = (data_of(tile).all(axis=3, keepdims=True) for tile in group.samples)
-    samples = [
-        replace(tile, valid=np.broadcast_to(mask, tile.pixels.shape))
-        for tile, mask in zip(problem.samples, masks, strict=True)
-    ]
-    return problem._replace(samples=samples)
 
 
 def _stage_for(builder: Builder, group: Group, fold: Fold) -> Stage:
@@ -117,7 +107,7 @@ def tune(
     share = _SCORED_PIXELS // len(problems) // (1 if flat_grey else 2)
     # A child stream: test noise drawn from the same seed would otherwise be its own probe.
     rng = np.random.default_rng(rng).spawn(1)[0]
-    groups = [(group, folds(_with_holes(each, group), share, rng)) for group, each in problems]
+    groups = [(group, folds(each, share, rng)) for group, each in problems]
     margin = max(doubt(problem.noise) for _, problem in problems)
     scores: list[Score] = []
     at_default: dict[str, float] = {}

@@ -60,7 +60,7 @@ class Impulses:
         """The tile at the lower level of noise that is left once its impulses are filled."""
         level = (1 - self.density) ** 0.5
         levels = namespace(repaired.pixels).full_like(repaired.pixels[..., 0], level)
-        return replace(repaired, valid=None, level=levels)
+        return replace(repaired, level=levels)
 
     def describe(self) -> str:
         if self.are_guessed:

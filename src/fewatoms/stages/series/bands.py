@@ -16,9 +16,9 @@ class BandScales(NamedTuple):
     def summed(self, tile: Tile) -> Tile:
         """One image like a map, with noise of sigma 1."""
         weights = 1 / (self.sigmas[:, None] * len(self.sigmas) ** 0.5)
-        return replace(
-            tile, pixels=((tile.pixels - self.means) @ weights).astype(tile.pixels.dtype)
-        )
+        pixels = ((tile.pixels - self.means) @ weights).astype(tile.pixels.dtype)
+        valid = None if tile.valid is None else tile.valid.all(3, keepdims=True)
+        return replace(tile, pixels=pixels, valid=valid)
 
     def as_frames(self, tile: Tile) -> Tile:
         """With one channel, a frame for each band, and noise of sigma 1."""
