@@ -18,6 +18,7 @@ from fewatoms.noise.estimation import regression
 from fewatoms.noise.estimation.field import NoiseField
 from fewatoms.noise.estimation.measurement import Measurement, in_flat_region, measure
 from fewatoms.noise.estimation.sample import Sample
+from fewatoms.noise.estimation.shades import Shades
 from fewatoms.noise.estimation.values import (
     clipping_ends,
     count_lattice,
@@ -142,6 +143,8 @@ def _fitted(
 
     if np.isin(left, (low, high)).sum() > _FEW_CLIPPED * left.size:
         found = found.with_ends(sample, (low, high))
+    if found.field and abs(found.mean.neighbour_correlation) < regression.INDEPENDENT:
+        found = replace(found, shades=Shades.of(sample, (low, high)))
     is_clipped = found.clipped is not None and found.clipped.mean() > _FEW_CLIPPED
     # Only white noise was cut off where it arose, so that its bias can be undone.
     if kind == "auto" and is_clipped and (sigma := regression.unclipped_sigma(found, zero)):

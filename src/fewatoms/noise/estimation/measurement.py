@@ -14,6 +14,7 @@ from fewatoms.noise.estimation.cells import STEP, Gauge
 from fewatoms.noise.estimation.field import NoiseField, ceiling, detail_power, noise_power
 from fewatoms.noise.estimation.network import Ranges
 from fewatoms.noise.estimation.sample import Sample
+from fewatoms.noise.estimation.shades import Shades
 from fewatoms.noise.gaussian import GaussianNoise
 
 _THINNEST = 8
@@ -40,6 +41,7 @@ class Measurement:
     """The share of the noise that a Wiener filter would remove."""
     clipped: np.ndarray | None = None
     """The share of each cell's values that lie at an end of their range."""
+    shades: Shades | None = None
 
     def with_ends(self, sample: Sample, ends: tuple[float, float]) -> Self:
         variances = self.mean.covariance.diagonal()

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from fewatoms.noise.estimation.measurement import Measurement
+from fewatoms.noise.estimation.readings import MOST_CELLS, USUAL_ERROR, Readings
 from fewatoms.noise.laws import (
     Additive,
     PoissonGaussian,
@@ -18,19 +18,14 @@ from fewatoms.noise.laws import (
 )
 from fewatoms.noise.levels import LevelMap, ToneCurve, bumps
 
-_MOST_CELLS = 600
 _TONE_KNOTS, _MAP_KNOTS = 10, 6
 _LEAST_MAP = 0.1
 """A level map that moves the log level by less than this, in root mean square, is left out."""
 _MOST_LOG_LEVEL = 2.5
-_OUTLYING = 1.0
-"""In log sigma. Cells that miss a law by more, such as those of a caption, count no further."""
-_LEFT_BY_CLIPPING = (0, 0.16, 0.31, 0.5, 0.69, 0.84, 1), (1, 0.75, 0.55, 0.34, 0.17, 0.07, 0.001)
-"""Shares of Gaussian noise that are cut off at one end, and the variance that is then left."""
 _PLAINLY_CLIPPED = 0.25
 """The most misfit at which one sigma is enough to undo the bias of clipping."""
 _MOST_CLIPPED = 0.6
-_INDEPENDENT = 0.15
+INDEPENDENT = 0.15
 _TIE = 0.8, 0.012
 """To replace a simpler law, another's misfit must be under this share of its own, less this."""
 
@@ -40,75 +35,7 @@ class Law(NamedTuple):
     curve: ToneCurve | None = None
 
 
-@dataclass(frozen=True)
-class _Cells:
-    """Some of the cells, and then for each a neighbour that does not overlap it."""
-
-    brightness: np.ndarray
-    log_std: np.ndarray
-    weight: np.ndarray
-    pair_weight: np.ndarray
-    centre: np.ndarray
-    plane: np.ndarray
-    clipped: np.ndarray
-
-    @classmethod
-    def of(cls, found: Measurement) -> Self:
-        chosen = np.argwhere(found.active)
-        chosen = chosen[:: len(chosen) // _MOST_CELLS + 1]
-        others, turn = chosen.copy(), np.arange(len(chosen)) % 2 + 1
-        others[np.arange(len(chosen)), turn] += 2
-        others = np.minimum(others, np.subtract(found.active.shape, 1))
-        others = np.where(found.active[*others.T][:, None], others, chosen)
-        both = tuple(np.concatenate([chosen, others]).T)
-        weight = found.weight[both]
-        pairs = np.minimum(*np.split(weight, 2))
-        log_std = np.log(found.std[both] + 1e-300)
-        return cls(
-            found.brightness[both],
-            log_std,
-            weight / weight.sum(),
-            pairs / pairs.sum(),
-            found.centre[both],
-            both[0],
-            0 * log_std if found.clipped is None else found.clipped[both],
-        )
-
-    def unclipped(self) -> Self:
-        """With the noise as it was before it was cut off.
-
-        The variance that is left falls almost in step with the share of values that are cut off, so
-        it makes no odds whether a cell is dark all over or only in part.
-        """
-        left = np.interp(self.clipped, *_LEFT_BY_CLIPPING)
-        return replace(self, log_std=self.log_std - np.log(left) / 2)
-
-    def as_even(self) -> tuple[float, float]:
-        """The misfit of one sigma for all cells, and its logarithm."""
-        misfit, centre = self.misfit(0 * self.log_std)
-        return float(misfit), float(centre)
-
-    def misfit(self, log_law: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of laws (..., cells) for log sigma up to a constant: the misfit, and that constant.
-
-        Half of it compares neighbours, so that noise that merely differs between a bright and a
-        dark part of the image is not put down to their brightness.
-        """
-        left = self.log_std - log_law
-        mean = left @ self.weight
-        # Single precision is three times quicker, and enough for what the mean leaves.
-        left, weight = (x.astype(np.float32) for x in (left - mean[..., None], self.weight))
-        apart = abs(left)
-        for _ in range(4):
-            closeness = 1 / (apart + 0.03)
-            centre = (closeness * left) @ weight / (closeness @ weight)
-            apart = abs(left - centre[..., None])
-        half = len(self.pair_weight)
-        steps = abs(left[..., :half] - left[..., half:]).clip(0, _OUTLYING) @ self.pair_weight
-        return apart.clip(0, _OUTLYING) @ weight + 1.5 * steps, mean + centre
-
-
-def _shot_noise(cells: _Cells, zero: float) -> Iterator[tuple[float, PoissonGaussian]]:
+def _shot_noise(cells: Readings, zero: float) -> Iterator[tuple[float, PoissonGaussian]]:
     """Variances that are linear in brightness: one through `zero`, and then the best of all."""
     darkest, span = cells.brightness.min(), np.ptp(cells.brightness)
     for blacks in [zero] * bool(darkest > zero), darkest - span * np.geomspace(1e-7, 3, 80):
@@ -125,7 +52,7 @@ def _roughness(knots: int) -> np.ndarray:
     return 0.2 * slopes.T @ slopes + bends.T @ bends + 1e-4 * np.eye(knots)
 
 
-def _tone_curve(cells: _Cells, base: Transform, grey: float) -> tuple[float, Law]:
+def _tone_curve(cells: Readings, base: Transform, grey: float) -> tuple[float, Law]:
     """What varies with brightness beyond the base law. `grey` is sigma's share in brightness."""
     values = base.stabilise(cells.brightness)
     spread = np.log(base.spread(cells.brightness) + 1e-300)
@@ -133,25 +60,26 @@ def _tone_curve(cells: _Cells, base: Transform, grey: float) -> tuple[float, Law
     place = (values - low) / (high - low) * (_TONE_KNOTS - 1)
     basis = (1 - abs(place[:, None] - np.arange(_TONE_KNOTS))).clip(min=0)
     centre = float(cells.misfit(spread)[1])
-    target, weight = cells.log_std - spread - centre, cells.weight
+    target = cells.log_std - spread - centre
+    weight = usual = cells.weight / (1 + (cells.error / USUAL_ERROR) ** 2)
     for _ in range(3):
         weighted = basis.T * weight
         knots = np.linalg.solve(
             weighted @ basis + 0.003 * _roughness(_TONE_KNOTS), weighted @ target
         )
-        weight = cells.weight * 0.1 / np.maximum(abs(target - basis @ knots), 0.1)
+        weight = usual * 0.1 / np.maximum(abs(target - basis @ knots), 0.1)
     knots = knots.clip(-_MOST_LOG_LEVEL, _MOST_LOG_LEVEL)
     curve = ToneCurve(np.exp(knots), low, high, grey * math.exp(centre))
     return float(cells.misfit(spread + basis @ knots)[0]), Law(base, curve)
 
 
-def _by_place(cells: _Cells) -> float:
+def _by_place(cells: Readings) -> float:
     """The misfit of noise that depends only on the plane, and smoothly on the place in it."""
     y, x = ((cells.centre - cells.centre.mean(0)) / (cells.centre.std(0) + 1)).T
     down, across = ([np.ones_like(t), t, t * t, t * t * t] for t in (y, x))
     basis = np.stack([down[i] * across[j] for i in range(4) for j in range(4 - i)], 1)
     weighted, left = basis.T * cells.weight, cells.log_std
-    if len(np.unique(y + 1j * x)) < len(y) / 3:  # a stack of frames
+    if cells.is_stack:
         means = np.bincount(cells.plane, cells.weight * left)[cells.plane]
         left = left - means / np.bincount(cells.plane, cells.weight)[cells.plane]
     terms = np.linalg.solve(weighted @ basis + 1e-3 * np.eye(len(weighted)), weighted @ left)
@@ -160,10 +88,10 @@ def _by_place(cells: _Cells) -> float:
 
 def unclipped_sigma(found: Measurement, zero: float) -> float | None:
     """The noise's size before it was cut off, if it was white and alike at every brightness."""
-    cells = _Cells.of(found).unclipped()
+    cells = Readings.of(found).unclipped()
     # Black loses half of its values. Lone photons leave more zeros, and their mean is not a bias.
     darker = cells.clipped[cells.brightness <= np.median(cells.brightness)]
-    if np.median(darker) > _MOST_CLIPPED or abs(found.mean.neighbour_correlation) > _INDEPENDENT:
+    if np.median(darker) > _MOST_CLIPPED or abs(found.mean.neighbour_correlation) > INDEPENDENT:
         return None
     even, centre = cells.as_even()
     rivals = _shot_noise(cells, zero) if np.ptp(cells.brightness) else ()
@@ -189,7 +117,7 @@ def best_law(
     """
     if kind != "poisson" and found.mean.is_back_projected:
         return Law(Additive())  # a pixel's noise comes from whole rays, whatever its own value
-    cells = _Cells.of(found)
+    cells = Readings.of(found)
     candidates: list[tuple[float, Law]] = []
     if kind != "poisson":
         even = min(cells.as_even()[0], cells.unclipped().as_even()[0])
@@ -213,7 +141,7 @@ def best_law(
             share = np.log((cells.brightness - zero).clip(min=speckle.floor))
             laws.insert(-1, (float(cells.misfit(share)[0]), Law(speckle)))
         # Photons are independent. If noise is not, the place may explain it as well.
-        rival, is_white = _by_place(cells), found.mean.neighbour_correlation < _INDEPENDENT
+        rival, is_white = _by_place(cells), found.mean.neighbour_correlation < INDEPENDENT
         needs_no_proof = kind == "poisson" or is_white or counts
         candidates += [each for each in laws if needs_no_proof or each[0] < _TIE[0] * rival]
         # A curve has so many knots that it must do better than the place.
@@ -238,7 +166,7 @@ def _without_slope(found: Measurement, zero: float) -> PoissonGaussian:
 
 def rician_sigma(found: Measurement) -> float:
     """The sigma at which magnitudes of these means have these standard deviations."""
-    cells, moments = _Cells.of(found), rician_moments()
+    cells, moments = Readings.of(found), rician_moments()
     sigma = found.typical / moments["std"][0]
     for _ in range(30):
         shrunk = np.interp(cells.brightness / sigma, moments["mean"], moments["std"])
@@ -248,7 +176,7 @@ def rician_sigma(found: Measurement) -> float:
 
 def level_map(found: Measurement, shape: tuple[int, int]) -> LevelMap | None:
     """A smooth outline of the field, which can be saved and used on other images."""
-    step = np.count_nonzero(found.active) // _MOST_CELLS + 1
+    step = np.count_nonzero(found.active) // MOST_CELLS + 1
     centre, std = (part[found.active][::step] for part in (found.centre, found.std))
     if np.std(np.log(std + 1e-300)) < _LEAST_MAP:
         return None
