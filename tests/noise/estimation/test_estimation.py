@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 from fewatoms.base.tile import Tile
 from fewatoms.errors import InputError
@@ -76,6 +77,24 @@ def test_shot_noise_over_a_black_level():
     model = found(add_noise(np.tile(np.linspace(512, 4000, 384), (256, 1)), truth))
     assert model.summary()["gain"] == pytest.approx(2.5, rel=0.15)
     np.testing.assert_allclose(model.std([700, 2000, 3800]), truth.std([700, 2000, 3800]), rtol=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_law_is_found_where_every_cell_has_the_same_brightness(seed):
+    y, x = np.indices((128, 128))
+    squares = gaussian_filter(np.where((y // 8 + x // 8) % 2, 2000.0, 100.0), 0.8)
+    rng = np.random.default_rng(seed)
+    model = found(rng.normal(squares, 2 * np.sqrt(squares)))
+    np.testing.assert_allclose(model.std([100, 2000]), [20, 89.4], rtol=0.25)
+    assert found(rng.normal(squares, 40)).describe().endswith(", white")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sharp_stars_are_not_the_noise_of_bright_pixels(seed):
+    rng, points = np.random.default_rng(seed), np.zeros((128, 128))
+    points[*rng.integers(128, size=(2, 300))] = rng.lognormal(6, 0.8, 300)
+    model = found(rng.normal(gaussian_filter(points, 0.6) + 50, 3))
+    np.testing.assert_allclose(model.std([50, 150]), 3, rtol=0.2)
 
 
 def test_zero_counts_are_not_clipping():
