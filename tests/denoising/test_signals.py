@@ -75,6 +75,14 @@ def test_a_random_walk_is_not_taken_for_noise():
     assert floor.steady(walk + np.tile(NOISE, 2), valid) == pytest.approx(1, abs=0.15)
 
 
+@pytest.mark.parametrize("length", [100, 200, 500])
+@pytest.mark.parametrize("missing", [0, 0.05])
+def test_short_walks_and_those_with_gaps_are_not_either(length, missing):
+    rng = np.random.default_rng(length)
+    walks, valid = rng.standard_normal((40, length)).cumsum(1), rng.random(length) >= missing
+    assert np.mean([floor.steady(walk, valid) < 0.25 for walk in walks]) >= 0.9
+
+
 def test_a_short_signal_with_a_falling_spectrum_is_not_taken_for_a_walk():
     clean, valid = heartbeats(1024, np.random.default_rng(0)), np.ones(1024, bool)
     noises = 0.1 * np.random.default_rng(1).standard_normal((40, 1024))

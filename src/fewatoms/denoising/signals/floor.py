@@ -101,18 +101,18 @@ def _floor(signal: np.ndarray, valid: np.ndarray) -> Floor:
     ]
     floors = [floor for frame in frames if (floor := _floor_of_frames(signal, valid, frame))]
     floor = min(floors, key=lambda floor: floor.upper, default=Floor(0, np.inf))
-    return _under_a_walk(np.diff(signal)[valid[1:] & valid[:-1]], floor)
+    return _under_a_walk(signal[valid], floor)
 
 
-def _under_a_walk(steps: np.ndarray, floor: Floor) -> Floor:
+def _under_a_walk(values: np.ndarray, floor: Floor) -> Floor:
     """A random walk's spectrum levels off too. If one with noise fits it, take only that noise.
 
     The cosine terms of both are independent, so their powers give the maximum likelihood.
     """
-    count = len(steps)
-    if count < SHORTEST - 1 or not steps[1:].any():
+    count = len(values)
+    if count < SHORTEST or not np.ptp(values):
         return floor
-    powers = dct(steps.cumsum(), norm="ortho")[count // 8 :] ** 2
+    powers = dct(values - values[0], norm="ortho")[count // 8 :] ** 2
     walk = np.sin(np.pi / 2 * np.arange(count // 8, count) / count) ** -2
     terms, expected = np.stack([np.ones(len(walk)), walk], axis=1), powers.mean() * walk**0.5
     for _ in range(4):
