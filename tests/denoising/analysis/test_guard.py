@@ -73,3 +73,9 @@ def test_the_mean_is_kept_when_each_photon_has_its_own_gain():
 def test_a_given_noise_is_never_doubted():
     findings = analyse(Image(100 + 20 * grain()[:40, :40], "YX"), fa.Denoiser(noise=20.0), 1)
     assert findings.doubts == () and findings.groups[0].trust == 1
+
+
+def test_a_doubt_about_some_channels_names_them():
+    bands = np.stack([noisy(photo(256), 10), 100 + 20 * np.sin(X / 9) * np.cos(Y / 7)])
+    (doubt,) = analyse(Image(bands, "BYX"), fa.Denoiser(), 1).doubts
+    assert doubt.startswith("channel 2: no noise")

@@ -183,7 +183,13 @@ class Findings:
 
     @property
     def doubts(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(group.doubt for group in self.groups if group.doubt))
+        """Each names its channels, counted from 1, unless it is about all of them."""
+        found = []
+        for doubt in dict.fromkeys(group.doubt for group in self.groups if group.doubt):
+            groups = [group for group in self.groups if group.doubt == doubt]
+            numbers = ", ".join(str(n + 1) for group in groups for n in self.numbers(group))
+            found.append(f"channel {numbers}: {doubt}" if len(groups) < len(self.groups) else doubt)
+        return tuple(found)
 
     def describe(self) -> str:
         """One line."""
