@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter
 
 from fewatoms.base.tile import Tile
@@ -86,7 +86,16 @@ def test_the_law_is_found_where_every_cell_has_the_same_brightness(seed):
     rng = np.random.default_rng(seed)
     model = found(rng.normal(squares, 2 * np.sqrt(squares)))
     np.testing.assert_allclose(model.std([100, 2000]), [20, 89.4], rtol=0.25)
-    assert found(rng.normal(squares, 40)).describe().endswith(", white")
+    np.testing.assert_allclose(*found(rng.normal(squares, 40)).std([100, 2000]))
+
+
+@pytest.mark.parametrize("ink", [-200, 200])
+def test_a_mesh_of_thin_lines_is_not_the_noise_of_its_brightness(ink):
+    rng, page = np.random.default_rng(0), Image.new("L", (768, 768))
+    for start in rng.uniform(100, 668, (1500, 2)):
+        ImageDraw.Draw(page).line([*start, *(start + rng.normal(0, 40, 2))], 255, 2)
+    lines = np.asarray(page.reduce(3)) / 255
+    assert found(rng.normal(ink * lines, 2)).std([0, ink / 4, ink / 2]).max() < 4
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -26,6 +26,8 @@ _SPAN_OF_NOISE = 5.15
 """In sigmas, from its 0.5th to its 99.5th percentile."""
 _THUMBNAILS = (24, 64, 96, 128), (4, 2.6, 1.8, 0)
 """Sides, and how much it counts at each that the noise would be most of the picture."""
+_LEAST_SHARE = 0.35
+"""Less would gain little if it is noise, and still spoil a texture."""
 _TRY = "give --flat X,Y,W,H on an empty region, or --sigma"
 
 
@@ -39,7 +41,8 @@ class _Sign(NamedTuple):
 
     def share(self, value: float) -> float:
         """How much of the removal to trust."""
-        return float(np.interp(value, self[:2], (1, 0)))
+        share = float(np.interp(value, self[:2], (1, 0)))
+        return share if share >= _LEAST_SHARE else 0.0
 
 
 Signs = dict[_Sign, float]

@@ -22,6 +22,8 @@ _FREEDOM = 1.8
 """How many independent values each of the overlapping blocks adds."""
 _SPREAD_OF_NOISE = 1.2
 """The mean square of a block's power over its squared mean."""
+_STEEPEST = -0.04, 0.15
+"""The most by which sigma falls, and rises, with a unit of brightness."""
 _DOUBTFUL = 0.3
 """A shade is half as plain with this much skew, or this much more spread."""
 
@@ -121,14 +123,20 @@ class Shades(NamedTuple):
             weight = 1 / (1 + np.square(np.square(blocks.middle / (_ROUGH * variance))))
         std, total = np.sqrt(mean(blocks.high)), sums(weight)
 
-        # Small points are as white as noise. They stand out as lopsided, and by being uneven.
+        # Points and thin lines are as white as noise. But they are lopsided or uneven, or they add
+        # more to a block's roughness than any law would for that much brightness.
+        brightness, sure = mean(blocks.brightness), np.where(total > 3, std, np.inf)
+        quietest = np.unravel_index(sure.argmin(), sure.shape)
+        contrast = brightness - brightness[quietest]
+        allowed = np.maximum(_STEEPEST[0] * contrast, _STEEPEST[1] * contrast)
         spread = (mean((blocks.high / variance) ** 2) - _SPREAD_OF_NOISE).clip(min=0)
         doubt = (mean(blocks.skew) / _DOUBTFUL) ** 4 + (spread / _DOUBTFUL) ** 2
-        doubt *= std > 1.3 * std.min(1, keepdims=True, where=total > 3, initial=np.inf)
+        doubt *= std > 1.3 * sure.min(1, keepdims=True)
+        is_possible = std < 1.5 * std[quietest] + allowed
         return cls(
-            mean(blocks.brightness),
+            brightness,
             std,
-            (2 * _FREEDOM * total) ** -0.5,
+            np.where(is_possible, (2 * _FREEDOM * total) ** -0.5, np.inf),
             total / (sums(None) + 1) / (1 + doubt),
             mean(blocks.clipped),
             sample.origins[chosen[:, 0]] + chosen[:, 1:] + np.divide(sides, 2),
