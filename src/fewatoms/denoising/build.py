@@ -16,9 +16,10 @@ from fewatoms.denoising.tiling.pipeline import Branch, Pipeline
 from fewatoms.image import Image
 from fewatoms.methods.protocol import Method, Scene
 from fewatoms.noise import NoiseModel
-from fewatoms.noise.laws import is_lopsided
+from fewatoms.noise.laws import Echoes, is_lopsided
 from fewatoms.stages import grain, pyramid, volumes
 from fewatoms.stages.blend import Blend
+from fewatoms.stages.fading import FadeOut
 from fewatoms.stages.faint import KeepFaint, KeepStars
 from fewatoms.stages.holes import FillHoles
 from fewatoms.stages.inpainting import RemoveImpulses, Schedule, passes_for
@@ -96,6 +97,9 @@ class Builder:
             standardise = Standardiser.of(group.noise, group.repaired)
             stage = RepairSites(stage, group.mosaic.pattern, standardise) if standardise else stage
         stage = FillHoles(stage)
+        if isinstance(group.noise.transform, Echoes) and group.fills:
+            black = group.fills[0].value
+            stage = FadeOut(stage, black, black + 1.5 * group.noise.sigma)
         return Branch.of(group, stage if group.tint is None else Tinted(stage, group.tint), method)
 
     def at_strength(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 from pydicom import dcmread, uid
+from scipy.ndimage import binary_dilation
 
 import fewatoms as fa
 from tests import peers, phantoms
@@ -42,6 +43,15 @@ def test_the_header_selects_speckle_and_the_result_beats_any_blur(tmp_path, shap
     assert peers.sharpness(result, truth, inside) > 1.2 * peers.sharpness(blur, truth, inside)
     assert not result[~inside].any()
     assert result[inside].mean() == pytest.approx(scan[inside].mean(), abs=1.5)
+
+
+def test_echoes_that_fade_out_leave_no_sharp_islands():
+    scan = phantoms.ultrasound(0, 192, beam=(1.5, 3))[0].astype(float)
+    y, x = np.indices(scan.shape)
+    faded = (scan - 170 * np.exp(-((y - 96) ** 2 + (x - 96) ** 2) / 5000)).clip(0).round()
+    result = fa.denoise(faded.astype(np.uint8), "ultrasound").astype(float)
+    rim = binary_dilation(result == 0) & (result > 0)
+    assert np.mean(faded == 0) > 0.1 and result[rim].mean() < faded[rim].mean() + 2
 
 
 def test_naming_speckle_changes_nothing_and_a_size_can_be_given(tmp_path):

@@ -16,12 +16,15 @@ from fewatoms.denoising.settings import Settings
 from fewatoms.image import Image
 from fewatoms.noise.laws import Echoes
 from fewatoms.noise.statistics import side_by_side
+from fewatoms.stages.fading import nearby, soft_rim
 from fewatoms.stages.tint import as_grey
 
 _JUMP = 5.0
 """In typical steps between neighbours. The beam blurs all echoes, so that none is this sharp."""
 _ENDS = 0.04, 0.9
 """Shares of the range, below which is black and above which is white, even after compression."""
+_ENCLOSED = 0.55
+"""Black with this much tissue around it is a gap between echoes. Beside a cut, there is half."""
 _LEAST_COLOUR = 0.01
 """As a share of the range."""
 
@@ -82,13 +85,19 @@ class Graphics(Fill):
         beside = (grey == ink) | (grey > white) | (grey == self.value)
         return _near(drawn, 1) | (beside & (ink > -math.inf))
 
+    def _is_gap(self, grey: Array, black: Array, tissue: Array) -> Array:
+        """Where echoes merely died away: tissue lies around it, and is not cut off at its edge."""
+        core = Tile.whole(grey).core
+        is_soft = soft_rim(black, tissue, grey < self.value + self.jump, core) > 0
+        return is_soft & (nearby(tissue, core) > _ENCLOSED)
+
     def marks(self, tile: Tile) -> Array | None:
         grey = as_grey(tile).pixels
         coloured, flat = self._coloured(tile.pixels, grey), _highest(grey, 2) == _lowest(grey, 2)
         # In a small black area, the echoes were merely too weak. A large one is fill.
         marks = coloured | self._drawn(grey, coloured) | (_near(flat, 2) & (grey > self.value))
         if (fill := super().marks(tile)) is not None:
-            marks |= fill
+            marks |= fill & ~self._is_gap(grey, fill, ~(marks | fill))
         return marks if marks.any() else None
 
 
