@@ -133,11 +133,15 @@ class Shades(NamedTuple):
         doubt = (mean(blocks.skew) / _DOUBTFUL) ** 4 + (spread / _DOUBTFUL) ** 2
         doubt *= std > 1.3 * sure.min(1, keepdims=True)
         is_possible = std < 1.5 * std[quietest] + allowed
+        plainness = total / (sums(None) + 1) / (1 + doubt)
+        # If many are not, the noise goes by place, as beside a quiet border. Cells show that.
+        plain = (plainness > 0.7) & (total > 3)
+        is_possible &= np.sum(plain & ~is_possible) <= 0.2 * np.sum(plain)
         return cls(
             brightness,
             std,
             np.where(is_possible, (2 * _FREEDOM * total) ** -0.5, np.inf),
-            total / (sums(None) + 1) / (1 + doubt),
+            plainness,
             mean(blocks.clipped),
             sample.origins[chosen[:, 0]] + chosen[:, 1:] + np.divide(sides, 2),
             chosen[:, 0],
