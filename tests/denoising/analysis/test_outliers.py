@@ -4,9 +4,11 @@ import tifffile
 from PIL import Image
 
 import fewatoms as fa
+from fewatoms.base.tile import Tile
 from fewatoms.denoising.analysis import outliers
 from fewatoms.denoising.analysis.analyse import analyse
 from fewatoms.denoising.inputs import as_image
+from fewatoms.noise.impulses.fixed import find_fixed
 from tests.scenes import hit, noisy, rms, scene
 
 CLEAN = scene(128, 128)
@@ -118,3 +120,13 @@ def test_points_with_no_noise_are_faults(axes):
 )
 def test_other_lasting_points_are_data(stack, axes):
     assert denoise(stack, 4, axes=axes)[:, DOTS] == pytest.approx(stack[:, DOTS], rel=0.02)
+
+
+def test_a_spike_that_only_the_median_of_the_frames_has_is_not_stuck():
+    rng = np.random.default_rng(0)
+    frames = rng.normal(100, 1, (5, 64, 64, 1))
+    for t, frame in enumerate(frames):
+        frame[8 * t : 8 * t + 16, :16] += 60  # the scene changes
+    frames[0, 40] = frames[1, :, 40] = frames[2, range(64), range(64)] = 220  # three lines meet
+    frames[:, 20, 50] += 120
+    assert find_fixed(Tile.whole(frames), of_one_sensor=True).T.tolist() == [[20, 50, 0]]

@@ -43,6 +43,21 @@ def scene_changes(pixels: np.ndarray, valid: np.ndarray) -> bool:
     return bool((left.std(0) > np.maximum(1.5 * max(sigmas), 0.2 * coarse.std(0))).any())
 
 
+def _stand_out(
+    pixels: np.ndarray, y: np.ndarray, x: np.ndarray, channel: np.ndarray, floor: float
+) -> np.ndarray:
+    """In most of the frames. The median of unlike frames can have a spike that none of them has."""
+    down, across = (np.delete(each, 4)[:, None] - 1 for each in np.indices((3, 3)).reshape(2, -1))
+    rows, columns = (
+        (y + down).clip(0, pixels.shape[1] - 1),
+        (x + across).clip(0, pixels.shape[2] - 1),
+    )
+    steps = pixels[:, None, y, x, channel] - pixels[:, rows, columns, channel]
+    beaten = np.maximum((steps > floor).sum(1), (steps < -floor).sum(1))
+    others = ((rows != y) | (columns != x)).sum(0)
+    return np.mean(beaten >= others - 1, 0) > 0.5
+
+
 def find_fixed(frames: Tile, of_one_sensor: bool) -> np.ndarray:
     """(3, N) places of spikes that have no noise, or that stay while the scene changes.
 
@@ -56,6 +71,8 @@ def find_fixed(frames: Tile, of_one_sensor: bool) -> np.ndarray:
         return np.empty((3, 0), int)
     peaks = Peaks.of(lasting, known, spikes.floor, most=pixels.size)
     y, x, channel = (index[peaks.judged(spikes.marks)] for index in peaks.places[1:])
+    kept = _stand_out(pixels, y, x, channel, spikes.floor)
+    y, x, channel = y[kept], x[kept], channel[kept]
     if len(y) and not (of_one_sensor and scene_changes(pixels, valid)):
         beside = abs(x - 1)
         is_still = np.ptp(pixels[:, y, x, channel], axis=0) == 0
