@@ -154,24 +154,6 @@ def blobs(rng: Rng) -> np.ndarray:
     return image / (4 * image.mean())
 
 
-def relief(rng: Rng) -> np.ndarray:
-    """Domes, crossed threads, or a rough patch on smooth ground. A lens has left nothing fine."""
-    if (choice := rng.random()) < 0.35:
-        seeds = rng.random((SIDE, SIDE)) < log_uniform(rng, 3, 14) ** -2
-        image = distance_transform_edt(~seeds).astype(np.float32) ** rng.uniform(1, 2.2)
-        image = blurred(image, rng.uniform(0.5, 1.3)) * rng.choice([-1, 1])
-    elif choice < 0.65:
-        widths = rng.uniform(0.4, 1.2), log_uniform(rng, 3, 12)
-        image = sum(blurred(white(rng, (SIDE, SIDE)), list(widths[::way])) for way in (1, -1))
-        image = image / np.std(image) + rng.choice([0, rng.uniform(0, 3)]) * _waves(rng)
-    else:
-        rough = blurred(white(rng, (SIDE, SIDE)), log_uniform(rng, 0.8, 2.5))
-        patch = smooth_field(rng, int(rng.integers(3, 14))) > rng.uniform(-0.6, 0.8)
-        image = patch * (rough / rough.std() + rng.uniform(2, 8) * rng.choice([-1, 1]))
-        image = image + rng.uniform(0, 4) * smooth_field(rng, 6)
-    return ((image - image.min()) / (np.ptp(image) + 1e-9)).astype(np.float32)
-
-
 def fractal(rng: Rng) -> np.ndarray:
     """Terrain, its relief, clouds or fibres. They are Gaussian, but their spectrum has no floor."""
     angle = rng.uniform(0, np.pi) if rng.random() < 0.7 else rng.integers(2) * np.pi / 2

@@ -24,7 +24,7 @@ from fewatoms.noise.spectrum import BINS, RING_OF_BIN, RINGS, areas
 
 WIDTH = 96
 CELLS_A_BATCH = 2700
-_HARM = 6
+_HARM = 4
 """The further cost of a result that is worse than its input."""
 _SPARSITY = 0.3
 """A sparse model keeps more of the signal than a Wiener filter, as if there were less of it."""

@@ -22,7 +22,6 @@ _DRAWINGS = {
     drawings.weave: 2,
     drawings.table: 1,
     drawings.blobs: 2,
-    drawings.relief: 4,
     drawings.fractal: 4,
     drawings.layers: 4,
     documents.page: 3,

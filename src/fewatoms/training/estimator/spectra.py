@@ -11,7 +11,7 @@ ACROSS = 2 * np.pi * np.fft.rfftfreq(SIDE).astype(np.float32)
 
 
 def _spectrum(rng: Rng, blur: float, ramp: float) -> np.ndarray:
-    """Blurred, ramp-filtered, band-limited, pink, streaky or wedged, over a white floor."""
+    """Blurred, ramp-filtered, band-limited, pink or streaky, over a white floor."""
     angle = rng.uniform(0, np.pi) if rng.random() < 0.5 else rng.integers(2) * np.pi / 2
     stretch = log_uniform(rng, 1, 3.5) if rng.random() < 0.3 else 1
     along = (ACROSS * np.cos(angle) + DOWN * np.sin(angle)) * stretch
@@ -27,9 +27,6 @@ def _spectrum(rng: Rng, blur: float, ramp: float) -> np.ndarray:
     power = power * squared**ramp
     if rng.random() < 0.12:
         power = power * (1 + rng.uniform(0, 0.9) * (along**2 - across**2) / squared)
-    if rng.random() < 0.14:  # a tilt series that stops short lacks the low frequencies of one axis
-        rise = (abs(along) / stretch / rng.uniform(0.5, 3)).clip(0.02, 1) ** rng.uniform(0.5, 1.5)
-        power = power ** rng.choice([0, 0.3, 1]) * rise
     power = power / power.mean()
     if rng.random() < 0.25:
         pink = (squared + 0.02) ** -rng.uniform(0.3, 1.2)
