@@ -59,19 +59,6 @@ def test_reductions(dtype):
     np.testing.assert_allclose(summaries(a), expected, atol=1e-5)
 
 
-@kernel
-def logarithms(a, out):
-    for i in range(0, len(a), v.lanes(a)):
-        v.store(out, i, v.rough_log2(v.load(a, i)))
-
-
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_rough_logarithms_keep_their_promise(dtype):
-    a, out = np.geomspace(1e-30, 1e30, 1024).astype(dtype), np.zeros(1024, dtype)
-    logarithms(a, out)
-    np.testing.assert_allclose(out, np.log2(a), atol=0.008)
-
-
 def test_aligned_zeros_start_on_a_cache_line():
     assert all(v.aligned_zeros((n, 3)).ctypes.data % 64 == 0 for n in range(1, 9))
 

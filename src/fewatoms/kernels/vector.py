@@ -297,20 +297,6 @@ def sqrt(call: Call) -> Any:
 
 
 @operation(_vector_among)
-def rough_log2(call: Call) -> Any:
-    """rough_log2(vector), of positive floats, to within 0.008."""
-    builder, (vector,), kind = call.builder, call.values, call.result
-    floats = np.finfo(call.types[0].dtype.name)
-    # As an integer, a float is linear in its logarithm but for a bulge between powers of 2.
-    whole = builder.bitcast(vector, ir.VectorType(ir.IntType(floats.bits), kind.count))
-    line = builder.fmul(builder.sitofp(whole, kind), kind([float(floats.eps)] * kind.count))
-    line = builder.fsub(line, kind([floats.maxexp - 1.0] * kind.count))
-    rest = builder.fsub(line, emit_call(builder, "floor", kind, line))
-    bulge = builder.fsub(rest, builder.fmul(rest, rest))
-    return builder.fadd(line, builder.fmul(bulge, kind([0.3466] * kind.count)))
-
-
-@operation(_vector_among)
 def minimum(call: Call) -> Any:
     """minimum(a, b), lane by lane; b where either is NaN."""
     a, b = call.vectors()

@@ -23,17 +23,6 @@ def test_white_noise_has_its_variance_in_every_bin_and_no_shape():
     found = cells.measure(pixels, None, gauge)
     np.testing.assert_allclose(found.power.mean((0, 1, 2, 3))[2:] * gauge.unit**2, 9, rtol=0.12)
     np.testing.assert_allclose(found.shape.mean((0, 1, 2)), 0, atol=0.25)
-    flatness = np.log(found.geometric / found.power[..., 0, :])
-    np.testing.assert_allclose(flatness.mean((0, 1, 2)), 0, atol=0.25)
-
-
-def test_the_geometric_mean_sees_the_noise_between_the_peaks_of_a_weave():
-    y, x = np.indices((128, 128))
-    pixels = noisy(30 * np.sin(2.1 * x + 0.4 * y)[None, ..., None], 3).astype(np.float32)
-    gauge = cells.Gauge.of(pixels)
-    found = cells.measure(pixels, None, gauge)
-    assert found.power.mean((0, 1, 2)).max() * gauge.unit**2 > 200 * 9
-    assert found.geometric.mean((0, 1, 2)).max() * gauge.unit**2 < 10 * 9
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -50,9 +39,6 @@ def test_the_kernel_gives_what_tensors_do(shape, masked, dtype):
     valid = rng.random(shape[:3]) > 0.1 if masked else None
     gauge = cells.Gauge.of(pixels, valid)
     on_tensors = cells.measure(torch.tensor(pixels), torch.tensor(valid) if masked else None, gauge)
-    found = cells.measure(pixels, valid, gauge, 2)
-    # One row has no power at most frequencies, and their logarithms are those of rounding errors.
-    found = found._replace(geometric=on_tensors.geometric.numpy()) if shape[1] == 1 else found
-    for ours, theirs in zip(found, on_tensors, strict=True):
+    for ours, theirs in zip(cells.measure(pixels, valid, gauge, 2), on_tensors, strict=True):
         assert ours.dtype == theirs.numpy().dtype
-        np.testing.assert_allclose(ours, theirs, rtol=6e-3, atol=2e-3)
+        np.testing.assert_allclose(ours, theirs, rtol=2e-3, atol=2e-3)

@@ -23,11 +23,9 @@ from fewatoms.noise.estimation.cells.quiet import QUIET, in_bins
 from fewatoms.noise.spectrum import BINS, RING_OF_BIN, RINGS, areas
 
 ARCHIVE_KIND = "noise estimator"
-ROUNDS, GROUPS, COPIES = 3, 6, 4
+ROUNDS, GROUPS = 3, 6
 OTHER_FEATURES = SHAPE_FEATURES + 9
-FIRST_SPECTRUM = OTHER_FEATURES + BINS
-"""A cell's features: those others, each bin's flatness, and from here on the spectrum and the
-quiet powers along each colour axis."""
+"""A cell's features are these, and then its spectrum and quiet powers along each colour axis."""
 IMAGE_FEATURES = 5 + 3 * BINS
 MIXTURE = 3 * GROUPS + 6
 """A cell's outputs are these, which weigh the guesses, and then its own guess of the spectrum."""
@@ -43,14 +41,11 @@ def shipped_weights() -> dict[str, np.ndarray]:
     return {name: array.astype(np.float32) for name, array in arrays.items()}
 
 
-def _floor(cells: Cells) -> Array:
-    """(..., 1): less power than this is lost in rounding."""
-    return 1e-7 * (cells.power[..., :1, 2:] @ like(areas()[2:], cells.power)) + 1e-14
-
-
 def _logs(cells: Cells) -> tuple[Array, Array]:
     """Each cell's log powers, and each channel's mean of the finer ones."""
-    logs = namespace(cells.power).log(cells.power + _floor(cells)[..., None])
+    power = cells.power
+    total = power[..., :1, 2:] @ like(areas()[2:], power)
+    logs = namespace(power).log(power + (1e-7 * total[..., None] + 1e-14))
     return logs, logs @ like(_FINE, logs)
 
 
@@ -100,7 +95,6 @@ class Features(NamedTuple):
         height = height.clip(-0.02, 1.3)
         quiet = xp.log(cells.quiet + 1e-14)
         spectra = (xp.concatenate([logs, quiet], axis=-1) - fine[..., :1, None]).clip(-16, 16)
-        flatness = xp.log(cells.geometric + _floor(cells)) - logs[..., 0, :]
         parts = [
             cells.shape,
             above.clip(-12, 12) / 3,
@@ -108,7 +102,6 @@ class Features(NamedTuple):
             3 * height - 1.5,
             xp.log(height + 0.03) + 1,
             4 * xp.exp(-8 * (1 - height).clip(min=0)),
-            flatness.clip(min=-8),
             spectra.reshape(*above.shape[:-1], -1) / 2,
         ]
         image = like(ranges.features, fine)
@@ -192,8 +185,8 @@ def judge(
     own = normalised(state)
     # In training, all up to here is in half precision.
     outputs = astype(layer("guess", own, MIXTURE + channels * BINS), "float32")
-    copy = astype(layer("copy", own, channels * COPIES * RINGS), "float32").reshape(-1, RINGS)
-    copy = (copy @ like(_BINS_OF_RING, copy)).reshape(*grid, channels, COPIES, BINS)
+    copy = astype(layer("copy", own, channels * 3 * RINGS), "float32").reshape(-1, RINGS)
+    copy = (copy @ like(_BINS_OF_RING, copy)).reshape(*grid, channels, 3, BINS)
     speak, trust = outputs[..., :GROUPS], outputs[..., GROUPS : GROUPS + 1]
     listen = outputs[..., GROUPS + 1 : MIXTURE - 1].reshape(*grid, 2, GROUPS + 2)
     first = features.fine[..., :1]
@@ -201,14 +194,11 @@ def judge(
         outputs[..., MIXTURE:].reshape(*grid, channels, BINS) + (features.fine - first)[..., None]
     )
     size = outputs[..., MIXTURE - 1 : MIXTURE]
-    # Where a ring is plainly noise, the guess can copy what was measured in it, in quiet blocks
-    # or between its peaks.
-    spectra = astype(features.cells[..., FIRST_SPECTRUM:], "float32").reshape(-1, BINS + QUIET)
+    # Where a ring is plainly noise, the guess can copy what was measured in it or in quiet blocks.
+    spectra = astype(features.cells[..., OTHER_FEATURES:], "float32").reshape(-1, BINS + QUIET)
     measured = 2 * spectra[:, :BINS].reshape(shape.shape)
     quiet = (spectra[:, BINS:] @ like(_QUIET_IN_BINS, spectra)).reshape(shape.shape)
     measured = measured + copy[..., 2, :] * (2 * quiet - measured)
-    flatness = astype(features.cells[..., None, OTHER_FEATURES:FIRST_SPECTRUM], "float32")
-    measured = measured + copy[..., 3, :] * flatness
     shape = shape + copy[..., 0, :] * (measured + copy[..., 1, :] - size[..., None] - shape)
     guess = xp.concatenate([first + size, shape.reshape(*grid, -1)], axis=-1)
     groups, around = (

@@ -90,33 +90,6 @@ def lattice(rng: Rng) -> np.ndarray:
     return 0.5 + 0.25 * np.tanh(image) * np.exp(rng.uniform(0, 0.3) * smooth_field(rng, 4))
 
 
-def weave(rng: Rng) -> np.ndarray:
-    """A pattern so fine that it may alias: cloth in folds, a chirp, or rays that meet."""
-    y, x = np.indices((SIDE, SIDE), np.float32) - rng.uniform(0, SIDE, (2, 1, 1))
-    image = np.zeros((SIDE, SIDE), np.float32)
-    for _ in range(rng.integers(1, 4)):
-        angle, rate = rng.uniform(0, np.pi), rng.uniform(0.7, 4)
-        along = x * np.cos(angle) + y * np.sin(angle)
-        folds = log_uniform(rng, 0.3, 8) * smooth_field(rng, int(log_uniform(rng, 3, 14)))
-        forms = along + folds, (x * x + y * y) / SIDE, round(rng.uniform(5, 20)) * np.arctan2(y, x)
-        image += rng.uniform(0.3, 1) * np.sin(rate * forms[rng.choice([0, 0, 0, 1, 2])])
-    image = [image, np.tanh(3 * image), image * image - 1][rng.integers(3)]
-    return (0.5 + 0.4 * image / abs(image).max()).astype(np.float32)
-
-
-def table(rng: Rng) -> np.ndarray:
-    """A heat map or a matrix of similarities: a few factors of its rows and of its columns."""
-    rank = int(log_uniform(rng, 1, 9))
-    rows, columns = (
-        blurred(white(rng, (SIDE, rank)), [log_uniform(rng, 0.2, 3), 0])
-        * np.exp(rng.uniform(0, 1) * white(rng, (SIDE, 1)))
-        for _ in range(2)
-    )
-    image = rows @ (rows if rng.random() < 0.4 else columns).T
-    image /= np.quantile(abs(image[::4, ::4]), rng.uniform(0.6, 1))
-    return 0.5 + 0.45 * np.tanh(image)
-
-
 def layers(rng: Rng) -> np.ndarray:
     """Strata, rings, fringes, bars or tiles: sharp across, and smooth along."""
     y, x = np.indices((SIDE, SIDE), np.float32) - rng.uniform(0, SIDE, (2, 1, 1))

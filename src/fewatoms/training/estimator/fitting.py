@@ -10,8 +10,6 @@ from torch import Tensor, nn
 
 from fewatoms.noise.estimation.cells.quiet import QUIET, transposed
 from fewatoms.noise.estimation.network import (
-    COPIES,
-    FIRST_SPECTRUM,
     GROUPS,
     IMAGE_FEATURES,
     MIXTURE,
@@ -37,11 +35,11 @@ Examples = Mapping[str, np.ndarray]
 
 def new_network() -> nn.ModuleDict:
     sizes = {
-        "cell": (FIRST_SPECTRUM + 3 * (BINS + QUIET), WIDTH),
+        "cell": (OTHER_FEATURES + 3 * (BINS + QUIET), WIDTH),
         "image": (IMAGE_FEATURES, WIDTH),
         "first": (WIDTH, WIDTH),
         "guess": (WIDTH, MIXTURE + 3 * BINS),
-        "copy": (WIDTH, 3 * COPIES * RINGS),
+        "copy": (WIDTH, 3 * 3 * RINGS),
     }
     for turn in range(ROUNDS):
         sizes |= {f"{name}{turn}": (WIDTH, WIDTH) for name in ("key", "far", "own", "update")}
@@ -95,20 +93,18 @@ def _turned_bins(turn: int) -> np.ndarray:
     return first + ((np.arange(BINS) - first) * (-1) ** turn + turn // 2 * (count // 2)) % count
 
 
-def _order(features: np.ndarray, start: int, order: np.ndarray) -> np.ndarray:
-    """Of the features: this one for each colour axis, from `start` on."""
+def _reordered(features: np.ndarray, start: int, order: np.ndarray) -> np.ndarray:
+    """With this order for each colour axis, from `start` on."""
     rest = np.arange(start, features.shape[-1], len(order))[:, None] + order
-    return np.append(np.arange(start), rest)
+    return features.take(np.append(np.arange(start), rest), -1)
 
 
 def _batch(examples: Examples, rows: np.ndarray, turn: int = 0) -> dict[str, Tensor]:
     chosen, bins = {name: array[rows] for name, array in examples.items()}, _turned_bins(turn)
     quiet = transposed() if turn >= 2 else np.arange(QUIET)
-    order = _order(chosen["cells"], FIRST_SPECTRUM, np.append(bins, BINS + quiet))
-    order[OTHER_FEATURES:FIRST_SPECTRUM] = OTHER_FEATURES + bins
-    chosen["cells"] = chosen["cells"].take(order, -1)
+    chosen["cells"] = _reordered(chosen["cells"], OTHER_FEATURES, np.append(bins, BINS + quiet))
     for name, start in [("image", 5), ("noise", 0), ("signal", 0)]:
-        chosen[name] = chosen[name].take(_order(chosen[name], start, bins), -1)
+        chosen[name] = _reordered(chosen[name], start, bins)
     return {n: torch.from_numpy(a[:, None] if a.ndim > 2 else a) for n, a in chosen.items()}
 
 

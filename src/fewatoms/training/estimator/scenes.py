@@ -7,7 +7,7 @@ from PIL import Image
 
 from fewatoms.training.draws import Rng, blurred, log_uniform
 from fewatoms.training.estimator import documents, drawings
-from fewatoms.training.estimator.squares import SIDE, region, smooth_field
+from fewatoms.training.estimator.squares import SIDE, region
 
 Pictures = list[list[Image.Image]]
 """One list for each source. The first source, the photos, is drawn from most."""
@@ -18,12 +18,10 @@ _DRAWINGS = {
     drawings.figures: 3,
     drawings.grains: 3,
     drawings.two_tones: 3,
-    drawings.lattice: 2,
-    drawings.weave: 2,
-    drawings.table: 1,
+    drawings.lattice: 1,
     drawings.blobs: 2,
     drawings.fractal: 4,
-    drawings.layers: 4,
+    drawings.layers: 3,
     documents.page: 3,
 }
 
@@ -78,17 +76,13 @@ def scene(rng: Rng, pictures: Pictures, channels: int, softness: float) -> tuple
 
     `softness` is the chance that a picture is limited by its optics.
     """
-    if rng.random() < (0.43 if channels == 1 else 0.27):
+    if rng.random() < (0.41 if channels == 1 else 0.25):
         image, own = _drawn(rng, channels), 0.01
     else:
         soft = rng.random() < softness
         image, own = _crop(rng, pictures, channels, soft), 0.05 if soft else 0.25
     if rng.random() < 0.08:  # a smooth sky above a texture is no sign that the texture is noise
         image = np.where(region(rng)[..., None], image, 255 * drawings.ramp(rng)[..., None])
-    if rng.random() < 0.1:  # nor is a patch of fine pattern in a plain scene a patch of noise
-        patches = (3 * smooth_field(rng, int(rng.integers(4, 12))) - rng.uniform(0, 5)).clip(0, 1)
-        pattern = log_uniform(rng, 20, 300) * patches * (drawings.weave(rng) - 0.5)
-        image = (image + pattern[..., None]).clip(min=0)
     if rng.random() < 0.15:  # stretched for display
         gain = min(255 / (float(np.ptp(image)) + 1), 4)
         image, own = (image - image.min()) * gain, own * gain**2

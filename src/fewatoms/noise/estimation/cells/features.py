@@ -11,7 +11,7 @@ import numpy as np
 from fewatoms.base.arrays import Array, astype, is_tensor, like, namespace
 from fewatoms.base.bases import OPPONENTS
 from fewatoms.noise import spectrum
-from fewatoms.noise.estimation.cells.quiet import LEAST, quiet_powers
+from fewatoms.noise.estimation.cells.quiet import quiet_powers
 from fewatoms.noise.estimation.cells.waves import LARGEST, TERMS, bin_weights, constant_terms, waves
 from fewatoms.noise.spectrum import SIDE, TAPER
 from fewatoms.noise.statistics import median, quantiles
@@ -22,11 +22,6 @@ _FLAT = 6
 """The last of each scale's features: how much of the cell is flat."""
 _LEAST_DATA = 0.2
 """The share of a cell that must be data."""
-_COARSE_BINS = int(np.sum(spectrum.RING_OF_BIN < 3))
-"""These hold too few frequencies for a geometric mean."""
-_TAPER_GAIN = float(np.sum(TAPER**2) ** 2)
-_LOG_BIAS = float(np.log2(np.exp(np.euler_gamma) / _TAPER_GAIN))
-"""Makes the geometric mean of Gaussian noise's powers equal to their mean."""
 
 
 class Cells(NamedTuple):
@@ -34,11 +29,6 @@ class Cells(NamedTuple):
 
     power: Array
     """(..., C, BINS) along the colour axes."""
-    geometric: Array
-    """(..., BINS): along the first axis, the geometric mean of the powers in each bin.
-
-    It is as the power for noise. An edge or a weave fills few frequencies, and leaves it lower.
-    """
     shape: Array
     """(..., SHAPE_FEATURES): moments of the Haar detail at three scales, free of its size."""
     quiet: Array
@@ -95,9 +85,12 @@ def _principal_axes(steps: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _binning() -> np.ndarray:
-    """What takes the powers of the frequencies, and then of their mirror images, to the bins."""
-    return np.concatenate(bin_weights(), 1).reshape(-1, spectrum.BINS)
+def _binning() -> tuple[np.ndarray, np.ndarray]:
+    """What takes the terms' squares, and their cross products, to bin powers."""
+    # A frequency and its mirror image share four terms, whose cross products tell them apart.
+    upper, lower = bin_weights()
+    squares = np.tile(upper + lower, (2, 2, 1))
+    return squares.reshape(-1, spectrum.BINS), 2 * (lower - upper).reshape(TERMS**2, -1)
 
 
 def _halves(x: Array, axis: int) -> Array:
@@ -106,9 +99,10 @@ def _halves(x: Array, axis: int) -> Array:
     return namespace(x).concatenate([x[*before, :-1], x[*before, 1:]], axis=axis + 1)
 
 
-def _periodograms(planes: Array, keep_mean: bool = False) -> Array:
-    """(N, rows, columns, frequencies) of (N, Y, X) planes whose sides are multiples of STEP."""
+def powers(planes: Array, keep_mean: bool = False) -> Array:
+    """(N, rows, columns, BINS) of (N, Y, X) planes whose sides are multiples of STEP."""
     xp, (count, height, width) = namespace(planes), planes.shape
+    squares, crosses = _binning()
     constant, transform = like(constant_terms(), planes), like(waves(), planes)
     down = transform @ _halves(planes.reshape(count, height // STEP, STEP, width), 1)
     down = down.reshape(count, -1, 2 * TERMS, width // STEP, STEP).swapaxes(2, 3)
@@ -118,18 +112,11 @@ def _periodograms(planes: Array, keep_mean: bool = False) -> Array:
     if not keep_mean:
         terms[:, :2, :2] -= terms[:, :1, :1] * (constant[:, None] * constant)
     terms, cos, sin = astype(terms, "float32"), slice(TERMS), slice(TERMS, None)
-    cc, cs, sc, ss = (terms[:, down, across] for down in (cos, sin) for across in (cos, sin))
-    both = [(cc - ss) ** 2 + (cs + sc) ** 2, (cc + ss) ** 2 + (cs - sc) ** 2]
-    return xp.concatenate(both, axis=2).reshape(*grid, -1)
-
-
-def _binned(x: Array) -> Array:
-    return (x.reshape(-1, x.shape[3]) @ like(_binning(), x)).reshape(*x.shape[:3], -1)
-
-
-def powers(planes: Array, keep_mean: bool = False) -> Array:
-    """(N, rows, columns, BINS) of (N, Y, X) planes whose sides are multiples of STEP."""
-    return _binned(_periodograms(planes, keep_mean))
+    cross = terms[:, cos, cos] * terms[:, sin, sin] - terms[:, cos, sin] * terms[:, sin, cos]
+    terms *= terms
+    power = terms.reshape(len(terms), -1) @ like(squares, terms)
+    power += cross.reshape(len(terms), -1) @ like(crosses, terms)
+    return power.clip(min=0).reshape(*grid, -1)
 
 
 @cache
@@ -212,8 +199,8 @@ def _cut(x: Array, rows: np.ndarray, columns: np.ndarray) -> Array:
     return x[:, rows.tolist()][:, :, columns.tolist()]
 
 
-def _sums(pixels: Array, valid: Array | None, gauge: Gauge) -> tuple[Array, ...]:
-    """The powers, binned log powers, (8, scales, ...) Haar moments, quiet powers and brightness.
+def _sums(pixels: Array, valid: Array | None, gauge: Gauge) -> tuple[Array, Array, Array, Array]:
+    """The powers, (8, scales, ...) Haar moments, quiet powers and brightness.
 
     The arrays have one pixel before those that their cells cover, and two after.
     """
@@ -223,8 +210,7 @@ def _sums(pixels: Array, valid: Array | None, gauge: Gauge) -> tuple[Array, ...]
     brightness = _cell_means(planes[..., :-1, :-1], STEP, tapered=True).mean(0)
     if channels > 1:
         planes = (like(gauge.axes, planes) @ planes.reshape(channels, -1)).reshape(planes.shape)
-    each = _periodograms(planes.reshape(-1, *planes.shape[2:])[:, :-1, :-1])
-    power, logs = _binned(each), _binned(xp.log2(each[: len(pixels)] + LEAST))
+    power = powers(planes.reshape(-1, *planes.shape[2:])[:, :-1, :-1])
     power = xp.moveaxis(power.reshape(channels, -1, *power.shape[1:]), 0, 3)
     # Off the image's grid, where the squares of an enlarged picture would hold no detail.
     plane, moments = planes[0, :, 1:, 1:], []
@@ -233,7 +219,7 @@ def _sums(pixels: Array, valid: Array | None, gauge: Gauge) -> tuple[Array, ...]
         moments.append(found)
     known = None if valid is None else valid[:, 2:-1, 2:-1]
     quiet = xp.stack([quiet_powers(each[:, 1:, 1:], known) for each in planes], 3)
-    return power, logs, xp.stack(moments, 1), quiet, brightness
+    return power, xp.stack(moments, 1), quiet, brightness
 
 
 def measure(pixels: Array, valid: Array | None, gauge: Gauge, threads: int | None = 1) -> Cells:
@@ -245,23 +231,20 @@ def measure(pixels: Array, valid: Array | None, gauge: Gauge, threads: int | Non
     rows, columns = (_mirror_index(n, -1, STEP * max(n // STEP, 2) + 2) for n in pixels.shape[1:3])
     if is_tensor(pixels):
         known = None if valid is None else _cut(valid, rows, columns)
-        power, logs, moments, quiet, brightness = _sums(_cut(pixels, rows, columns), known, gauge)
+        power, moments, quiet, brightness = _sums(_cut(pixels, rows, columns), known, gauge)
     else:
         from fewatoms.noise.estimation.cells.sums import cell_sums
 
-        power, logs, moments, quiet, brightness = cell_sums(
+        power, moments, quiet, brightness = cell_sums(
             pixels, valid, (rows, columns), gauge, threads
         )
     shape = xp.stack(_shape_of(moments), -1).clip(-8, 8)
     shape = xp.moveaxis(shape, 0, 3).reshape(*brightness.shape, -1)
-    geometric = xp.exp2(logs * _TAPER_GAIN + _LOG_BIAS)
-    geometric[..., :_COARSE_BINS] = power[..., 0, :_COARSE_BINS]
     active = moments[0].sum(0) > 0
     if valid is not None:
         share = shares(valid)
-        scale = 1 / share.clip(min=_LEAST_DATA)[..., None]
-        power, geometric = power * scale[..., None], geometric * scale
+        power = power / share.clip(min=_LEAST_DATA)[..., None, None]
         active &= share >= _LEAST_DATA
         shape[..., _FLAT :: _FLAT + 1] += 4 * (1 - share[..., None])  # holes are as good as flat
     brightness = brightness * gauge.unit + gauge.centre
-    return Cells(power, geometric, shape, quiet, brightness, astype(active, "float32"))
+    return Cells(power, shape, quiet, brightness, astype(active, "float32"))

@@ -12,17 +12,7 @@ from fewatoms.kernels.jit import part
 from fewatoms.kernels.matmul import matmul, matmul_add, matrix_at
 from fewatoms.kernels.no_refcount import kernel
 from fewatoms.kernels.panel import short_loop
-from fewatoms.kernels.vector import (
-    lanes,
-    load,
-    maximum,
-    minimum,
-    rough_log2,
-    splat,
-    sqrt,
-    store,
-    where,
-)
+from fewatoms.kernels.vector import lanes, load, maximum, minimum, splat, sqrt, store, where
 
 BLOCK = 16
 SEEN = BLOCK + 3
@@ -56,7 +46,7 @@ class Tables(NamedTuple):
     shares: np.ndarray
     """(sides, 2, terms): of a term in its band, and in the roughness."""
     limits: np.ndarray
-    """The largest pixel, and the least and the most power that is told apart."""
+    """The largest pixel, and the least and the most power of a small block."""
 
 
 class Work(NamedTuple):
@@ -94,10 +84,7 @@ def _fold(
 
 @part
 def _spectrum(turn: int, channel: int, tables: Tables, work: Work, out: np.ndarray) -> None:
-    """Of the cells that end in this row of blocks.
-
-    out = the bins' powers, the mean, and for the first channel the bins' sums of log powers.
-    """
+    """Of the cells that end in this row of blocks: out = the bins' powers, and then the mean."""
     planes, lines, terms = work.planes, work.lines, work.terms
     count, n_bins = planes.shape[4], tables.bins.shape[1]
     above = matrix_at(planes, (1 - turn, channel, 1, 1), BLOCK, BLOCK * count, SEEN * count)
@@ -130,12 +117,6 @@ def _spectrum(turn: int, channel: int, tables: Tables, work: Work, out: np.ndarr
             bins = matrix_at(tables.bins, (row, first), n_bins - first, 2 * TERMS)
             powers = matrix_at(terms, 2, 2 * TERMS, count)
             matmul_add(bins, powers, matrix_at(out, first, n_bins - first, count))
-            if channel == 0:
-                for k in range(2 * TERMS):
-                    for e in range(0, count, lanes(out)):
-                        short_loop()
-                        store(powers, (k, e), rough_log2(load(powers, (k, e)) + tables.limits[1]))
-                matmul_add(bins, powers, matrix_at(out, n_bins + 1 + first, n_bins - first, count))
 
 
 @part
@@ -246,7 +227,7 @@ def block_sums(
             room = 2 * (high - low) + gauge[2]
             store(calm, (0, e), maximum(minimum(load(flat, (0, e)), high + room), low - room))
         matmul(axes, calm, matrix_at(planes, turn, channels, size))
-        spectrum, haar = 2 * tables.bins.shape[1] + 1, out.shape[2] - SCALES * MOMENTS
+        spectrum, haar = tables.bins.shape[1] + 1, out.shape[2] - SCALES * MOMENTS
         _haar(turn, planes, matrix_at(out, (row, 0, haar), SCALES * MOMENTS, count))
         for c in range(channels):
             _quiet(

@@ -24,7 +24,6 @@ from fewatoms.noise.spectrum import BINS, TAPER
 
 _MOST_LANES = 48
 """So that a row of blocks stays in the L2 cache."""
-_SPECTRUM_SUMS = 2 * BINS + 1
 _QUIET_SUMS = quiet.QUIET + len(quiet.SIDES)
 
 
@@ -77,8 +76,8 @@ def cell_sums(
     places: tuple[np.ndarray, np.ndarray],
     gauge: tuple[float, float, float, np.ndarray],
     threads: int | None,
-) -> tuple[np.ndarray, ...]:
-    """What `features._sums` gives.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The powers, Haar moments, quiet powers and brightness, as `features` lays them out.
 
     `places` are the rows and the columns of the (N, Y, X, C) pixels that the blocks see.
     """
@@ -92,7 +91,7 @@ def cell_sums(
     )
     centre, unit, spike, axes = gauge
     numbers, turn = np.array([centre, 1 / unit, spike], dtype), np.array(axes, dtype, order="C")
-    sums = _SPECTRUM_SUMS + _QUIET_SUMS + SCALES * MOMENTS
+    sums = BINS + 1 + _QUIET_SUMS + SCALES * MOMENTS
     found = np.empty((count * across, down, channels, sums), np.float32)
 
     def measure(start: int) -> None:
@@ -106,15 +105,14 @@ def cell_sums(
 
     list(map_threads(measure, range(0, len(found) - 1, _MOST_LANES - 1), threads))
     found = found.reshape(count, across, down, channels, sums).swapaxes(1, 2)
-    spectra, haar = found[:, 1:, :-1, :, :_SPECTRUM_SUMS], _SPECTRUM_SUMS + _QUIET_SUMS
+    spectra, haar = found[:, 1:, :-1, :, : BINS + 1], BINS + 1 + _QUIET_SUMS
     moments = quiet.cell_sums(found[..., 0, haar:], BLOCK)
     moments = moments.reshape(*moments.shape[:3], SCALES, MOMENTS)
     moments *= (np.float32(4) ** np.arange(SCALES) / BLOCK**2)[:, None]
-    weighted = quiet.cell_sums(found[..., _SPECTRUM_SUMS:haar], BLOCK)
+    weighted = quiet.cell_sums(found[..., BINS + 1 : haar], BLOCK)
     parts = np.split(weighted, _tables(dtype).bands[1:, 0], -1)
     return (
         np.ascontiguousarray(spectra[..., :BINS]),
-        spectra[..., 0, BINS + 1 :],
         np.ascontiguousarray(moments.transpose(4, 3, 0, 1, 2)),
         np.concatenate([quiet.weighted_means(part) for part in parts], -1),
         (spectra[..., BINS] @ axes.mean(1)).astype(dtype),
