@@ -9,6 +9,8 @@ from scipy.ndimage import gaussian_filter
 from fewatoms.base.tile import Tile
 from fewatoms.errors import InputError
 from fewatoms.noise import GaussianNoise, NoiseModel, estimate, spectrum
+from fewatoms.noise.estimation.sample import Sample
+from fewatoms.noise.estimation.shades import Shades
 from fewatoms.noise.levels import LevelMap, ToneCurve
 from fewatoms.noise.simulation import add_noise, blur_kernel, ramp_kernel
 from fewatoms.stages.holes import filled
@@ -95,7 +97,10 @@ def test_a_mesh_of_thin_lines_is_not_the_noise_of_its_brightness(ink):
     for start in rng.uniform(100, 668, (1500, 2)):
         ImageDraw.Draw(page).line([*start, *(start + rng.normal(0, 40, 2))], 255, 2)
     lines = np.asarray(page.reduce(3)) / 255
-    assert found(rng.normal(ink * lines, 2)).std([0, ink / 4, ink / 2]).max() < 4
+    sample = Sample.of([Tile.whole(rng.normal(ink * lines, 2)[None, ..., None])])
+    shades = Shades.of(sample, (-np.inf, np.inf))
+    assert shades.std[shades.plainness > 0.5].max() > 20  # the lines look white
+    assert shades.std[shades.error < 1].max(initial=0) < 4
 
 
 @pytest.mark.parametrize("seed", range(3))

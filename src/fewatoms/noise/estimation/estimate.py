@@ -35,6 +35,8 @@ _LEAST_VISIBLE = 0.02
 _STABILISED = 4.0
 """Anscombe's transform of about four photons."""
 _MOSTLY_NOISE = 0.6
+_NEARLY_WHITE = 0.3
+"""Up to this correlation between neighbours, small blocks can still show plain noise."""
 _FEW_ZEROS, _FEW_CLIPPED = 0.01, 0.003
 
 Measure = Callable[[Sample], Measurement]
@@ -143,7 +145,7 @@ def _fitted(
 
     if np.isin(left, (low, high)).sum() > _FEW_CLIPPED * left.size:
         found = found.with_ends(sample, (low, high))
-    if found.field and abs(found.mean.neighbour_correlation) < regression.INDEPENDENT:
+    if found.field and abs(found.mean.neighbour_correlation) < _NEARLY_WHITE:
         found = replace(found, shades=Shades.of(sample, (low, high)))
     is_clipped = found.clipped is not None and found.clipped.mean() > _FEW_CLIPPED
     # Only white noise was cut off where it arose, so that its bias can be undone.
