@@ -76,8 +76,11 @@ class Readings:
             both = zip(parts, _shades(found.shades), strict=True)
             parts = [np.concatenate(each, 1) for each in both]
         pairs = parts[-1].min(0)
-        *flat, weight = (part.reshape(-1, *part.shape[2:]) for part in parts)
-        return cls(*flat, weight / weight.sum(), pairs / pairs.sum(), is_stack)
+        brightness, log_std, error, centre, plane, clipped, weight = (
+            part.reshape(-1, *part.shape[2:]) for part in parts
+        )
+        weight, pairs = weight / weight.sum(), pairs / pairs.sum()
+        return cls(brightness, log_std, error, centre, plane, clipped, weight, pairs, is_stack)
 
     def unclipped(self) -> Self:
         """With the noise as it was before it was cut off.

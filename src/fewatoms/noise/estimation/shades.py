@@ -60,7 +60,8 @@ class _Blocks(NamedTuple):
         skew = cubes.mean(1) * _BLOCK / (np.einsum("...i->...", squares).mean(1) ** 1.5 + 1e-300)
         at_ends = np.isin(places, ends)
         clipped = (_blocks(at_ends) @ shares).mean(1) if at_ends.any() else 0 * skew
-        return cls((pixels @ shares).mean(1), *np.moveaxis(powers.mean(1), 2, 0), skew, clipped)
+        middle, high = np.moveaxis(powers.mean(1), 2, 0)
+        return cls((pixels @ shares).mean(1), middle, high, skew, clipped)
 
     def shades(self, usable: np.ndarray) -> np.ndarray:
         """Each block's, numbered through all places. Noise changes fastest among the dark ones."""
