@@ -78,7 +78,13 @@ def test_salt_and_pepper_under_noise_is_repaired(density, sigma, clipped):
     image = noisy(hit(CLEAN, density)[0], sigma)
     image = image.clip(0, 255).round() if clipped else image
     plain = denoise(noisy(CLEAN, sigma))
-    assert rms(denoise(image) - CLEAN) < (1.3 + 2 * density) * rms(plain - CLEAN)
+    assert rms(denoise(image) - CLEAN) < 1.3 * rms(plain - CLEAN)
+
+
+def test_impulses_that_noise_pushed_far_out_are_repaired_too():
+    image = noisy(hit(CLEAN, 0.05)[0], 10)
+    image[30, 30], image[90, 90] = -50, 305
+    assert abs(denoise(image) - CLEAN)[[30, 90], [30, 90]].max() < 10
 
 
 def test_heavy_tails_are_not_salt_and_pepper():

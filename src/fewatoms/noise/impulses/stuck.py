@@ -64,10 +64,14 @@ def _ordinary_data(pixels: Array, valid: Array, values: Sequence[float]) -> Arra
 
 
 def _snapped(pixels: Array, widths: Mapping[float, float]) -> Array:
-    """With all that lies within a value's width set to that value."""
+    """With all that lies within a value's width set to that value.
+
+    Above the salt and below the pepper there is no scene to spare, so there it is twice the width.
+    """
     for value, width in widths.items():
         if width:
-            pixels = namespace(pixels).where(abs(pixels - value) <= width, value, pixels)
+            middle = value + (width if value == max(widths) else -width) / 2
+            pixels = namespace(pixels).where(abs(pixels - middle) <= 1.5 * width, value, pixels)
     return pixels
 
 
