@@ -64,6 +64,11 @@ def _clipping_bias() -> np.ndarray:
     return np.interp(truth, np.append(0, truth + bias), np.append(0, bias))
 
 
+def clipping_bias(room: Array) -> Array:
+    """How far clipping has moved a mean that lies this far inside the range, both in sigmas."""
+    return lookup(room.clip(0, 4), 0, 4, _clipping_bias())
+
+
 @dataclass(frozen=True)
 class Clipped(Additive):
     """Gaussian noise cut off at the ends of the range, which lifts shadows and dims highlights."""

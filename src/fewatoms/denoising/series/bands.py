@@ -14,6 +14,7 @@ from fewatoms.denoising.settings import Settings
 from fewatoms.noise import GaussianNoise, NoiseModel
 from fewatoms.noise.laws import Speckle
 from fewatoms.noise.series.bands import noise_of_bands
+from fewatoms.noise.series.clipping import clipped_bands
 from fewatoms.noise.speckle.recognition import recognised
 from fewatoms.noise.statistics import side_by_side
 from fewatoms.stages.holes import filled
@@ -72,6 +73,10 @@ def joined(
         learner = Learner(shape, bands.measures)
         if gains.of_dictionary(runs, learner, may_shake=False) < _LEAST_GAIN:
             return None
+    if estimated and settings.noise == "auto":
+        calibration = findings.image.calibration(findings.numbers(group)[0])
+        clipped = clipped_bands(group.marked, sigmas, findings.limits, calibration, threads)
+        bands = bands._replace(clipped=clipped)
     return replace(group, bands=bands)
 
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from fewatoms.noise import GaussianNoise
+from fewatoms.noise.series.clipping import ClippedBands
 from fewatoms.stages.series.bands import BandScales
 
 
@@ -31,3 +32,4 @@ class Bands(NamedTuple):
     shape: GaussianNoise
     """The spectrum that their noise shares, at sigma 1."""
     measures: bool
+    clipped: ClippedBands | None = None

@@ -57,8 +57,9 @@ def mixing(
     side = LARGE_SIDE if group.bands else side_for(_mixed_count(group, findings), findings.depth)
     events = KeepFaint(maps, told.scene.noise)
     dictionary = SeriesDictionary(alone, maps, events, learner, findings.plane, side, strength)
-    if group.bands:
-        return AcrossBands(replace(single, inner=dictionary), group.bands.scales, alone.halo.depth)
+    if bands := group.bands:
+        inner = replace(single, inner=dictionary)
+        return AcrossBands(inner, bands.scales, alone.halo.depth, bands.clipped)
     return replace(single, inner=Steadied(dictionary))
 
 

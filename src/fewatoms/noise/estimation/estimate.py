@@ -22,6 +22,7 @@ from fewatoms.noise.estimation.shades import Shades
 from fewatoms.noise.estimation.values import (
     clipping_ends,
     count_lattice,
+    is_noisy_at_black,
     only_counts,
     spans_decades,
 )
@@ -37,7 +38,7 @@ _STABILISED = 4.0
 _MOSTLY_NOISE = 0.6
 _NEARLY_WHITE = 0.3
 """Up to this correlation between neighbours, small blocks can still show plain noise."""
-_FEW_ZEROS, _FEW_CLIPPED = 0.01, 0.003
+_FEW_ZEROS, FEW_CLIPPED = 0.01, 0.003
 
 Measure = Callable[[Sample], Measurement]
 
@@ -143,13 +144,14 @@ def _fitted(
     if kind == "poisson" and not np.sum(found.weight * found.brightness) > zero:
         raise InputError("Poisson noise needs pixels above 0, and these average 0 or less")
 
-    if np.isin(left, (low, high)).sum() > _FEW_CLIPPED * left.size:
+    if np.isin(left, (low, high)).sum() > FEW_CLIPPED * left.size:
         found = found.with_ends(sample, (low, high))
     if found.field and abs(found.mean.neighbour_correlation) < _NEARLY_WHITE:
         found = replace(found, shades=Shades.of(sample, (low, high)))
-    is_clipped = found.clipped is not None and found.clipped.mean() > _FEW_CLIPPED
+    is_clipped = found.clipped is not None and found.clipped.mean() > FEW_CLIPPED
     # Only white noise was cut off where it arose, so that its bias can be undone.
-    if kind == "auto" and is_clipped and (sigma := regression.unclipped_sigma(found, zero)):
+    sigma = regression.unclipped_sigma(found, zero) if kind == "auto" and is_clipped else None
+    if sigma and is_noisy_at_black(sample, low, sigma):
         return _clipped(found, sigma, left, low, high)
     transform, curve = regression.best_law(found, kind, zero, counts, speckle)
     if speckle and transform is speckle:

@@ -17,8 +17,12 @@ _SHADES_WEIGHT, _FEWEST_SHADES = 4, 12
 """So many plain shades, or more, outweigh all cells this many times."""
 _OUTLYING = 1.0
 """In log sigma. Cells that miss a law by more, such as those of a caption, count no further."""
-_LEFT_BY_CLIPPING = (0, 0.16, 0.31, 0.5, 0.69, 0.84, 1), (1, 0.75, 0.55, 0.34, 0.17, 0.07, 0.001)
-"""Shares of Gaussian noise that are cut off at one end, and the variance that is then left."""
+
+
+def left_by_clipping(share: np.ndarray) -> np.ndarray:
+    """The variance that is left of unit Gaussian noise, once this share is cut off at one end."""
+    shares = 0, 0.16, 0.31, 0.5, 0.69, 0.84, 1
+    return np.interp(share, shares, (1, 0.75, 0.55, 0.34, 0.17, 0.07, 0.001))
 
 
 def _neighbours(found: Measurement) -> list[np.ndarray]:
@@ -88,8 +92,7 @@ class Readings:
         The variance that is left falls almost in step with the share of values that are cut off, so
         it makes no odds whether a cell is dark all over or only in part.
         """
-        left = np.interp(self.clipped, *_LEFT_BY_CLIPPING)
-        return replace(self, log_std=self.log_std - np.log(left) / 2)
+        return replace(self, log_std=self.log_std - np.log(left_by_clipping(self.clipped)) / 2)
 
     def as_even(self) -> tuple[float, float]:
         """The misfit of one sigma for all cells, and its logarithm."""

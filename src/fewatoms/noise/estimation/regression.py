@@ -24,7 +24,6 @@ _LEAST_MAP = 0.1
 _MOST_LOG_LEVEL = 2.5
 _PLAINLY_CLIPPED = 0.25
 """The most misfit at which one sigma is enough to undo the bias of clipping."""
-_MOST_CLIPPED = 0.6
 INDEPENDENT = 0.15
 _TIE = 0.8, 0.012
 """To replace a simpler law, another's misfit must be under this share of its own, less this."""
@@ -89,9 +88,7 @@ def _by_place(cells: Readings) -> float:
 def unclipped_sigma(found: Measurement, zero: float) -> float | None:
     """The noise's size before it was cut off, if it was white and alike at every brightness."""
     cells = Readings.of(found).unclipped()
-    # Black loses half of its values. Lone photons leave more zeros, and their mean is not a bias.
-    darker = cells.clipped[cells.brightness <= np.median(cells.brightness)]
-    if np.median(darker) > _MOST_CLIPPED or abs(found.mean.neighbour_correlation) > INDEPENDENT:
+    if abs(found.mean.neighbour_correlation) > INDEPENDENT:
         return None
     even, centre = cells.as_even()
     rivals = _shot_noise(cells, zero) if np.ptp(cells.brightness) else ()

@@ -2,7 +2,11 @@
 
 import numpy as np
 
+from fewatoms.noise.estimation.sample import Sample
 from fewatoms.noise.statistics import quantiles
+
+_LIFT_AT_BLACK = 0.316
+"""The mean of unit Gaussian noise that is held between 0 and 1. Its deviation is 0.4."""
 
 
 def _lowest_two(values: np.ndarray) -> tuple[float, float]:
@@ -25,6 +29,18 @@ def clipping_ends(values: np.ndarray, limits: tuple[float, float] | None) -> tup
         if count > max(0.001 * values.size, 2 * next_count) and _are_many(values):
             ends[side] = end
     return float(ends[0]), float(ends[1])
+
+
+def is_noisy_at_black(sample: Sample, black: float, sigma: float) -> bool:
+    """Whether pixels between two black ones are lifted as far as clipped noise would lift them.
+
+    Among lone photons they are not, and the mean is then light and no bias.
+    """
+    planes, is_black = sample.planes, (sample.planes == black) & sample.data[..., None]
+    between = planes[:, :, 1:-1][is_black[:, :, :-2] & is_black[:, :, 2:]]
+    # Up to one sigma, so that a thin bright line counts for little.
+    lifts = ((between - black) / sigma).clip(0, 1)
+    return bool(lifts.sum() >= 0.75 * _LIFT_AT_BLACK * len(lifts) - 0.4 * np.sqrt(len(lifts)))
 
 
 def count_lattice(left: np.ndarray, right: np.ndarray) -> tuple[float, float] | None:

@@ -32,7 +32,7 @@ def _details(samples: Sequence[Tile], noise: GaussianNoise) -> list[np.ndarray]:
     return [np.concatenate(found[scale::2], 1, dtype=np.float64) for scale in (0, 1)]
 
 
-def _planes(samples: Sequence[Tile], mixes: np.ndarray, pixels: int) -> list[Tile]:
+def mixed_planes(samples: Sequence[Tile], mixes: np.ndarray, pixels: int) -> list[Tile]:
     """Each of these mixtures of the bands, in enough of the windows."""
     _, height, width, _ = samples[0].pixels.shape
     side = max(int((pixels / len(mixes)) ** 0.5), 64)
@@ -56,7 +56,7 @@ def noise_of_bands(
     """
 
     def noise_in(mixes: np.ndarray, pixels: int) -> GaussianNoise:
-        planes, kind = _planes(samples, mixes, pixels), "white" if white else "gaussian"
+        planes, kind = mixed_planes(samples, mixes, pixels), "white" if white else "gaussian"
         return estimate(planes, (1, 1), kind=kind, threads=threads).model.gaussian
 
     shape = GaussianNoise.white(1.0)

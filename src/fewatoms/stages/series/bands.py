@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewatoms.base.arrays import Array, like, namespace
+from fewatoms.base.arrays import Array, in_strips, like, namespace
 from fewatoms.base.tile import Halo, Stage, Tile
+from fewatoms.noise.series.clipping import ClippedBands
 
 
 class BandScales(NamedTuple):
@@ -36,6 +37,7 @@ class AcrossBands:
     scales: BandScales
     depth: int = 0
     """The slices around a tile that `inner` looks at. With none, slices are not mixed at all."""
+    clipped: ClippedBands | None = None
 
     @property
     def halo(self) -> Halo:
@@ -56,4 +58,7 @@ class AcrossBands:
         removed = frames.pixels[frames.core] - self.inner(frames)
         removed = removed.reshape(-1, len(tile.pixels), *removed.shape[1:3])
         removed = namespace(removed).moveaxis(removed, 0, 3) * like(self.scales.sigmas, removed)
-        return tile.pixels[:, *tile.core[1:]] - removed
+        clean = tile.pixels[:, *tile.core[1:]] - removed
+        if not (clipped := self.clipped):
+            return clean
+        return in_strips(lambda rows: clipped.restore(clean[:, rows]), clean)
