@@ -41,12 +41,16 @@ class GaussianNoise:
     def scaled(self, factor: float) -> Self:
         return type(self)(self.autocovariance * factor**2)
 
+    def correlation(self, distance: int) -> float:
+        """The larger of that across and that down."""
+        lags = self.lags(distance).trace(axis1=2, axis2=3)
+        middle = len(lags) // 2
+        far = middle + distance
+        return float(max(lags[middle, far], lags[far, middle]) / lags[middle, middle])
+
     @cached_property
     def neighbour_correlation(self) -> float:
-        """The larger of that across and that down."""
-        lags = self.lags(1).trace(axis1=2, axis2=3)
-        middle = len(lags) // 2
-        return float(max(lags[middle, middle + 1], lags[middle + 1, middle]) / lags[middle, middle])
+        return self.correlation(1)
 
     @property
     def is_back_projected(self) -> bool:

@@ -195,8 +195,6 @@ class Speckle:
     name: ClassVar[str] = "speckle"
     SKEWED_LOOKS: ClassVar[float] = 12.0
     """With fewer, its logarithm is plainly lopsided."""
-    MOST_CORRELATION: ClassVar[float] = 0.75
-    """Of neighbours in logarithms. No radar is oversampled further, and many textures are."""
     _PER_DECIBEL: ClassVar[float] = math.log(10) / 10
 
     def __post_init__(self) -> None:

@@ -49,6 +49,12 @@ def neighbour_pairs(tiles: Sequence[Tile], count: int = 2**14) -> tuple[np.ndarr
     return np.concatenate(lefts, dtype=np.float64), np.concatenate(rights, dtype=np.float64)
 
 
+def lowest_two(values: np.ndarray) -> tuple[float, float]:
+    """That differ, and else infinity. Sorting would take ten times as long."""
+    lowest = float(np.min(values, initial=np.inf))
+    return lowest, float(values[values > lowest].min(initial=np.inf))
+
+
 def quantiles(values: np.ndarray, *shares: float) -> list[float]:
     """As `np.quantile`, whose generality costs more than its work on a few thousand values."""
     places = [share * (values.size - 1) for share in shares]

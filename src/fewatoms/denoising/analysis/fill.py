@@ -148,6 +148,16 @@ def _lone(pixels: np.ndarray) -> int:
     return int(np.count_nonzero(pixels & ~over_ring(np.logical_or, pixels, False)))
 
 
+def _is_scattered(same: np.ndarray) -> bool:
+    """Whether two marked pixels of a 2 x 2 square often lie on a diagonal.
+
+    By chance a third of them do, and at the edge of a shape hardly any.
+    """
+    a, b, c, d = same[:, :-1, :-1], same[:, :-1, 1:], same[:, 1:, :-1], same[:, 1:, 1:]
+    crossed = np.count_nonzero((a == d) & (b == c) & (a != b))
+    return bool(crossed > 0.2 * np.count_nonzero((a != d) & (b != c)))
+
+
 def _has_body(sample: Tile, areas: np.ndarray) -> bool:
     """Whether what lies between the areas is wider than the soft strokes of a plot."""
     rest, near = data_of(sample) & ~areas, over_square(np.logical_or, areas, _BEYOND - 1, False)
@@ -174,7 +184,7 @@ def _judged(fill: Fill, sample: Tile) -> Fill | None:
         is_reserved = lone <= (0.5 if apart else 0.01) * ends
         return replace(fill, is_reserved=is_reserved, was_seen=bool(same.mean() > 0.005))
     # Sparse photons leave long runs of zeros by chance, and then many more lone counts.
-    is_chance = lone_data > 0.1 * _run_ends(same)
+    is_chance = lone_data > 0.1 * _run_ends(same) or _is_scattered(same)
     if not is_chance and (is_clean or (is_abrupt and lone + lone_data < 0.1 * ends)):
         return replace(fill, is_hole=False, is_reserved=lone == 0)
     return None

@@ -15,6 +15,7 @@ from fewatoms.denoising.layout import channels_of
 from fewatoms.methods.unrolled import Unrolled
 from fewatoms.noise import NoiseModel
 from fewatoms.noise.laws import PoissonGaussian, Speckle, is_lopsided
+from fewatoms.noise.speckle.recognition import is_as_fine_as_radar
 from fewatoms.stages.holes import filled
 from fewatoms.stages.speckle import Symmetrise
 from fewatoms.stages.stabilise import Standardiser
@@ -108,7 +109,7 @@ def checked(group: Group, findings: Findings, finds_law: bool) -> Group:
     if trial or correlation > 0.1:
         trial = trial or _Trial.of(_windows(group), standardise)
         signs |= _within_frames(trial, correlation, standardise.scene.data_range, side)
-    if is_lopsided(noise.transform) and correlation < Speckle.MOST_CORRELATION:
+    if is_lopsided(noise.transform) and is_as_fine_as_radar(noise.gaussian):
         # Radar's speckle is both.
         signs = {sign: value for sign, value in signs.items() if sign not in (_SKEW, _EVERYTHING)}
     share, sign = min((sign.share(value), sign) for sign, value in signs.items())

@@ -21,14 +21,13 @@ from fewatoms.noise.estimation.sample import Sample
 from fewatoms.noise.estimation.shades import Shades
 from fewatoms.noise.estimation.values import (
     clipping_ends,
-    count_lattice,
     is_noisy_at_black,
-    only_counts,
     spans_decades,
 )
 from fewatoms.noise.laws import Additive, Clipped, PoissonGaussian, Rician, Speckle
 from fewatoms.noise.model import NoiseModel
-from fewatoms.noise.speckle.recognition import recognised
+from fewatoms.noise.photons import Counts
+from fewatoms.noise.speckle.recognition import is_as_fine_as_radar, recognised
 from fewatoms.noise.statistics import ROUNDING, neighbour_pairs, quantiles
 
 _LEAST_VISIBLE = 0.02
@@ -119,13 +118,13 @@ def _fitted(
     calibration: tuple[float, float],
 ) -> Estimate:
     (left, right), zero = pairs, -calibration[1] / calibration[0]
-    lattice, (low, high), counts = count_lattice(left, right), clipping_ends(left, limits), None
-    if lattice:
+    (low, high), counts = clipping_ends(left, limits), None
+    if lattice := Counts.of(sample.planes, sample.data):
         low = -math.inf  # a count of 0 is not a clipped value
-        black, step = lattice
+        black, step, is_exact = lattice
         counts = PoissonGaussian(step, -black * step)
         # No spectrum tells sparse photons from the dots of a picture, but their statistics do.
-        if kind in ("auto", "poisson") and only_counts(left, right, black, step):
+        if kind in ("auto", "poisson") and is_exact:
             photons = (float(left.mean()) - black) / step
             return Estimate(NoiseModel.poisson_gaussian(step, black=black, photons=photons))
     speckle, is_positive = None, calibration[0] > 0 and (left >= zero).all()
@@ -179,7 +178,7 @@ def _confirms(logs: Estimate, radar: Speckle) -> bool:
     """Whether most of what is distributed as speckle was found as fine, even noise."""
     noise, (least, most) = logs.model.gaussian, logs.levels or (1, 1)
     is_most = noise.sigma > _MOSTLY_NOISE * radar.log_sigma
-    return is_most and most < 2 * least and noise.neighbour_correlation < radar.MOST_CORRELATION
+    return is_most and most < 2 * least and is_as_fine_as_radar(noise)
 
 
 def _in_logarithms(

@@ -19,6 +19,7 @@ from fewatoms.noise.impulses.spikes import (
 )
 from fewatoms.noise.impulses.statistics import FEWEST
 from fewatoms.noise.impulses.stuck import StuckValue, find_stuck, stuck_marks
+from fewatoms.noise.photons import Counts
 from fewatoms.noise.statistics import neighbour_pairs, side_by_side
 
 Search = Literal["dense", "photo", "hot", "random"]
@@ -121,6 +122,8 @@ def find_impulses(windows: Sequence[Tile], search: Search = "photo") -> Impulses
         return None
 
     stuck = tuple(find_stuck(pixels, valid))
+    if stuck and (counts := Counts.of(pixels, valid.all(3))):
+        stuck = tuple(each for each in stuck if not counts.are_few(each.value))
     marks = Impulses(stuck).marks(sample)
     sound, outliers = valid & ~marks, None
     is_dense = np.count_nonzero(marks) >= _DENSE * np.count_nonzero(valid)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fewatoms.base.arrays import dots, like
+from fewatoms.noise.gaussian import GaussianNoise
 from fewatoms.noise.laws import Speckle
 from fewatoms.noise.statistics import median, quantiles
 
@@ -26,6 +27,7 @@ _MOST_BLOCKS, _FEWEST_BLOCKS = 1024, 32
 _TELLING_LOOKS = 2.0
 _FEWEST_LOOKS = 0.7
 """A scene's own texture makes one look seem less."""
+_MOST_CORRELATION = 0.75
 
 
 class Reading(NamedTuple):
@@ -105,6 +107,14 @@ def _reading(logs: np.ndarray, scale: str) -> Reading:
     finest = _deviations(offsets @ like(_FINEST, offsets))
     log_mean = (top + 3 * np.log(means)) / (2 if scale == "amplitude" else 1)
     return Reading(spread**-2, skew / spread, _slopes(log_mean, np.log(finest)))
+
+
+def is_as_fine_as_radar(logs: GaussianNoise) -> bool:
+    """No radar is oversampled further, and many textures are.
+
+    White noise on top of a texture lowers both correlations, but the farther one by less.
+    """
+    return logs.correlation(1) < _MOST_CORRELATION and logs.correlation(2) < _MOST_CORRELATION**4
 
 
 def recognised(
