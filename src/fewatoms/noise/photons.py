@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fewatoms.noise.statistics import MEDIAN_SIZE, lowest_two
+from fewatoms.noise.statistics import lowest_two
 
 _MOST_PIXELS = 2**14
 _FEW = 20.5
@@ -25,6 +25,11 @@ def _squares(planes: np.ndarray, data: np.ndarray, side: int) -> np.ndarray:
     known = np.logical_and.reduce([data[corner] for corner in corners])
     a, b, c, d = (planes[corner].astype(np.float64) for corner in corners)
     return np.stack([(a + d)[known].ravel(), (b + c)[known].ravel()])
+
+
+def _size(differences: np.ndarray) -> float:
+    """1 for unit Gaussian noise. Edges count for little."""
+    return float(differences.clip(max=2).sum()) / max(len(differences), 1) / 0.781
 
 
 class Counts(NamedTuple):
@@ -64,12 +69,13 @@ class Counts(NamedTuple):
         if not 0.85 < np.average(sizes[dark] ** 2, weights=total[dark]) < 1.25:
             return None
         few, many = sizes[dark & (total > 1.5)], sizes[total > _FEW]
+        chance = 2 / np.sqrt(max(len(many), 1))
         is_exact = (
             np.median(values) <= black + 6 * step
             and len(few) >= 10
             and 0.7 < np.mean(few**2) < 1.4
-            and (len(many) < 30 or 0.75 < np.median(many) / MEDIAN_SIZE < 1.5)
+            and (not len(many) or 0.75 - chance < _size(many) < 1.4 + chance)
             # Counts differ no more in a wider square, and correlated noise does.
-            and tosses(2)[1].clip(max=2).mean() < 1.25 * sizes.clip(max=2).mean()
+            and _size(tosses(2)[1]) < 1.25 * _size(sizes)
         )
         return cls(black, step, bool(is_exact))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 import fewatoms as fa
 from tests.scenes import noisy, rms, scene
@@ -42,20 +43,21 @@ def test_bands_are_mixed_whatever_their_noise_follows(law):
     assert "18 bands mixed" in findings(image.astype(np.float32), "YXB").describe()
 
 
-def stains(count):
-    """Three dyes on black."""
+def stains(count, width):
+    """Three dyes on black, in patches of about this width."""
     spectra = np.exp(-(((np.linspace(0, 1, count) - np.c_[[0.2, 0.5, 0.8]]) / 0.25) ** 2))
-    return (mixtures(3) > np.quantile(mixtures(3), 0.6, (0, 1))) @ (100 * spectra)
+    patches = gaussian_filter(noisy(np.zeros((96, 96, 3)), seed=4), (width, width, 0))
+    return (patches > 0.6 * patches.std()) @ (100 * spectra)
 
 
 @pytest.mark.parametrize("end", ["black", "white"])
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 def test_the_bias_of_clipping_is_undone_in_mixed_bands(end, dtype):
-    clean = stains(16) if end == "black" else 255 - stains(16)
+    clean = stains(16, 6) if end == "black" else 255 - stains(16, 6)
     image = clean + noisy(np.zeros(clean.shape), 1) * np.linspace(8, 20, 16)
     clipped = image.clip(0, 255).round().astype(dtype)
     assert "16 bands mixed" in findings(clipped, "YXB").describe()
-    result, at_end = denoise(clipped, "YXB"), (stains(16) == 0).all(2)
+    result, at_end = denoise(clipped, "YXB"), (stains(16, 6) == 0).all(2)
     left, given = (abs((pixels - clean)[at_end].mean(0)) for pixels in (result, clipped))
     assert left.sum() < 0.35 * given.sum()
     assert rms(result - clean) < 1.2 * rms(denoise(image, "YXB") - clean)
@@ -65,7 +67,7 @@ def test_the_bias_of_clipping_is_undone_in_mixed_bands(end, dtype):
 @pytest.mark.parametrize("pulses", [False, True])
 def test_bands_of_few_photons_keep_their_flux(gain, pulses):
     rng = np.random.default_rng(0)
-    counts = rng.poisson((stains(16) + 3) / gain)
+    counts = rng.poisson((stains(16, 1.8) + 3) / gain)
     image = gain * (rng.gamma(2.0 * counts, 0.5) if pulses else 1.0 * counts)
     assert denoise(image, "YXB").sum() == pytest.approx(image.sum(), rel=0.04)
 

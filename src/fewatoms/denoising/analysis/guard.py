@@ -94,7 +94,7 @@ def checked(group: Group, findings: Findings, finds_law: bool) -> Group:
         doubt = f"no noise could be told from the picture. If there is some, {_TRY}"
         return group if group.is_damaged or group.series else replace(group, doubt=doubt)
     trial = None
-    if finds_law and isinstance(noise.transform, PoissonGaussian | Speckle):
+    if finds_law and (noise.tone_curve or isinstance(noise.transform, PoissonGaussian | Speckle)):
         trial = _Trial.of(_windows(group), standardise)
         group = replace(group, lift=_lift(trial, standardise))
     if group.series:  # its frames have been a better check
@@ -194,7 +194,7 @@ def _lift(trial: _Trial, standardise: Standardiser) -> float:
     if not (slope > 0).any():
         return 0.0
     # Bright points would outweigh all else.
-    weight = 1 / np.maximum(slope, np.quantile(slope[slope > 0], 0.9))
+    weight = 1 / np.maximum(slope, np.quantile(slope[slope > 0], 0.99))
     lost, total = weight * (trial.noisy - result), np.sum(weight * slope)
     lift, error = lost.sum() / total, np.linalg.norm(lost) / total
     return float(np.clip(lift**3 / (lift**2 + error**2 + 1e-300), -0.3 * unit, 0.3 * unit))
