@@ -1,5 +1,6 @@
 """Which channels are denoised, and which of them together."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from fewatoms.base.tile import Tile
 from fewatoms.denoising.analysis import ultrasound
-from fewatoms.denoising.analysis.fill import find_fills, without_fills
+from fewatoms.denoising.analysis.fill import UnseenFlags, find_fills, without_fills
 from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.analysis.labels import holds_classes
 from fewatoms.denoising.analysis.sampling import distinct_channels
@@ -54,7 +55,7 @@ def grouped(
     else:
         rest = tuple(distinct_channels(samples, rest, merge_copies=False))
         if len(rest) >= bands.FEWEST:
-            cube = _with_fills(_group(findings, frame, rest, samples))
+            cube = _with_fills(_group(findings, frame, rest, samples), findings, settings)
             if joined := bands.joined(cube, findings, settings, threads, whole_colour):
                 return findings, [joined]
         # The edge of a fill would make any bands seem alike.
@@ -63,7 +64,8 @@ def grouped(
         sets = _ones_and_threes(findings, frame, rest, data, settings)
     groups = [_group(findings, frame, each, samples) for each in sets]
     # JPEG leaves its artefacts in flat areas too.
-    groups = groups if findings.image.jpeg else list(map(_with_fills, groups))
+    if not findings.image.jpeg:
+        groups = [_with_fills(group, findings, settings) for group in groups]
     if channels == distinct:
         groups = [replace(g, copies=tuple(copies.get(g.channels[0], ()))) for g in groups]
     return findings, groups
@@ -90,9 +92,12 @@ def _group(findings: Findings, frame: int, channels: tuple[int, ...], samples: l
     return Group(frame, channels, own, _is_picture(findings, channels))
 
 
-def _with_fills(group: Group) -> Group:
-    fills = find_fills(group.samples, whole_pixels=group.is_picture)
+def _with_fills(group: Group, findings: Findings, settings: Settings) -> Group:
+    lone_flags = settings.impulses in ("auto", "none")
+    fills = find_fills(group.samples, group.is_picture, lone_flags)
     samples = [without_fills(tile, fills) for tile in group.samples]
+    if sum(math.prod(tile.pixels.shape[:3]) for tile in samples) < findings.pixel_count:
+        fills += (UnseenFlags.beyond(samples, lone_flags),)
     return replace(group, samples=samples, fills=fills)
 
 

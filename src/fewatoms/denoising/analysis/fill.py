@@ -7,12 +7,14 @@ has a clean edge.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Self
 
 import numpy as np
 
 from fewatoms.base.arrays import Array, namespace
 from fewatoms.base.neighbours import bordered, over_ring, over_square
 from fewatoms.base.tile import Halo, Tile, data_of
+from fewatoms.denoising.analysis.flags import APART, flag_values
 from fewatoms.noise.statistics import quantiles, side_by_side
 
 REACH = Halo(16)
@@ -81,6 +83,34 @@ class Fill:
         return marks if marks.any() else None
 
 
+@dataclass(frozen=True)
+class UnseenFlags(Fill):
+    """Any that the sample of a large image missed: far from `value`, and equal to a neighbour."""
+
+    @classmethod
+    def beyond(cls, windows: Sequence[Tile], is_reserved: bool) -> Self:
+        values = [w.pixels if w.valid is None else w.pixels[w.valid] for w in windows]
+        ends = [float(end) for each in values if each.size for end in (each.min(), each.max())]
+        low, high = min(ends, default=0), max(ends, default=0)
+        reach = (APART + 0.5) * (high - low) or np.inf
+        return cls((low + high) / 2, False, is_reserved=is_reserved, tolerance=reach)
+
+    def matches(self, tile: Tile) -> Array:
+        xp, pixels = namespace(tile.pixels), tile.pixels
+        largest = float(xp.finfo(pixels.dtype).max)
+        low, high = np.clip(self.value + self.tolerance * np.array([-1, 1]), -largest, largest)
+        far = (pixels < float(low)) | (pixels > float(high))
+        far = far if tile.valid is None else far & tile.valid
+        if not far.any():
+            return far
+        repeats = xp.zeros_like(far)
+        for marks, lines in (repeats, pixels), (repeats.swapaxes(1, 2), pixels.swapaxes(1, 2)):
+            same = lines[:, 1:] == lines[:, :-1]
+            marks[:, 1:] |= same
+            marks[:, :-1] |= same
+        return far & repeats
+
+
 def without_fills(tile: Tile, fills: Sequence[Fill]) -> Tile:
     """The tile with the fills that are holes marked invalid and set to 0."""
     for fill in fills:
@@ -90,12 +120,18 @@ def without_fills(tile: Tile, fills: Sequence[Fill]) -> Tile:
     return tile
 
 
-def find_fills(windows: Sequence[Tile], whole_pixels: bool) -> tuple[Fill, ...]:
+def find_fills(
+    windows: Sequence[Tile], whole_pixels: bool, lone_flags: bool = True
+) -> tuple[Fill, ...]:
+    """Without `lone_flags`, single pixels at a flag's value are left for a repair of impulses."""
     sample = side_by_side(windows)
+    flags = [Fill(value, False, is_reserved=True, was_seen=True) for value in flag_values(sample)]
+    sample = without_fills(sample, flags)
+    fills = [replace(flag, is_reserved=lone_flags, was_seen=lone_flags) for flag in flags]
     if ripples := _ripples(sample):
-        return (Fill(0.0, whole_pixels, was_seen=True, tolerance=ripples),)
+        return (*fills, Fill(0.0, whole_pixels, was_seen=True, tolerance=ripples))
     values, zeros = _run_values(sample)
-    fills = [fill for value in values if (fill := _judged(Fill(value, whole_pixels), sample))]
+    fills += [fill for value in values if (fill := _judged(Fill(value, whole_pixels), sample))]
     # Where zeros are rare, a run of them is no chance, and the sample may have missed it.
     if zeros < 0.01 and not any(fill.value == 0 for fill in fills):
         fills.append(Fill(0.0, whole_pixels))

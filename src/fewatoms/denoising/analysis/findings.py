@@ -1,6 +1,7 @@
 """What the first pass found out about an image."""
 
 import dataclasses
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -152,6 +153,12 @@ class Findings:
     @property
     def plane(self) -> tuple[int, int]:
         return self.layout.size("Y"), self.layout.size("X")
+
+    @property
+    def pixel_count(self) -> int:
+        """In one channel, through all slices and frames."""
+        layout = self.layout
+        return math.prod(layout.shape) // (layout.size(layout.channel_axis) * layout.size("C"))
 
     @property
     def depth(self) -> int:

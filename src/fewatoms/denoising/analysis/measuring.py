@@ -51,8 +51,7 @@ def with_noise(group: Group, findings: Findings, settings: Settings, threads: in
             device=findings.device,
         )
         # If the sample is the whole image, an even field has nothing more to show.
-        layout = findings.layout
-        pixels = math.prod(layout.shape) // (layout.size(layout.channel_axis) * layout.size("C"))
+        pixels = findings.pixel_count
         if field and settings.sigma is None and (levels or pixels > SAMPLE_PIXELS):
             if pixels > math.prod(marked[0].pixels.shape[1:3]):
                 field = field.for_tiles(findings.plane)
