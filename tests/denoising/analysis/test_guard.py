@@ -79,3 +79,17 @@ def test_a_doubt_about_some_channels_names_them():
     bands = np.stack([noisy(photo(256), 10), 100 + 20 * np.sin(X / 9) * np.cos(Y / 7)])
     (doubt,) = analyse(Image(bands, "BYX"), fa.Denoiser(), 1).doubts
     assert doubt.startswith("channel 2: no noise")
+
+
+@pytest.mark.parametrize(("across", "down"), [(1.5, 1.2), (0.9, 0), (-0.5, 1.3)])
+def test_a_hologram_keeps_its_fringes(across, down):
+    real, imaginary = (gaussian_filter(noisy(0.0 * X, 4, seed=seed), 2.5) for seed in (1, 2))
+    clean = 1000 * abs(np.exp(1j * (across * X + down * Y)) + real + 1j * imaginary) ** 2
+    image = np.random.default_rng(0).poisson(clean).astype(np.uint16)
+    assert rms(fa.denoise(image) - clean) < 1.05 * rms(image - clean)
+
+
+def test_one_striped_patch_does_not_spare_the_noise():
+    shirt = (abs(X - 128) < 56) & (abs(Y - 128) < 56)
+    image = photo(256) + 50 * shirt * np.sin(1.2 * X + 0.5 * Y) + 8 * grain()
+    assert believed(believing(image, 8 * grain())) == 1

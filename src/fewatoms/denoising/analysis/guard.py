@@ -10,6 +10,7 @@ from fewatoms.base.neighbours import box_sum
 from fewatoms.base.tile import ALIGNMENT, Tile, data_of
 from fewatoms.denoising.analysis.fill import without_fills
 from fewatoms.denoising.analysis.findings import Findings, Group
+from fewatoms.denoising.analysis.fringes import fringes_at_stake
 from fewatoms.denoising.analysis.sampling import read_tile
 from fewatoms.denoising.layout import channels_of
 from fewatoms.methods.unrolled import Unrolled
@@ -54,6 +55,7 @@ _EDGES = _Sign(0.5, 0.75, "follows the picture's edges")
 _EVERYTHING = _Sign(0.55, 0.8, "is nearly all of a small picture")
 _SMALLNESS = _Sign(0.4, 1.8, "cannot be told from detail in so few pixels")
 _FILTERED = _Sign(0.55, 0.75, "is as smooth as the density of a refined map")
+_FRINGES = _Sign(0.85, 1.1, "may be the envelope of the picture's fringes")
 _FRAMES = _Sign(0.45, 0.95, "is the same in the next frame")
 
 
@@ -106,6 +108,7 @@ def checked(group: Group, findings: Findings, finds_law: bool) -> Group:
     side = math.sqrt(math.prod(findings.plane))
     signs[_SMALLNESS] = min(8 * abs(correlation), 1) * math.log2(_SMALL / side)
     signs[_FILTERED] = correlation * (findings.image.modality == "density map")
+    signs[_FRINGES] = fringes_at_stake(noise.gaussian, group.repaired)
     if trial or correlation > 0.1:
         trial = trial or _Trial.of(_windows(group), standardise)
         signs |= _within_frames(trial, correlation, standardise.scene.data_range, side)
