@@ -73,6 +73,13 @@ def test_a_flag_that_the_sample_misses(flag):
     check(image, clean, mask, method=fa.Unrolled(fast=True))
 
 
+def test_an_unseen_flag_just_below_data_that_is_never_negative():
+    image = IMAGE - IMAGE.min()
+    unseen = UnseenFlags.beyond([tile(image)], is_reserved=True)
+    image[:2, :2], image[9, :2] = -1, 0
+    assert np.array_equal(unseen.marks(tile(image)).squeeze(), image == -1)
+
+
 def test_a_bright_spot_that_the_sample_misses_is_data():
     unseen, image = UnseenFlags.beyond([tile(IMAGE)], is_reserved=True), IMAGE.copy()
     image[:9, :9] *= 1000

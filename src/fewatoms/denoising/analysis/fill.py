@@ -92,7 +92,10 @@ class UnseenFlags(Fill):
         values = [w.pixels if w.valid is None else w.pixels[w.valid] for w in windows]
         ends = [float(end) for each in values if each.size for end in (each.min(), each.max())]
         low, high = min(ends, default=0), max(ends, default=0)
-        reach = (APART + 0.5) * (high - low) or np.inf
+        margin = APART * (high - low)
+        # Data that is never negative may be flagged with a mere -1.
+        low, high = low - (margin if low < 0 else min(margin, low)), high + margin
+        reach = (high - low) / 2 or np.inf
         return cls((low + high) / 2, False, is_reserved=is_reserved, tolerance=reach)
 
     def matches(self, tile: Tile) -> Array:
