@@ -1,13 +1,11 @@
 """Which channels are denoised, and which of them together."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
 
 from fewatoms.base.tile import Tile
 from fewatoms.denoising.analysis import ultrasound
+from fewatoms.denoising.analysis.colours import is_composite, like_colours
 from fewatoms.denoising.analysis.fill import UnseenFlags, find_fills, without_fills
 from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.analysis.labels import holds_classes
@@ -41,7 +39,7 @@ def grouped(
     is_rgb = len(channels) == 3 and _is_picture(findings, channels)
     copies = distinct_channels(samples, channels) if is_rgb else {}
     distinct = tuple(copies) or channels
-    if settings.splits_colour and not whole_colour:
+    if splits := settings.splits_colour and not whole_colour:
         channels = distinct
 
     if classes := _class_maps(findings, channels, samples, settings):
@@ -52,6 +50,11 @@ def grouped(
     rest = tuple(channel for channel in channels if channel not in classes)
     if _is_picture(findings, channels):
         sets = [rest] if rest else []
+        # JPEG has mixed the channels' noise, and its blocks are known only for the whole picture.
+        may_part = splits and len(rest) == 3 and not findings.image.jpeg
+        if may_part and settings.chroma_strength == 1 and is_composite(samples, rest):
+            sets = [(channel,) for channel in rest]
+            findings = findings.noting("unlike channels, each on its own")
     else:
         rest = tuple(distinct_channels(samples, rest, merge_copies=False))
         if len(rest) >= bands.FEWEST:
@@ -120,26 +123,7 @@ def _ones_and_threes(
             size = settings.model_at(findings.layout.channel_number(frame, bands[0])).channels
         else:
             can_join = settings.joins_bands and len(bands) >= 3
-            size = 3 if can_join and _like_colours(samples, bands[:3]) else 1
+            size = 3 if can_join and like_colours(samples, bands[:3]) else 1
         sets.append(bands[:size])
         bands = bands[size:]
     return sets
-
-
-def _like_colours(samples: Sequence[Tile], three: tuple[int, ...]) -> bool:
-    """Whether the bands show the same edges at a similar contrast. If not, joining them harms."""
-    steps = []
-    for tile in samples:
-        pixels = tile.pixels[..., three].astype(np.float64)
-        if tile.valid is not None:
-            pixels[~tile.valid[..., three]] = np.nan
-        # Means of 4 x 4 pixels show the edges without most of the noise.
-        depth, rows, columns = (len(pixels), *(size // 4 for size in pixels.shape[1:3]))
-        blocks = pixels[:, : 4 * rows, : 4 * columns].reshape(depth, rows, 4, columns, 4, 3)
-        steps.append(np.diff(blocks.mean((2, 4)), axis=2).reshape(-1, 3))
-    edges = np.concatenate(steps)
-    edges = edges[~np.isnan(edges).any(1)]
-    products = edges.T @ edges
-    contrasts = np.sqrt(products.diagonal())
-    alike = (products > 0.8 * np.outer(contrasts, contrasts)).all()
-    return bool(alike and contrasts.max() < 3 * contrasts.min())
