@@ -1,5 +1,7 @@
 """Frames are mixed as far as that helps, and keep what is their own."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -208,3 +210,21 @@ def test_colour_with_impulses():
 def test_a_wrong_choice_is_refused():
     with pytest.raises(fa.InputError, match="frames"):
         denoise(still(2), frames="all")
+
+
+@pytest.mark.parametrize(("width", "count"), [(1.2, 100), (1.5, 150), (1.9, 100)])
+def test_particles_that_jiggle_are_not_taken_for_noise(width, count):
+    rng = np.random.default_rng(count)
+    places = rng.uniform(0, 112, (count, 2)) + rng.normal(0, 0.3, (24, count, 2)).cumsum(0)
+    profiles = np.exp(-((places[..., None] - np.arange(112)) ** 2) / (2 * width**2))
+    light = 10 + 200 * np.einsum("tny,tnx->tyx", profiles[:, :, 0], profiles[:, :, 1])
+    assert gains(light, noisy(rng.poisson(light), 2)).mean() > -0.2
+
+
+@pytest.mark.parametrize("memory", [0.5, 0.9])
+def test_white_noise_that_lingers_is_removed(memory):
+    clean, noise = still(16), noisy(0 * still(16), 15)
+    for before, now in itertools.pairwise(noise):
+        now[:] = memory * before + (1 - memory**2) ** 0.5 * now
+    alone = np.stack([fa.denoise(frame) for frame in clean + noise])
+    assert rms(denoise(clean + noise) - clean) < 1.05 * rms(alone - clean)

@@ -54,15 +54,22 @@ def is_composite(samples: Sequence[Tile], three: tuple[int, ...]) -> bool:
     return _has_lone_edges(blocks) or _has_unlike_detail(blocks)
 
 
+def _middle(values: np.ndarray, axis: int) -> np.ndarray:
+    """The sum without the highest and the lowest."""
+    return values.sum(axis) - values.max(axis) - values.min(axis)
+
+
 def _has_lone_edges(blocks: np.ndarray) -> bool:
-    rows = np.diff(blocks.sum(2) - blocks.max(2))
+    rows = np.diff(_middle(blocks, 2))
     # An edge runs through several rows of a block, and a hot pixel does not.
-    energy = (rows.sum(1) - rows.max(1) - rows.min(1)) ** 2
+    energy = _middle(rows, 1) ** 2
     strength = np.nan_to_num(energy.sum(0))
     if strength.size < 10 / (1 - _STRONGEST):
         return False
-    energy = energy[:, strength > quantiles(strength, _STRONGEST)[0]]
-    return bool(energy.size and np.mean(energy.max(0) / energy.sum(0)) > _LONE)
+    if not (least := quantiles(strength, _STRONGEST)[0]):
+        return False  # a drawing's few edges would decide by chance
+    energy = energy[:, strength >= least]
+    return bool(np.mean(energy.max(0) / energy.sum(0)) > _LONE)
 
 
 def _has_unlike_detail(blocks: np.ndarray) -> bool:

@@ -22,6 +22,9 @@ from fewatoms.stages.speckle import Symmetrise
 from fewatoms.stages.stabilise import Standardiser
 
 _SIDE, _MOST_WINDOWS = 112, 4
+_WHITE = 0.1
+"""The most correlation between neighbours."""
+_LONGEST_LAG = 64
 _SMALL = 64
 """Pictures under this side allow only a rough estimate."""
 _SPAN_OF_NOISE = 5.15
@@ -56,7 +59,7 @@ _EVERYTHING = _Sign(0.55, 0.8, "is nearly all of a small picture")
 _SMALLNESS = _Sign(0.4, 1.8, "cannot be told from detail in so few pixels")
 _FILTERED = _Sign(0.55, 0.75, "is as smooth as the density of a refined map")
 _FRINGES = _Sign(0.85, 1.1, "may be the envelope of the picture's fringes")
-_FRAMES = _Sign(0.45, 0.95, "is the same in the next frame")
+_FRAMES = _Sign(0.45, 0.95, "is the same in another frame")
 
 
 class _Trial(NamedTuple):
@@ -102,14 +105,16 @@ def checked(group: Group, findings: Findings, finds_law: bool) -> Group:
     if group.series:  # its frames have been a better check
         return group
 
-    signs = {_FRAMES: _between_frames(group, findings, standardise)}
     # No picture is as white as noise, so only correlated noise can be mistaken.
     correlation = noise.gaussian.neighbour_correlation
+    # White noise may linger for some frames, as after a running mean. A texture may drift away.
+    lag = 1 if abs(correlation) > _WHITE else _LONGEST_LAG
+    signs = {_FRAMES: _between_frames(group, findings, standardise, lag)}
     side = math.sqrt(math.prod(findings.plane))
     signs[_SMALLNESS] = min(8 * abs(correlation), 1) * math.log2(_SMALL / side)
     signs[_FILTERED] = correlation * (findings.image.modality == "density map")
     signs[_FRINGES] = fringes_at_stake(noise.gaussian, group.repaired)
-    if trial or correlation > 0.1:
+    if trial or correlation > _WHITE:
         trial = trial or _Trial.of(_windows(group), standardise)
         signs |= _within_frames(trial, correlation, standardise.scene.data_range, side)
     if is_lopsided(noise.transform) and is_as_fine_as_radar(noise.gaussian):
@@ -165,8 +170,8 @@ def _within_frames(trial: _Trial, correlation: float, span: float, side: float) 
     }
 
 
-def _between_frames(group: Group, findings: Findings, standardise: Standardiser) -> float:
-    """The correlation of what is removed from two frames of a measurement."""
+def _between_frames(group: Group, findings: Findings, standardise: Standardiser, lag: int) -> float:
+    """The correlation of what is removed from two frames of a measurement, up to `lag` apart."""
     image, layout = findings.image, findings.layout
     axes = [axis for axis in layout.frame_axes if axis != "C" and layout.size(axis) > 1]
     if not axes or not image.may_be_measurement:
@@ -175,8 +180,9 @@ def _between_frames(group: Group, findings: Findings, standardise: Standardiser)
     place = layout.middle(layout.frame_axes + "Z") | {"C": slice(group.frame, group.frame + 1)}
     for axis, start, size in zip("YX", window.origin[1:], window.pixels.shape[1:], strict=False):
         place[axis] = slice(start, start + size)
-    later = place[axes[0]].start
-    slices = (layout.slices(**place | {axes[0]: slice(t, t + 1)}) for t in (later - 1, later))
+    earlier = max(place[axes[0]].start - (lag + 1) // 2, 0)
+    later = min(earlier + lag, layout.size(axes[0]) - 1)
+    slices = (layout.slices(**place | {axes[0]: slice(t, t + 1)}) for t in (earlier, later))
     tiles = (channels_of(read_tile(image, s, findings.nodata), group.channels) for s in slices)
     first, second = (without_fills(tile, group.fills) for tile in tiles)
     valid = data_of(first) & data_of(second)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fewatoms.base.neighbours import box_sum
 from fewatoms.base.tile import Tile, data_of
 from fewatoms.noise.estimation.estimate import estimate
 from fewatoms.noise.gaussian import GaussianNoise
@@ -18,7 +19,7 @@ from fewatoms.noise.series.scales import binned, filtered_covariance, finest
 
 _QUANTILES = 0.0, 0.05, 0.15, 0.3, 0.45, 0.6, 0.75, 0.87, 0.95, 0.985, 0.997
 _FEWEST_IN_BIN, _FEWEST_TO_PREDICT = 50, 6
-_CELL, _FEWEST_CELLS = 16, 60
+_CELL, _FEWEST_CELLS, _FLAT_SHARE = 16, 60, 0.3
 _LEAST_CORRELATION, _FAINT = 0.08, 0.3
 _FEW_COUNTS, _MOST_BLANK = 10, 1 / 3
 _BENT = 0.08
@@ -104,12 +105,16 @@ def _by_brightness(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
     """Brightnesses, and the variance of the finest changes at each."""
     usable = pairs.whole_squares
     means = (binned(pairs.scenes) / 4)[usable].ravel()
-    squares = (finest(pairs.steps(NoiseModel.white(1.0)).astype(np.float64)) ** 2)[usable].ravel()
+    steps = pairs.steps(NoiseModel.white(1.0)).astype(np.float64)
+    squares = (finest(steps) ** 2)[usable].ravel()
+    # A square's other three coefficients tell where something moved, and nothing of its noise.
+    motion = binned(steps**2)[usable].ravel() - squares
     order, found = np.argsort(means, kind="stable"), []
     for part in np.split(order, (np.array(_QUANTILES[1:]) * len(order)).astype(int)):
         if len(part) >= _FEWEST_IN_BIN and (variance := squares[part].mean()) > 0:
             for _ in range(3):  # what changed in earnest is far beyond the noise
-                variance = squares[part].clip(max=12 * variance).mean()
+                calm = motion[part] <= max(12 * variance, np.quantile(motion[part], 0.2))
+                variance = squares[part[calm]].clip(max=12 * variance).mean()
             found.append((means[part].mean(), variance))
     brightness, variances = np.reshape(found, (-1, 2)).T
     return brightness, variances
@@ -150,13 +155,10 @@ def _law(pairs: Pairs, single: NoiseModel, kind: str) -> NoiseModel:
     return replace(NoiseModel.white(sigma), tone_curve=curve)
 
 
-def _with_correlation(
-    noise: GaussianNoise, steps: np.ndarray, pairs: Pairs, most: float
-) -> GaussianNoise:
-    """The estimator is unsure of a faint correlation. Differences leave no doubt.
+def _flattest(steps: np.ndarray, pairs: Pairs) -> tuple[np.ndarray, np.ndarray] | None:
+    """Cells of the steps at unit size, 0 but where the scene is flattest, and those places.
 
-    They are correlated directly, where the scene is flattest. What changed there is smooth, and
-    adds alike to the near lags and to those just beyond.
+    The scene's noise is independent of that in the steps, so the choice brings no bias.
     """
     count, height, width, _ = steps.shape
 
@@ -165,19 +167,34 @@ def _with_correlation(
         x = x.reshape(count, height // _CELL, _CELL, width // _CELL, _CELL).swapaxes(2, 3)
         return x.reshape(-1, _CELL, _CELL)
 
-    grey, scene = cells(steps.mean(3)), cells(pairs.scenes.mean(3))
-    usable = cells(pairs.valid).all((1, 2)) & (grey.std((1, 2)) > 0)
-    if np.count_nonzero(usable) < _FEWEST_CELLS:
+    scene = pairs.scenes.mean(3, keepdims=True)
+    counts = box_sum(np.ones_like(scene[:1]), 2)
+    roughness = cells(box_sum(abs(scene - box_sum(scene, 2) / counts), 2) / counts)
+    flat = roughness <= np.quantile(roughness, _FLAT_SHARE, (1, 2), keepdims=True)
+    grey = cells(steps.mean(3))
+    grey = (grey - grey.mean((1, 2), where=flat, keepdims=True)) * flat
+    sizes = grey.std((1, 2))
+    if len(usable := np.flatnonzero(cells(pairs.valid).all((1, 2)) & (sizes > 0))) < _FEWEST_CELLS:
+        return None
+    best = usable[np.argsort(roughness[usable].mean((1, 2)) / sizes[usable])[: len(usable) // 2]]
+    return grey[best] / sizes[best, None, None], flat[best]
+
+
+def _with_correlation(
+    noise: GaussianNoise, steps: np.ndarray, pairs: Pairs, most: float
+) -> GaussianNoise:
+    """The estimator is unsure of a faint correlation. Differences leave no doubt.
+
+    They are correlated directly, where the scene is flattest. What changed there is smooth, and
+    adds alike to the near lags and to those just beyond.
+    """
+    if min(steps.shape[1:3]) < _CELL or not (flattest := _flattest(steps, pairs)):
         return noise
-    grey = grey[usable] - grey[usable].mean((1, 2), keepdims=True)
-    sizes = grey.std((1, 2), keepdims=True)
-    roughness = binned(scene[usable][..., None]).std((1, 2, 3)) / sizes.ravel()
-    flat = (grey / sizes)[roughness <= np.median(roughness)]
     overlaps = [
         np.roll(np.fft.irfft2((abs(np.fft.rfft2(x, (32, 32), (1, 2))) ** 2).mean(0)), 3, (0, 1))[
             :7, :7
         ]
-        for x in (flat, np.ones((1, _CELL, _CELL)))
+        for x in flattest
     ]
     lags = overlaps[0] / overlaps[1]
     near = lags[1:-1, 1:-1] - (lags.sum() - lags[1:-1, 1:-1].sum()) / 24

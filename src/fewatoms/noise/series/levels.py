@@ -31,6 +31,8 @@ class _Variances(NamedTuple):
     """The same, but all that the fit leaves of a frame whose noise cannot be told."""
     cells: np.ndarray
     """(Z, rows, columns), in the usual frame."""
+    diagonals: np.ndarray
+    """The same, of the diagonal details alone."""
 
     @classmethod
     def of(cls, details: np.ndarray, most: int) -> Self:
@@ -49,14 +51,15 @@ class _Variances(NamedTuple):
             bounds.append(np.where(telling, fit.variances, fit.left))
             left = (fit.fits / np.sqrt(fit.left)[:, None]) @ values
             energy += np.einsum("tn,tn->n", left, left).reshape(energy.shape)
-        frames, energy = np.concatenate(variances), energy.mean((0, -1)) / count
+        frames, by_way = np.concatenate(variances), energy.mean(-1) / count
+        energy = by_way.mean(0)
         usual, live = max(float(np.median(frames)), 1e-12), energy > 0
         side = 2 * int((_SAMPLES / (ways * channels * (count - 1))) ** 0.5 / 2 + 0.4) + 1
-        around = uniform_filter(np.stack([energy, live]), side, axes=(2, 3))
+        around = uniform_filter(np.stack([energy, by_way[-1], live]), side, axes=(2, 3))
         return cls(
             frames / usual,
             np.concatenate(bounds) / usual,
-            usual * live * around[0] / around[1].clip(min=1e-6),
+            *usual * live * around[:2] / around[2].clip(min=1e-6),
         )
 
 
@@ -82,7 +85,10 @@ def corrections(
         rows = np.minimum(np.arange(height) // side, cells.shape[1] - 1)
         return cells[:, rows[:, None], np.minimum(np.arange(width) // side, cells.shape[2] - 1)]
 
-    logs = _trusted(to_pixels(fine.cells, 2), to_pixels(coarse.cells, 4), _LOWEST_PIXEL)
+    cells = to_pixels(fine.cells, 2)
+    # A small spot that moves is no stronger at the coarser scale, but it has few diagonal details.
+    foreseen = cells**2 / to_pixels(fine.diagonals, 2).clip(min=1e-9)
+    logs = _trusted(cells, np.maximum(to_pixels(coarse.cells, 4), foreseen), _LOWEST_PIXEL)
     usual = float(np.median(logs))
     logs = (usual + beyond(logs - usual, _EVEN)).clip(max=np.log(_HIGHEST_PIXEL))
     return np.exp(frames / 2).astype(np.float32), np.exp(logs / 2).astype(np.float32)
