@@ -47,6 +47,9 @@ def photos():
     yield "a noisier blue", PHOTO + noisy(0 * PHOTO, 1) * (8, 6, 14)
     yield "noise alone", noisy(0 * PHOTO, 10)
     yield "blotches", gaussian_filter(noisy(0 * PHOTO, 50), (3, 3, 0)) + noisy(0 * PHOTO, 2, seed=1)
+    for seed in range(4):
+        blotches = gaussian_filter(noisy(0 * PHOTO, 200, seed=seed), (3, 3, 0))
+        yield f"blotches clipped at black {seed}", (PHOTO / 50 + blotches).clip(0)
     hot = np.random.default_rng(0).random(PHOTO.shape) < 0.005
     yield "hot pixels in the dark", np.where(hot, 255, noisy(PHOTO / 20, 2))
     yield "tiny", noisy(PHOTO, 10)[:3, :3]

@@ -12,6 +12,8 @@ from fewatoms.noise.statistics import quantiles
 
 _GLANCED_PIXELS = 2**16
 _STRONGEST = 0.96
+_PLAIN = 12.0
+"""The strongest edges' energy over the usual: noise alone reaches 4, or 7 if it is clipped."""
 _LONE = 0.78
 """The share of an edge in its strongest channel: a third for grey, and 0.7 for chance."""
 _UNLIKE_DETAIL = 3.0
@@ -66,8 +68,9 @@ def _has_lone_edges(blocks: np.ndarray) -> bool:
     strength = np.nan_to_num(energy.sum(0))
     if strength.size < 10 / (1 - _STRONGEST):
         return False
-    if not (least := quantiles(strength, _STRONGEST)[0]):
-        return False  # a drawing's few edges would decide by chance
+    usual, least = quantiles(strength, 0.5, _STRONGEST)
+    if least <= _PLAIN * usual:
+        return False
     energy = energy[:, strength >= least]
     return bool(np.mean(energy.max(0) / energy.sum(0)) > _LONE)
 

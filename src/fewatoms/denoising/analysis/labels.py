@@ -44,8 +44,9 @@ def share_of_ink(windows: Sequence[Tile]) -> float:
     pairs = np.stack(neighbour_pairs(windows, 2**17))
     values, ranks = np.unique(pairs[:, pairs[0] != pairs[1]], return_inverse=True)
     low, high = np.sort(ranks.reshape(2, -1), 0)
-    leaps = np.unique((low * len(values) + high)[high - low > _FEWEST_BLENDS], return_counts=True)[1]
-    return float(np.sort(leaps)[-_INK_PAIRS:].sum() / max(len(low), 1))
+    leaps = (low * len(values) + high)[high - low > _FEWEST_BLENDS]
+    counts = np.sort(np.unique(leaps, return_counts=True)[1])
+    return float(counts[-_INK_PAIRS:].sum() / max(len(low), 1))
 
 
 def _are_labels(planes: np.ndarray) -> bool:

@@ -101,6 +101,16 @@ def predicted(runs: Sequence[Tile], count: int) -> Pairs | None:
     )
 
 
+def _unmoved(squares: np.ndarray, motion: np.ndarray) -> float:
+    """The mean of the squares, without what changed in earnest, which is far beyond the noise."""
+    if not motion.any():
+        return 0.0
+    variance, least = squares.mean(), np.quantile(motion[motion != 0], 0.2)  # a photon is no motion
+    for _ in range(3):
+        variance = squares[motion <= max(12 * variance, least)].clip(max=12 * variance).mean()
+    return float(variance)
+
+
 def _by_brightness(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
     """Brightnesses, and the variance of the finest changes at each."""
     usable = pairs.whole_squares
@@ -111,10 +121,7 @@ def _by_brightness(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
     motion = binned(steps**2)[usable].ravel() - squares
     order, found = np.argsort(means, kind="stable"), []
     for part in np.split(order, (np.array(_QUANTILES[1:]) * len(order)).astype(int)):
-        if len(part) >= _FEWEST_IN_BIN and (variance := squares[part].mean()) > 0:
-            for _ in range(3):  # what changed in earnest is far beyond the noise
-                calm = motion[part] <= max(12 * variance, np.quantile(motion[part], 0.2))
-                variance = squares[part[calm]].clip(max=12 * variance).mean()
+        if len(part) >= _FEWEST_IN_BIN and (variance := _unmoved(squares[part], motion[part])) > 0:
             found.append((means[part].mean(), variance))
     brightness, variances = np.reshape(found, (-1, 2)).T
     return brightness, variances
