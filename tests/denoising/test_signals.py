@@ -89,6 +89,13 @@ def test_a_short_signal_with_a_falling_spectrum_is_not_taken_for_a_walk():
     assert min(floor.steady(clean + noise, valid) for noise in noises) > 0.085
 
 
+def test_nor_is_a_wave_that_slows_down():
+    times, valid = np.linspace(0, 1, 1024), np.ones(1024, bool)
+    clean = np.sqrt(times - times**2) * np.sin(6.6 / (times + 0.05))
+    noises = 0.05 * np.random.default_rng(1).standard_normal((20, 1024))
+    assert np.median([floor.steady(clean + noise, valid) for noise in noises]) > 0.047
+
+
 def test_follows_noise_that_changes():
     clean, sigmas = np.sin(np.arange(9000) / 9), np.repeat([0.01, 0.3], 4500)
     noisy = clean + sigmas * np.random.default_rng(1).standard_normal(9000)

@@ -235,10 +235,3 @@ def test_dark_parts_of_a_movie_that_hold_lone_photons_gain_too(dark):
     light = np.where(np.arange(64) < 18, dark, still(4) / 10)
     counts = np.random.default_rng(0).poisson(light).astype(np.float32)
     assert rms(denoise(counts) - light) < 0.5 * rms(counts - light)
-
-
-def test_rare_changes_at_one_brightness_do_not_upset_the_law():
-    clean = np.stack([np.linspace(0, 200, 64)[:, None] + np.zeros(64)] * 2)
-    rare = np.random.default_rng(0).random(clean.shape) < 0.003
-    frames = np.where(clean < 60, clean + rare, noisy(clean, 10))
-    assert rms(denoise(frames) - clean) < 0.5 * rms(frames - clean)

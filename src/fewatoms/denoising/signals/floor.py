@@ -23,6 +23,8 @@ _LONGEST = 2**17
 _OUTLIER = 3.0  # times the mean power
 _NEARBY = 97
 _WALK_BANDS = 12
+_WALK_DOUBT = 1.5
+"""Other spectra that fall also fit a walk, and then show too little noise."""
 _SMOOTHING, _BRIGHTNESS_BINS = 15, 8
 
 
@@ -125,7 +127,8 @@ def _under_a_walk(values: np.ndarray, floor: Floor) -> Floor:
     # A floor far under the spectrum was found in pauses, which a walk does not have.
     if not fits or wander < 2 * errors[1] or floor.upper < expected[-1] / 2:
         return floor
-    return floor._replace(variance=min(float(beyond(max(white, 0), 3 * errors[0])), floor.variance))
+    white = float(beyond(max(white, 0), 3 * errors[0]))
+    return floor._replace(variance=min(_WALK_DOUBT * white, floor.variance))
 
 
 def _floor_of_frames(signal: np.ndarray, valid: np.ndarray, frame: int) -> Floor | None:
