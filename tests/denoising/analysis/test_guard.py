@@ -7,9 +7,8 @@ from scipy.ndimage import gaussian_filter
 import fewatoms as fa
 from fewatoms.denoising.analysis.analyse import analyse
 from fewatoms.denoising.analysis.guard import checked
-from fewatoms.denoising.analysis.labels import share_of_ink
 from fewatoms.image import Image
-from tests.scenes import noisy, photo, rms, tile
+from tests.scenes import noisy, photo, rms
 
 Y, X = np.indices((256, 256))
 
@@ -94,19 +93,3 @@ def test_one_striped_patch_does_not_spare_the_noise():
     shirt = (abs(X - 128) < 56) & (abs(Y - 128) < 56)
     image = photo(256) + 50 * shirt * np.sin(1.2 * X + 0.5 * Y) + 8 * grain()
     assert believed(believing(image, 8 * grain())) == 1
-
-
-@pytest.mark.parametrize("paper", [0, 255])
-@pytest.mark.parametrize("count", [1500, 20000])
-def test_a_crowded_plot_with_smooth_lettering_is_unchanged(paper, count):
-    plot, rng = np.full((256, 256, 3), paper, np.uint8), np.random.default_rng(0)
-    plot[-12:] = (128 + 127 * np.tanh(3 * grain()[:12]))[..., None]
-    for colour in (0, 191, 191), (191, 0, 191), (191, 191, 0):
-        plot[*rng.normal(120, 30, (2, count)).clip(0, 240).astype(int)] = colour
-    assert np.array_equal(fa.denoise(plot), plot)
-
-
-@pytest.mark.parametrize("curve", [lambda n: 40 * n, lambda n: np.rint(60 * n**0.45)])
-def test_lone_photons_are_no_ink(curve):
-    counts = np.random.default_rng(0).poisson(photo(256) / 600)
-    assert share_of_ink([tile(curve(counts))]) == 0

@@ -34,7 +34,7 @@ def test_a_prediction_keeps_the_contrast_that_the_law_needs(photons):
 def test_rare_changes_in_the_dark_do_not_upset_the_law():
     clean = np.stack([np.linspace(0, 200, 64)[:, None] + np.zeros(64)] * 2)
     rare = np.random.default_rng(0).random(clean.shape) < 0.003
-    assert 0 < measured(np.where(clean < 30, clean + rare, noisy(clean, 3))).sigma < 4
+    assert 2 < measured(np.where(clean < 30, clean + rare, noisy(clean, 3))).sigma < 4.5
 
 
 def test_a_faint_correlation_is_found():

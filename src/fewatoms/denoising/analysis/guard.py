@@ -8,10 +8,10 @@ import numpy as np
 
 from fewatoms.base.neighbours import box_sum
 from fewatoms.base.tile import ALIGNMENT, Tile, data_of
+from fewatoms.denoising.analysis.drawings import is_drawn
 from fewatoms.denoising.analysis.fill import without_fills
 from fewatoms.denoising.analysis.findings import Findings, Group
 from fewatoms.denoising.analysis.fringes import fringes_at_stake
-from fewatoms.denoising.analysis.labels import share_of_ink
 from fewatoms.denoising.analysis.sampling import read_tile
 from fewatoms.denoising.layout import channels_of
 from fewatoms.methods.unrolled import Unrolled
@@ -60,7 +60,7 @@ _EVERYTHING = _Sign(0.55, 0.8, "is nearly all of a small picture")
 _SMALLNESS = _Sign(0.4, 1.8, "cannot be told from detail in so few pixels")
 _FILTERED = _Sign(0.55, 0.75, "is as smooth as the density of a refined map")
 _FRINGES = _Sign(0.85, 1.1, "may be the envelope of the picture's fringes")
-_INK = _Sign(0.25, 0.3, "is drawn in a few exact values, as the points of a plot are")
+_DRAWN = _Sign(0, 1, "is drawn, as the points and lines of a plot are")
 _FRAMES = _Sign(0.45, 0.95, "is the same in another frame")
 
 
@@ -116,7 +116,7 @@ def checked(group: Group, findings: Findings, finds_law: bool) -> Group:
     signs[_SMALLNESS] = min(8 * abs(correlation), 1) * math.log2(_SMALL / side)
     signs[_FILTERED] = correlation * (findings.image.modality == "density map")
     signs[_FRINGES] = fringes_at_stake(noise.gaussian, group.repaired)
-    signs[_INK] = share_of_ink(group.samples)
+    signs[_DRAWN] = is_drawn(group.samples)
     if trial or correlation > _WHITE:
         trial = trial or _Trial.of(_windows(group), standardise)
         signs |= _within_frames(trial, correlation, standardise.scene.data_range, side)

@@ -14,7 +14,6 @@ _MOST_REPEATS = 8
 _FEWEST_PIXELS = 32
 _MOST_VALUES = 2**18
 _LEAST_GAIN = 0.3
-_INK_PAIRS, _FEWEST_BLENDS = 6, 12
 
 
 def holds_classes(windows: Sequence[Tile]) -> bool:
@@ -31,22 +30,6 @@ def holds_classes(windows: Sequence[Tile]) -> bool:
         sample.pixels if sample.valid is None else np.where(sample.valid, sample.pixels, np.nan)
     )
     return _are_labels(np.concatenate(np.moveaxis(pixels, -1, 0)))
-
-
-def share_of_ink(windows: Sequence[Tile]) -> float:
-    """The share of the steps between neighbours that are the same few leaps, as in a plot.
-
-    Its smoothed lettering has the values between. Counts and faint noise step to the next value.
-    """
-    left, right = neighbour_pairs(windows, 2**11)
-    if 2 * np.count_nonzero(left == right) <= left.size:
-        return 0.0
-    pairs = np.stack(neighbour_pairs(windows, 2**17))
-    values, ranks = np.unique(pairs[:, pairs[0] != pairs[1]], return_inverse=True)
-    low, high = np.sort(ranks.reshape(2, -1), 0)
-    leaps = (low * len(values) + high)[high - low > _FEWEST_BLENDS]
-    counts = np.sort(np.unique(leaps, return_counts=True)[1])
-    return float(counts[-_INK_PAIRS:].sum() / max(len(low), 1))
 
 
 def _are_labels(planes: np.ndarray) -> bool:
