@@ -78,6 +78,12 @@ def _is_outline_of(single: NoiseModel, measured: NoiseModel) -> bool:
     """Whether single frames neither missed most of the noise, nor took coarse texture for it."""
     if not measured.sigma:
         return False
+    # Detail that grows with the brightness passes for shot noise, and differences show that up.
+    if curve := measured.tone_curve:
+        shades = np.linspace(curve.low, curve.high, 9)
+        excess = single.std(shades) / measured.std(shades)
+        if np.median(excess) > _AGREEMENT * max(excess[0], 1):
+            return False
     fine, coarse = _sizes(single) / _sizes(measured)
     return bool(fine > 1 / _MISSED and coarse < _MISSED * fine)
 
