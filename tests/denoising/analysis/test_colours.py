@@ -6,7 +6,9 @@ from scipy.ndimage import gaussian_filter
 
 import fewatoms as fa
 from fewatoms.denoising.analysis.colours import is_composite
-from tests.scenes import noisy, rms, scene, tile
+from fewatoms.denoising.build import plan
+from fewatoms.denoising.inputs import as_image
+from tests.scenes import hit, noisy, rms, scene, tile
 
 SHAPE = 160, 176
 PHOTO = scene(*SHAPE, 3)
@@ -58,6 +60,17 @@ def photos():
 @pytest.mark.parametrize("image", [pytest.param(image, id=name) for name, image in photos()])
 def test_a_photo_stays_in_colour(image):
     assert not is_composite([tile(image)], (0, 1, 2))
+
+
+@pytest.mark.parametrize(
+    ("impulses", "density", "values"), [("auto", 0.15, (0, 255)), ("random", 0.3, range(256))]
+)
+def test_dense_impulses_part_no_photo(impulses, density, values):
+    shots = (noisy(scene(150, 200, 3, seed), sigma) for seed in range(20) for sigma in (5, 10))
+    hits = (hit(shot, density, values)[0] for shot in shots)
+    image = next(each for each in hits if is_composite([tile(each)], (0, 1, 2)))
+    _, pipeline = plan(as_image(image), fa.Denoiser(noise=5.0, impulses=impulses), 1)
+    assert len(pipeline.branches) == 1
 
 
 def test_a_composite_still_has_one_model_to_save():

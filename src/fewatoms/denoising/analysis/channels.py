@@ -14,6 +14,7 @@ from fewatoms.denoising.layout import channels_of
 from fewatoms.denoising.series import bands
 from fewatoms.denoising.settings import Settings
 from fewatoms.errors import InputError
+from fewatoms.noise.impulses.detection import find_impulses
 
 _LARGEST = 1e70
 """Estimating the noise takes fourth powers."""
@@ -52,7 +53,7 @@ def grouped(
         sets = [rest] if rest else []
         # JPEG has mixed the channels' noise, and its blocks are known only for the whole picture.
         may_part = splits and len(rest) == 3 and not findings.image.jpeg
-        if may_part and settings.chroma_strength == 1 and is_composite(samples, rest):
+        if may_part and settings.chroma_strength == 1 and _are_unlike(samples, rest, settings):
             sets = [(channel,) for channel in rest]
             findings = findings.noting("unlike channels, each on its own")
     else:
@@ -86,6 +87,14 @@ def planes(findings: Findings, frame: int, samples: list[Tile], settings: Settin
 
 def _is_picture(findings: Findings, channels: tuple[int, ...]) -> bool:
     return findings.layout.channel_axis == "S" and len(channels) in (1, 3)
+
+
+def _are_unlike(samples: list[Tile], three: tuple[int, ...], settings: Settings) -> bool:
+    """Dense impulses hit each channel on its own, so they pass for edges that only one has."""
+    return is_composite(samples, three) and not find_impulses(
+        [channels_of(tile, three) for tile in samples],
+        "random" if settings.impulses == "random" else "dense",
+    )
 
 
 def _group(findings: Findings, frame: int, channels: tuple[int, ...], samples: list[Tile]) -> Group:
